@@ -1,0 +1,45 @@
+/** The wire values that users' alerts match on, and the limits that outside text must fit. */
+import type { CheckState } from './view.ts';
+
+export const MESSAGE_BYTES = 32_768;
+export const EVENT_BYTES = 1_024;
+
+export const NOT_NEEDED = 'the provisioning request is not needed';
+export const NOT_ACTIVE = 'the check is not active';
+export const RESERVATION_LOST = 'the quota reservation was lost';
+export const CONSUME_ANNOTATION = 'autoscaling.x-k8s.io/consume-provisioning-request';
+export const CLASS_ANNOTATION = 'autoscaling.x-k8s.io/provisioning-class-name';
+
+const encoder = new TextEncoder();
+
+/** Cuts to a number of UTF-8 bytes, at a character boundary. */
+export function cut(text: string, bytes: number = MESSAGE_BYTES): string {
+  const fits = text.length * 3 <= bytes;
+  return (fits ? text : text.slice(0, encoder.encodeInto(text, new Uint8Array(bytes)).read)).toWellFormed();
+}
+
+export function resetMessage(previous: CheckState): string {
+  return `Reset to Pending after eviction. Previously: ${previous}`;
+}
+
+export function refusalMessage(kind: string, name: string, cause: string): string {
+  return cut(`Error creating ${kind} "${name}": ${cause}`);
+}
+
+export function isRefusal(message: string): boolean {
+  return message.startsWith('Error creating ');
+}
+
+export function listChecks(state: CheckState, checks: readonly { name: string; message: string }[]): string {
+  const items = checks.map(({ name, message }) => (message ? `"${name}" (${message})` : `"${name}"`)).sort();
+  return `AdmissionCheck${items.length > 1 ? 's' : ''} in ${state} state: ${items.join('; ')}`;
+}
+
+/** RFC 3339 in whole seconds, as Kubernetes stores it. */
+export function timestamp(time: number): string {
+  return `${new Date(time).toISOString().slice(0, 19)}Z`;
+}
+
+export function isLabelValue(value: string): boolean {
+  return value.length <= 63 && /^([A-Za-z0-9]([-\w.]*[A-Za-z0-9])?)?$/.test(value);
+}

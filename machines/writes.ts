@@ -1,0 +1,92 @@
+/** What an actor can want done. Writes hold no reading of the clock, so equal views give equal writes. */
+import type { CheckState, ConfigView, FlavorView, Stamp, Strings } from './view.ts';
+
+export interface PodSetUpdate {
+  readonly name: string;
+  readonly annotations: Strings;
+  readonly nodeSelector?: Strings;
+}
+
+/** A field that is left out stays as it is. */
+export interface CheckUpdate {
+  readonly name: string;
+  readonly state: CheckState;
+  readonly message: string;
+  /** The `lastTransitionTime` to keep; absent when the state changes. */
+  readonly since?: number;
+  readonly podSetUpdates?: readonly PodSetUpdate[];
+  readonly retryCount?: number;
+  readonly requeueAfterSeconds?: number;
+}
+
+export interface StatusChange {
+  readonly checks?: readonly CheckUpdate[];
+  /** A condition that turns True. */
+  readonly condition?: { readonly type: string; readonly reason: string; readonly message: string };
+  /** The entry of the statistics to raise. Its presence also ends what an eviction ends. */
+  readonly eviction?: { readonly reason: string; readonly underlyingCause: string };
+  /** `requeueAt` becomes the latest of these and its present value; null removes it. */
+  readonly requeue?: { readonly at?: number; readonly afterSeconds?: number } | null;
+}
+
+export interface EventNote {
+  readonly type: 'Normal' | 'Warning';
+  readonly reason: string;
+  readonly message: string;
+}
+
+/** How a request ended. */
+export interface Outcome {
+  readonly result: 'Ready' | 'Retry' | 'Rejected' | 'NextStep';
+  readonly reason: string;
+  readonly className: string;
+  readonly step: number;
+  readonly requestedAt: number;
+}
+
+interface Keyed {
+  /** Names the write's effect: while it is still wanted, the view does not show that effect. */
+  readonly key: string;
+}
+
+export interface StatusWrite extends Keyed {
+  readonly kind: 'status';
+  readonly change: StatusChange;
+  readonly events: readonly EventNote[];
+  readonly outcomes: readonly Outcome[];
+  /** It rests on a request being unchanged, which the Workload's resourceVersion cannot prove. */
+  readonly confirm: boolean;
+  readonly urgent: boolean;
+}
+
+/** `spec.active=false`. */
+export interface DeactivateWrite extends Keyed {
+  readonly kind: 'deactivate';
+}
+
+/** Removes `requeueState`, every `retryCount` and the `DeactivationTarget`, whoever owns them. */
+export interface ClearWrite extends Keyed {
+  readonly kind: 'clear';
+}
+
+export interface CreateWrite extends Keyed {
+  readonly kind: 'create';
+  readonly stamp: Stamp;
+  readonly config: ConfigView;
+  readonly parameters: Strings;
+  readonly flavors: readonly FlavorView[];
+  /** The next step's templates record a plan's progress before the old request is deleted. */
+  readonly templatesOnly: boolean;
+}
+
+export interface DeleteWrite extends Keyed {
+  readonly kind: 'delete';
+  readonly resource: 'request' | 'template';
+  readonly name: string;
+  readonly uid: string;
+  /** Set when capacity that arrives first must win. */
+  readonly resourceVersion?: string;
+  readonly outcome?: Outcome;
+}
+
+export type Write = StatusWrite | DeactivateWrite | ClearWrite | CreateWrite | DeleteWrite;
