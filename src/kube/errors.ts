@@ -1,0 +1,42 @@
+import { UserError, messageOf } from '../errors.ts';
+import { qualifiedName, type Resource } from './resources.ts';
+
+/** The API server's own answer, as opposed to a failure to reach it. */
+export class ApiError extends Error {
+  constructor(
+    readonly code: number,
+    message: string,
+    readonly retryAfterMs?: number,
+  ) {
+    super(message);
+  }
+}
+
+export function hasCode(error: unknown, ...codes: number[]): error is ApiError {
+  return error instanceof ApiError && codes.includes(error.code);
+}
+
+/** The sentence for a failed list or watch that waiting will not mend, if this is one. */
+export function asUserError(error: unknown, resource: Resource): UserError | undefined {
+  if (error instanceof UserError) return error;
+  const name = qualifiedName(resource);
+  if (hasCode(error, 404)) {
+    return new UserError(
+      `The cluster does not serve ${name} in ${resource.apiVersion}; ${resource.cure ?? 'check the server address'}.`,
+    );
+  }
+  if (hasCode(error, 403)) {
+    return new UserError(
+      `Permission to read ${name} was refused (${error.message}); grant it as in deploy/base/rbac.yaml.`,
+    );
+  }
+  if (hasCode(error, 401)) {
+    return new UserError('The API server refused the credentials; log in again, or choose others with --context.');
+  }
+  if (error instanceof Error && 'code' in error && /CERT|SIGNATURE/.test(String(error.code))) {
+    return new UserError(
+      `The API server's certificate is not trusted (${messageOf(error)}); correct certificate-authority in the kubeconfig.`,
+    );
+  }
+  return undefined;
+}

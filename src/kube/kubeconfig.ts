@@ -1,0 +1,122 @@
+/** Finds and merges kubeconfigs as kubectl does. The client library's own merge lets the last file win, or throws. */
+import { existsSync, readFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { delimiter, dirname, join, resolve } from 'node:path';
+import { KubeConfig } from '@kubernetes/client-node';
+import { YAMLParseError, parse } from 'yaml';
+import { z } from 'zod';
+import { UserError, messageOf } from '../errors.ts';
+
+export interface KubeconfigChoice {
+  readonly kubeconfig?: string;
+  readonly context?: string;
+}
+
+const section = z.record(z.string(), z.unknown());
+const entries = z
+  .array(
+    z.looseObject({
+      name: z.coerce.string(),
+      cluster: section.nullish(),
+      user: section.nullish(),
+      context: section.nullish(),
+    }),
+  )
+  .nullish();
+const fileSchema = z.object({
+  'current-context': z.coerce.string().optional(),
+  clusters: entries,
+  users: entries,
+  contexts: entries,
+});
+type Section = z.infer<typeof section>;
+
+interface File extends z.infer<typeof fileSchema> {
+  directory: string;
+}
+
+function readFile(path: string): File {
+  try {
+    // A pretty error quotes the line, which may hold a credential.
+    const content: unknown = parse(readFileSync(path, 'utf8'), {
+      prettyErrors: false,
+      uniqueKeys: false,
+      logLevel: 'error',
+    });
+    return { ...fileSchema.parse(content ?? {}), directory: dirname(resolve(path)) };
+  } catch (error) {
+    let cause = messageOf(error);
+    if (error instanceof z.ZodError) cause = `${error.issues[0]?.path.join('.') || 'the file'} has the wrong shape`;
+    if (error instanceof YAMLParseError) {
+      const line = readFileSync(path, 'utf8').slice(0, error.pos[0]).split('\n').length;
+      cause = `line ${line} is not valid YAML: ${error.code}`;
+    }
+    throw new UserError(`Cannot read kubeconfig ${path} (${cause}); mend it, or name another with --kubeconfig.`);
+  }
+}
+
+/** The first file that defines a name wins, and its relative paths count from that file. */
+function find(files: File[], kind: 'cluster' | 'user' | 'context', name: unknown): Section | undefined {
+  for (const file of files) {
+    const entry = file[`${kind}s`]?.find((candidate) => candidate.name === String(name));
+    if (!entry) continue;
+    const found = { ...entry[kind] };
+    for (const key of ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile']) {
+      if (typeof found[key] === 'string' && found[key]) found[key] = resolve(file.directory, found[key]);
+    }
+    const exec = z.looseObject({ command: z.string().includes('/') }).safeParse(found.exec).data;
+    if (exec) found.exec = { ...exec, command: resolve(file.directory, exec.command) };
+    return found;
+  }
+  return undefined;
+}
+
+export function loadKubeconfig(choice: KubeconfigChoice, env: NodeJS.ProcessEnv = process.env): KubeConfig {
+  const config = new KubeConfig();
+  const candidates = env.KUBECONFIG
+    ? env.KUBECONFIG.split(delimiter).filter(Boolean)
+    : [join(homedir(), '.kube', 'config')];
+  const paths = choice.kubeconfig ? [choice.kubeconfig] : candidates.filter((path) => existsSync(path));
+  if (paths.length === 0) {
+    if (!env.KUBERNETES_SERVICE_HOST) {
+      throw new UserError(`No kubeconfig at ${candidates.join(' or ')}; name one with --kubeconfig or KUBECONFIG.`);
+    }
+    config.loadFromCluster();
+    return config;
+  }
+
+  const files = paths.map(readFile);
+  const where = paths.join(delimiter);
+  const name =
+    choice.context ?? files.map((file) => file['current-context']).find((current) => current && current !== 'null');
+  if (!name) throw new UserError(`Kubeconfig ${where} has no current-context; choose one with --context.`);
+  const context = find(files, 'context', name);
+  if (!context)
+    throw new UserError(`Kubeconfig ${where} has no context "${name}"; choose one that it has with --context.`);
+  const cluster = find(files, 'cluster', context.cluster);
+  if (typeof cluster?.server !== 'string' || !/^https?:$/.test(URL.parse(cluster.server)?.protocol ?? '')) {
+    throw new UserError(
+      `Context "${name}" of kubeconfig ${where} has no cluster with an https:// server; add one, or choose another with --context.`,
+    );
+  }
+  const user = context.user ? find(files, 'user', context.user) : {};
+  if (!user) {
+    throw new UserError(
+      `Kubeconfig ${where} has no user "${String(context.user)}" for context "${name}"; add it, or choose another with --context.`,
+    );
+  }
+  // The library knows a token file only as a provider.
+  if (user.tokenFile && !user.token)
+    user['auth-provider'] = { name: 'tokenFile', config: { tokenFile: user.tokenFile } };
+  // It also refuses plain HTTP, as `kubectl proxy` serves, unless told to skip TLS.
+  if (cluster.server.startsWith('http:')) cluster['insecure-skip-tls-verify'] = true;
+  config.loadFromString(
+    JSON.stringify({
+      'current-context': name,
+      contexts: [{ name, context: { ...context, cluster: name, user: name } }],
+      clusters: [{ name, cluster }],
+      users: [{ name, user }],
+    }),
+  );
+  return config;
+}

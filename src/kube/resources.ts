@@ -1,0 +1,100 @@
+export interface Resource {
+  readonly apiVersion: string;
+  readonly kind: string;
+  readonly plural: string;
+  /** What to do when the server does not have it. */
+  readonly cure?: string;
+}
+
+function kueue(kind: string): Resource {
+  const cure = 'install Kueue 0.15 or later';
+  return { apiVersion: 'kueue.x-k8s.io/v1beta2', kind, plural: `${kind.toLowerCase()}s`, cure };
+}
+
+export const WORKLOADS = kueue('Workload');
+export const ADMISSION_CHECKS = kueue('AdmissionCheck');
+export const CONFIGS = kueue('ProvisioningRequestConfig');
+export const FLAVORS = kueue('ResourceFlavor');
+export const CLUSTER_QUEUES = kueue('ClusterQueue');
+export const LOCAL_QUEUES = kueue('LocalQueue');
+export const REQUESTS: Resource = {
+  apiVersion: 'autoscaling.x-k8s.io/v1',
+  kind: 'ProvisioningRequest',
+  plural: 'provisioningrequests',
+  cure: 'install the ProvisioningRequest CRD of cluster-autoscaler 1.31.1 or later',
+};
+export const PLANS: Resource = {
+  apiVersion: 'kueue-usher.dev/v1alpha1',
+  kind: 'ProvisioningPlan',
+  plural: 'provisioningplans',
+  cure: 'apply deploy/crds',
+};
+export const TEMPLATES: Resource = { apiVersion: 'v1', kind: 'PodTemplate', plural: 'podtemplates' };
+export const NAMESPACES: Resource = { apiVersion: 'v1', kind: 'Namespace', plural: 'namespaces' };
+export const EVENTS: Resource = { apiVersion: 'events.k8s.io/v1', kind: 'Event', plural: 'events' };
+export const CRDS: Resource = {
+  apiVersion: 'apiextensions.k8s.io/v1',
+  kind: 'CustomResourceDefinition',
+  plural: 'customresourcedefinitions',
+};
+
+export function groupOf({ apiVersion }: Resource): string {
+  return apiVersion.includes('/') ? apiVersion.slice(0, apiVersion.indexOf('/')) : '';
+}
+
+/** As kubectl names it: `workloads.kueue.x-k8s.io`. */
+export function qualifiedName(resource: Resource): string {
+  return [resource.plural, groupOf(resource)].filter(Boolean).join('.');
+}
+
+export interface Ref {
+  readonly namespace?: string;
+  readonly name?: string;
+}
+
+export function pathOf(resource: Resource, { namespace, name }: Ref = {}, subresource?: string): string {
+  const root = `/${groupOf(resource) ? 'apis' : 'api'}/${resource.apiVersion}`;
+  const parts = [...(namespace ? ['namespaces', namespace] : []), resource.plural, name, subresource];
+  return [root, ...parts.flatMap((part) => (part ? encodeURIComponent(part) : []))].join('/');
+}
+
+export interface OwnerReference {
+  apiVersion: string;
+  kind: string;
+  name: string;
+  uid: string;
+  controller?: boolean;
+}
+
+export interface ManagedFields {
+  manager: string;
+  operation: 'Apply' | 'Update';
+  subresource?: string;
+  fieldsV1?: FieldSet;
+}
+
+export interface FieldSet {
+  [key: string]: FieldSet | undefined;
+}
+
+export interface Metadata {
+  name: string;
+  namespace?: string;
+  uid: string;
+  resourceVersion: string;
+  generation?: number;
+  creationTimestamp: string;
+  deletionTimestamp?: string;
+  labels?: Record<string, string>;
+  annotations?: Record<string, string>;
+  ownerReferences?: OwnerReference[];
+  managedFields?: ManagedFields[];
+}
+
+export interface KubeObject {
+  metadata: Metadata;
+}
+
+export function keyOf({ namespace, name }: Ref): string {
+  return namespace ? `${namespace}/${name}` : `${name}`;
+}

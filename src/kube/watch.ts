@@ -1,0 +1,191 @@
+/** Lists, then watches, one kind of object for as long as it is wanted. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import { acceptMetadata, type KubeClient } from './client.ts';
+import { ApiError, asUserError, hasCode } from './errors.ts';
+import { keyOf, type KubeObject, type Resource } from './resources.ts';
+
+export interface WatchOptions<T> {
+  readonly resource: Resource;
+  readonly metadataOnly?: boolean;
+  /** Its CRD may be missing, and may come later. */
+  readonly optional?: boolean;
+  readonly onObject: (key: string, object: T) => void;
+  readonly onDelete?: (key: string, last?: T) => void;
+  /** What the receiver holds, so that a relist can report the deletions that it missed. */
+  readonly keys?: () => Iterable<string>;
+  /** Called once for each run of failures. */
+  readonly onError?: (error: unknown) => void;
+}
+
+type WatchEvent<T> =
+  | { type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; object: T }
+  | { type: 'ERROR'; object: { code: number; message: string } };
+
+/** The server ends each watch after this long, so a longer silence means a dead connection. */
+const WATCH_SECONDS = 30;
+const SILENCE_MS = (WATCH_SECONDS + 5) * 1000;
+const PROBE_SILENCE_MS = 4_000;
+const LONGEST_RETRY_MS = 2_000;
+const MISSING_CRD_POLL_MS = 10_000;
+const UNHEALTHY_AFTER_MS = 1_000;
+
+export class Watch<T extends KubeObject> {
+  /** Rejects with a UserError when waiting will not help. */
+  readonly synced: Promise<void>;
+  restarts = 0;
+  #resourceVersion?: string;
+  #heardAt = performance.now();
+  #failingSince?: number;
+  #failures = 0;
+  #listed = false;
+  #interrupt = new AbortController();
+  #stopped = false;
+  #missing = false;
+
+  constructor(
+    private readonly client: KubeClient,
+    private readonly options: WatchOptions<T>,
+  ) {
+    this.synced = new Promise((resolve, reject) => void this.#run(resolve).catch(reject));
+  }
+
+  get resource(): Resource {
+    return this.options.resource;
+  }
+
+  get healthy(): boolean {
+    return this.#listed && performance.now() - (this.#failingSince ?? Infinity) < UNHEALTHY_AFTER_MS;
+  }
+
+  /** Whether an optional CRD is absent. */
+  get missing(): boolean {
+    return this.#missing;
+  }
+
+  get silentMs(): number {
+    return performance.now() - this.#heardAt;
+  }
+
+  /** Reconnects now if nothing has come for a while: for when an event is known to be overdue. */
+  probe(): void {
+    if (this.#missing || (this.#failures === 0 && this.#resourceVersion && this.silentMs > PROBE_SILENCE_MS))
+      this.#interrupt.abort();
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    this.#interrupt.abort();
+  }
+
+  async #run(onSynced: () => void): Promise<void> {
+    let synced = false;
+    const markSynced = (): void => {
+      synced = true;
+      onSynced();
+    };
+    while (!this.#stopped) {
+      this.#interrupt = new AbortController();
+      const { signal } = this.#interrupt;
+      const startedAt = performance.now();
+      let pause: number;
+      try {
+        if (!this.#resourceVersion) await this.#list(signal);
+        await this.#watch(signal, markSynced);
+        pause = 250 - (performance.now() - startedAt);
+      } catch (error) {
+        if (signal.aborted) continue;
+        if (this.options.optional && hasCode(error, 404)) {
+          this.#missing = true;
+          this.#resourceVersion = undefined;
+          this.#finishList(new Set());
+          this.#succeed();
+          markSynced();
+          pause = MISSING_CRD_POLL_MS;
+        } else {
+          const fatal = synced ? undefined : asUserError(error, this.resource);
+          // A server that is starting refuses and lacks things for a moment.
+          if (fatal && this.#failures >= 4) throw fatal;
+          pause = this.#fail(error, fatal === undefined);
+        }
+      }
+      this.restarts += 1;
+      if (pause > 0) await sleep(pause, undefined, { signal }).catch(() => undefined);
+    }
+  }
+
+  #succeed(): void {
+    this.#heardAt = performance.now();
+    this.#failingSince = undefined;
+    this.#failures = 0;
+  }
+
+  #fail(error: unknown, report: boolean): number {
+    // 410: our version is compacted. 504: the server, restored or just started, has not reached it.
+    if (hasCode(error, 410, 504)) this.#resourceVersion = undefined;
+    if (this.#failures === 0 && report && !hasCode(error, 410, 429)) this.options.onError?.(error);
+    this.#failingSince ??= performance.now();
+    const backoff = Math.min(100 * 2 ** this.#failures++, LONGEST_RETRY_MS);
+    return Math.max(backoff, error instanceof ApiError ? (error.retryAfterMs ?? 0) : 0);
+  }
+
+  async #list(signal: AbortSignal): Promise<void> {
+    const seen = new Set<string>();
+    let resourceVersion: string | undefined;
+    for await (const page of this.client.pages<T>(this.resource, { metadataOnly: this.options.metadataOnly, signal })) {
+      for (const object of page.items ?? []) {
+        const key = keyOf(object.metadata);
+        seen.add(key);
+        this.options.onObject(key, object);
+      }
+      resourceVersion = page.metadata.resourceVersion;
+    }
+    this.#missing = false;
+    this.#finishList(seen);
+    this.#resourceVersion = resourceVersion;
+  }
+
+  #finishList(seen: Set<string>): void {
+    for (const key of [...(this.options.keys?.() ?? [])]) if (!seen.has(key)) this.options.onDelete?.(key);
+    this.#listed = true;
+  }
+
+  async #watch(signal: AbortSignal, onOpen: () => void): Promise<void> {
+    const body = await this.client.open({
+      verb: 'watch',
+      resource: this.resource,
+      query: {
+        watch: true,
+        allowWatchBookmarks: true,
+        resourceVersion: this.#resourceVersion,
+        timeoutSeconds: WATCH_SECONDS,
+      },
+      headers: this.options.metadataOnly ? acceptMetadata('PartialObjectMetadata') : undefined,
+      timeoutMs: SILENCE_MS,
+      signal,
+    });
+    onOpen();
+    // A watch can open and then fail at once, which must not reset the backoff.
+    const settled = setTimeout(() => this.#succeed(), 100);
+    const decoder = new TextDecoder();
+    let rest = '';
+    try {
+      for await (const chunk of body as AsyncIterable<Buffer>) {
+        // Not readline: it also ends a line at U+2028, which JSON may hold bare.
+        const lines = (rest + decoder.decode(chunk, { stream: true })).split('\n');
+        rest = lines.pop() ?? '';
+        for (const line of lines) if (line) this.#handle(JSON.parse(line) as WatchEvent<T>);
+      }
+    } finally {
+      clearTimeout(settled);
+    }
+  }
+
+  #handle(event: WatchEvent<T>): void {
+    if (event.type === 'ERROR') throw new ApiError(event.object.code, event.object.message);
+    const { metadata } = event.object;
+    if (event.type === 'DELETED') this.options.onDelete?.(keyOf(metadata), event.object);
+    else if (event.type !== 'BOOKMARK') this.options.onObject(keyOf(metadata), event.object);
+    this.#resourceVersion = metadata.resourceVersion;
+    this.#succeed();
+  }
+}

@@ -1,0 +1,28 @@
+/** Names for requests and templates: Kueue's own where it can serve, else one varied with a hash. */
+import type { Stamp } from '../../machines/view.ts';
+import { digest } from './canonical.ts';
+
+const LONGEST_NAME = 253;
+
+export function shorten(stem: string, suffix: string): string {
+  return stem.slice(0, LONGEST_NAME - suffix.length).replace(/[-.]+$/, '') + suffix;
+}
+
+/** In order of preference. The last is this object's alone, whatever else is in the namespace. */
+export type Candidates = readonly [string, ...string[]];
+
+function candidates(stem: string, ending: string, identity: unknown[]): Candidates {
+  const varied = shorten(stem, `-${digest(identity, 12)}${ending}`);
+  return stem.length + ending.length <= LONGEST_NAME ? [stem + ending, varied] : [varied];
+}
+
+/** Every step of a plan shares these, so the API server itself keeps two steps from existing at once. */
+export function requestNames({ workload, workloadUid, check, attempt }: Stamp): Candidates {
+  return candidates(`${workload}-${check}`, `-${attempt}`, [workloadUid, check]);
+}
+
+export function templateNames(stamp: Stamp, podSet: string): Candidates {
+  const { workloadUid, check, attempt, step } = stamp;
+  const stem = `ppt-${requestNames(stamp)[0]}-${podSet}`;
+  return candidates(stem, step > 1 ? `-step${step}` : '', [workloadUid, check, attempt, step, podSet]);
+}

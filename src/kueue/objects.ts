@@ -1,0 +1,125 @@
+/** The fields of Kueue's and the autoscaler's objects that usher reads. Objects carry more, and keep it. */
+import type { V1PodTemplateSpec } from '@kubernetes/client-node';
+import type { CheckState, FailureRule, MergePolicy, RetryStrategy, Strings, Toleration } from '../../machines/view.ts';
+import type { PodSetUpdate } from '../../machines/writes.ts';
+import type { KubeObject } from '../kube/resources.ts';
+
+export const DEFAULT_CONTROLLER_NAME = 'kueue-usher/provisioning-request';
+export const BUILT_IN_CONTROLLER_NAME = 'kueue.x-k8s.io/provisioning-request';
+
+export interface RawCondition {
+  type: string;
+  status: 'True' | 'False' | 'Unknown';
+  reason: string;
+  message: string;
+  lastTransitionTime: string;
+  observedGeneration?: number;
+}
+
+export interface PodSet {
+  name: string;
+  count: number;
+  template: V1PodTemplateSpec;
+  topologyRequest?: { required?: string; preferred?: string; unconstrained?: boolean };
+}
+
+export interface PodSetAssignment {
+  name: string;
+  count?: number;
+  flavors?: Strings;
+  topologyAssignment?: object;
+}
+
+export interface CheckStatus {
+  name: string;
+  state: CheckState;
+  message: string;
+  lastTransitionTime: string;
+  retryCount?: number;
+  requeueAfterSeconds?: number;
+  podSetUpdates?: readonly PodSetUpdate[];
+}
+
+export interface EvictionCount {
+  reason: string;
+  underlyingCause: string;
+  count: number;
+}
+
+export interface PreemptionGate {
+  name: string;
+  position: 'Open' | 'Closed';
+  lastTransitionTime: string;
+}
+
+export interface WorkloadStatus {
+  conditions?: RawCondition[];
+  admission?: { clusterQueue: string; podSetAssignments: PodSetAssignment[] };
+  admissionChecks?: CheckStatus[];
+  requeueState?: { count?: number; requeueAt?: string };
+  schedulingStats?: { evictions?: EvictionCount[] };
+  unhealthyNodes?: { name: string }[];
+  clusterName?: string;
+  nominatedClusterNames?: string[];
+  preemptionGates?: PreemptionGate[];
+}
+
+export interface Workload extends KubeObject {
+  spec?: { active?: boolean; queueName?: string; podSets?: PodSet[] };
+  status?: WorkloadStatus;
+}
+
+export interface ProvisioningRequest extends KubeObject {
+  spec: {
+    provisioningClassName: string;
+    parameters?: Strings;
+    podSets: { count: number; podTemplateRef: { name: string } }[];
+  };
+  status?: { conditions?: RawCondition[]; provisioningClassDetails?: Strings };
+}
+
+export interface AdmissionCheck extends KubeObject {
+  spec?: { controllerName: string; parameters?: { apiGroup: string; kind: string; name: string } };
+  status?: { conditions?: RawCondition[] };
+}
+
+export interface ProvisioningRequestConfig extends KubeObject {
+  spec?: {
+    provisioningClassName: string;
+    parameters?: Strings;
+    managedResources?: string[];
+    podSetMergePolicy?: MergePolicy;
+    podSetUpdates?: { nodeSelector?: { key: string; valueFromProvisioningClassDetail: string }[] };
+    retryStrategy?: Partial<RetryStrategy>;
+  };
+}
+
+export interface ProvisioningPlan extends KubeObject {
+  spec: { steps: { config: string; timeout?: string }[]; onFailure?: FailureRule[] };
+}
+
+export interface ResourceFlavor extends KubeObject {
+  spec?: { nodeLabels?: Strings; tolerations?: Toleration[]; topologyName?: string };
+}
+
+export interface ClusterQueue extends KubeObject {
+  spec?: {
+    admissionChecksStrategy?: { admissionChecks?: { name: string; onFlavors?: string[] }[] };
+    resourceGroups?: { coveredResources: string[]; flavors: { name: string }[] }[];
+  };
+}
+
+export interface LocalQueue extends KubeObject {
+  spec?: { clusterQueue?: string };
+}
+
+export function conditionOf(
+  object: { status?: { conditions?: RawCondition[] } },
+  type: string,
+): RawCondition | undefined {
+  return object.status?.conditions?.find((condition) => condition.type === type);
+}
+
+export function holds(object: { status?: { conditions?: RawCondition[] } }, type: string): boolean {
+  return conditionOf(object, type)?.status === 'True';
+}
