@@ -1,0 +1,55 @@
+/** What a worker says of itself, four times a second. Format version 1. */
+import { z } from 'zod';
+import { MOST_SHARDS } from './assignment.ts';
+
+export const BEAT_MS = 250;
+
+const heartbeatSchema = z.object({
+  v: z.literal(1),
+  id: z.string().min(1).max(253),
+  /** Tells two processes with one id apart. */
+  instance: z.string().min(1).max(64),
+  sequence: z.int().nonnegative(),
+  state: z.enum(['syncing', 'joining', 'joined', 'blind', 'stale', 'leaving']),
+  startedAt: z.number(),
+  joinedAt: z.number().optional(),
+  shards: z.int().min(1).max(MOST_SHARDS),
+  lifecycle: z.enum(['self', 'kueue']),
+  controllerName: z.string().max(253),
+  owned: z.array(z.int().nonnegative()).max(MOST_SHARDS),
+  actors: z.int().nonnegative(),
+});
+
+export type Heartbeat = z.infer<typeof heartbeatSchema>;
+
+export function heartbeatSubject(prefix: string): string {
+  return `${prefix}.heartbeat`;
+}
+
+/** Undefined for a malformed message. */
+export function parseHeartbeat(text: string): Heartbeat | undefined {
+  try {
+    return heartbeatSchema.parse(JSON.parse(text));
+  } catch {
+    return undefined;
+  }
+}
+
+/** Why two workers cannot be in one fleet, from the side of `own`, if they cannot. */
+export function conflictBetween(own: Heartbeat, peer: Heartbeat): string | undefined {
+  if (own.id === peer.id)
+    return `Another running worker has the id ${JSON.stringify(own.id)}; give this one its own with --worker-id.`;
+  const flags = { shards: '--shards', lifecycle: '--lifecycle', controllerName: '--controller-name' } as const;
+  for (const [field, flag] of Object.entries(flags) as [keyof typeof flags, string][]) {
+    if (own[field] === peer[field]) continue;
+    const [theirs, ours] = [peer[field], own[field]].map((value) => JSON.stringify(value));
+    return `Worker ${JSON.stringify(peer.id)} runs with ${flag} ${theirs}, and this one with ${ours}; match it, stop the other workers first, or use another --nats-prefix.`;
+  }
+  return undefined;
+}
+
+/** Both sides of a conflict must name the same loser: the one that joined later, or has yet to. */
+export function yieldsTo(own: Heartbeat, peer: Heartbeat): boolean {
+  const order = (own.joinedAt ?? Infinity) - (peer.joinedAt ?? Infinity) || own.startedAt - peer.startedAt;
+  return order ? order > 0 : own.instance > peer.instance;
+}

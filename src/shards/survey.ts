@@ -1,0 +1,19 @@
+/** Asking who is in the fleet, from outside it. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { NatsConnection } from 'nats';
+import { BEAT_MS, heartbeatSubject, parseHeartbeat, type Heartbeat } from './heartbeat.ts';
+
+/** The last heartbeat of each worker heard in a second, by id. */
+export async function surveyWorkers(connection: NatsConnection, prefix: string): Promise<Heartbeat[]> {
+  const heard = new Map<string, Heartbeat>();
+  const subscription = connection.subscribe(heartbeatSubject(prefix), {
+    callback: (error, message) => {
+      const beat = error ? undefined : parseHeartbeat(message.string());
+      if (beat) heard.set(beat.instance, beat);
+    },
+  });
+  await connection.flush();
+  await sleep(4 * BEAT_MS);
+  subscription.unsubscribe();
+  return [...heard.values()].filter(({ state }) => state !== 'leaving').sort((a, b) => a.id.localeCompare(b.id));
+}
