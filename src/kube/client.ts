@@ -60,9 +60,12 @@ const TIMEOUT_MS = 15_000;
 const PAGE_SIZE = 500;
 const statusSchema = z.object({ message: z.string() });
 
-export function acceptMetadata(as: 'PartialObjectMetadata' | 'PartialObjectMetadataList'): Record<string, string> {
+function acceptMetadata(as: 'PartialObjectMetadata' | 'PartialObjectMetadataList'): Record<string, string> {
   return { accept: `application/json;as=${as};g=meta.k8s.io;v=v1,application/json` };
 }
+
+/** Asks for an object's metadata alone, which spares both sides its pod templates. */
+export const METADATA_ONLY = acceptMetadata('PartialObjectMetadata');
 
 /** The server reads an apply as YAML, which refuses or folds some characters that JSON leaves bare. */
 function asYaml(body: object): string {

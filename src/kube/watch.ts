@@ -1,6 +1,6 @@
 /** Lists, then watches, one kind of object for as long as it is wanted. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { acceptMetadata, type KubeClient } from './client.ts';
+import { METADATA_ONLY, type KubeClient } from './client.ts';
 import { ApiError, asUserError, hasCode } from './errors.ts';
 import { keyOf, type KubeObject, type Resource } from './resources.ts';
 
@@ -94,7 +94,9 @@ export class Watch<T extends KubeObject> {
         pause = 250 - (performance.now() - startedAt);
       } catch (error) {
         if (signal.aborted) continue;
-        if (this.options.optional && hasCode(error, 404)) {
+        // A server that is starting lacks CRDs and roles for a moment, which must not empty the store.
+        if (this.options.optional && hasCode(error, 403, 404) && (this.#missing || !synced || this.#failures >= 8)) {
+          if (error.code === 403 && !this.#missing) this.options.onError?.(error);
           this.#missing = true;
           this.#resourceVersion = undefined;
           this.#finishList(new Set());
@@ -159,7 +161,7 @@ export class Watch<T extends KubeObject> {
         resourceVersion: this.#resourceVersion,
         timeoutSeconds: WATCH_SECONDS,
       },
-      headers: this.options.metadataOnly ? acceptMetadata('PartialObjectMetadata') : undefined,
+      headers: this.options.metadataOnly ? METADATA_ONLY : undefined,
       timeoutMs: SILENCE_MS,
       signal,
     });

@@ -1,0 +1,99 @@
+/** Flags that several commands share, and the parsers of flags' values. */
+import { InvalidArgumentError, Option, type Command } from 'commander';
+import { UserError } from '../errors.ts';
+import type { Address } from '../http.ts';
+import { DEFAULT_CONTROLLER_NAME } from '../kueue/objects.ts';
+
+/** A flag that a `USHER_*` variable can also set. */
+export function flag(flags: string, description: string): Option {
+  const option = new Option(flags, description);
+  return option.env(`USHER_${option.name().toUpperCase().replaceAll('-', '_')}`);
+}
+
+export function matching(pattern: RegExp, cure: string): (value: string) => string {
+  return (value) => {
+    if (!pattern.test(value)) throw new InvalidArgumentError(cure);
+    return value;
+  };
+}
+
+export function wholeNumber(least: number, most: number): (value: string) => number {
+  return (value) => {
+    if (!/^\s*\d+\s*$/.test(value) || Number(value) < least || Number(value) > most) {
+      throw new InvalidArgumentError(`Give a whole number from ${least} to ${most}.`);
+    }
+    return Number(value);
+  };
+}
+
+export function positiveNumber(value: string): number {
+  if (!(Number(value) > 0 && Number.isFinite(Number(value)))) throw new InvalidArgumentError('Give a number above 0.');
+  return Number(value);
+}
+
+/** With no host, loopback. */
+export function address(value: string): Address {
+  const [, bracketed, host, port] = /^(?:(?:\[([\da-f:.]+)\]|([\w.-]*)):)?(\d{1,5})$/i.exec(value.trim()) ?? [];
+  if (port === undefined || Number(port) > 65_535)
+    throw new InvalidArgumentError('Give HOST:PORT, such as 127.0.0.1:8080.');
+  return { host: bracketed ?? (host || '127.0.0.1'), port: Number(port) };
+}
+
+export function outputOption(...formats: string[]): Option {
+  return new Option('-o, --output <format>', 'output format').choices(formats);
+}
+
+export function withKubeOptions(command: Command): Command {
+  return command
+    .addOption(
+      flag('--kubeconfig <file>', 'kubeconfig (default: $KUBECONFIG, ~/.kube/config, or the pod’s service account)'),
+    )
+    .addOption(flag('--context <name>', 'kubeconfig context'));
+}
+
+export function withIdentityOptions(command: Command): Command {
+  return command
+    .addOption(flag('--lifecycle <mode>', 'who evicts and requeues').choices(['self', 'kueue']).default('self'))
+    .addOption(
+      flag('--controller-name <name>', 'the controllerName of the AdmissionChecks to answer')
+        .argParser(matching(/^[!-~]{1,253}$/, 'Give 1 to 253 printable characters with no space.'))
+        .default(DEFAULT_CONTROLLER_NAME),
+    );
+}
+
+function natsUrls(value: string): URL[] {
+  const parts = value
+    .split(',')
+    .map((part) => part.trim())
+    .filter(Boolean);
+  return parts.map((part, index) => {
+    const url = URL.parse(part.includes('://') ? part : `nats://${part}`);
+    if (url?.hostname && ['nats:', 'tls:'].includes(url.protocol)) return url;
+    // Not commander's error, which would quote the value and any password in it.
+    throw new UserError(
+      `Address ${index + 1} of --nats is not a NATS URL; write it as nats://HOST:PORT or tls://HOST:PORT.`,
+    );
+  });
+}
+
+/** Gives the fields of NatsSettings. `nats` is empty without `--nats`. */
+export function withNatsOptions(command: Command): Command {
+  return command
+    .addOption(flag('--nats <urls>', 'NATS servers, separated by commas').argParser(natsUrls).default([], 'none'))
+    .addOption(
+      flag('--nats-prefix <prefix>', 'subject prefix, one for each installation')
+        .argParser(
+          matching(
+            /^(?=.{1,64}$)[\w-]+(\.[\w-]+)*$/,
+            'Give up to 64 letters, digits, "-" and "_", in parts joined by ".".',
+          ),
+        )
+        .default('usher'),
+    )
+    .addOption(flag('--nats-creds <file>', 'NATS credentials file'))
+    .addOption(flag('--nats-user <name>', 'NATS user'))
+    .addOption(flag('--nats-password <password>', 'NATS password; prefer the variable'))
+    .addOption(flag('--nats-ca <file>', 'CA certificate that signed the NATS servers’'))
+    .addOption(flag('--nats-cert <file>', 'client certificate for NATS'))
+    .addOption(flag('--nats-key <file>', 'its key'));
+}

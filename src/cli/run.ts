@@ -1,0 +1,38 @@
+import { randomBytes } from 'node:crypto';
+import { hostname } from 'node:os';
+import { Command } from 'commander';
+import { DEFAULT_SHARDS, MOST_SHARDS } from '../shards/assignment.ts';
+import {
+  address,
+  flag,
+  matching,
+  positiveNumber,
+  wholeNumber,
+  withIdentityOptions,
+  withKubeOptions,
+  withNatsOptions,
+} from './options.ts';
+import type { RunOptions } from './serve.ts';
+
+export function runCommand(): Command {
+  return withNatsOptions(withIdentityOptions(withKubeOptions(new Command('run'))))
+    .description('run a worker')
+    .addOption(
+      flag('--worker-id <id>', 'this worker’s name in the fleet')
+        .argParser(matching(/^[!-~]{1,253}$/, 'Give 1 to 253 printable characters with no space.'))
+        .default(`${hostname()}-${randomBytes(3).toString('hex')}`, 'the host name and a random suffix'),
+    )
+    .addOption(
+      flag('--shards <n>', 'number of shards, the same on every worker')
+        .argParser(wholeNumber(1, MOST_SHARDS))
+        .default(DEFAULT_SHARDS),
+    )
+    .addOption(flag('--http <host:port>', 'serve /healthz, /readyz and /metrics').argParser(address))
+    .addOption(flag('--kube-qps <n>', 'most calls a second to the API server').argParser(positiveNumber).default(300))
+    .addOption(
+      flag('--log-level <level>', 'least level to log')
+        .choices(['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'])
+        .default('info'),
+    )
+    .action(async (options: RunOptions) => (await import('./serve.ts')).serve(options));
+}

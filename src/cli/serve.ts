@@ -1,0 +1,32 @@
+/** The process of `usher run`: a worker, what it serves, and its end. */
+import { pino, type LevelWithSilent } from 'pino';
+import { listen, type Address } from '../http.ts';
+import { probeRoutes, serveRoutes } from '../worker/probes.ts';
+import { Worker, type WorkerOptions } from '../worker/worker.ts';
+
+export interface RunOptions extends WorkerOptions {
+  readonly http?: Address;
+  readonly logLevel: LevelWithSilent;
+}
+
+export async function serve(options: RunOptions): Promise<void> {
+  const log = pino({
+    level: options.logLevel,
+    base: { worker: options.workerId },
+    formatters: { level: (level) => ({ level }) },
+  });
+  const signalled = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
+  const worker = new Worker(options, log);
+  const ended = Promise.race([signalled, worker.failure]);
+  ended.catch(() => undefined);
+  try {
+    const routes = probeRoutes(worker);
+    const http = options.http && (await listen(options.http, '--http', serveRoutes(routes)));
+    const { lifecycle, controllerName } = options;
+    log.info({ server: worker.client.connection.server, lifecycle, controllerName, http: http?.url }, 'started');
+    await ended;
+  } finally {
+    await worker.stop();
+  }
+  log.info('stopped');
+}

@@ -1,0 +1,58 @@
+/** The watches that keep a worker's store current. */
+import type { Logger } from 'pino';
+import { messageOf } from '../errors.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { PLANS, type KubeObject } from '../kube/resources.ts';
+import { Watch } from '../kube/watch.ts';
+import { catalogFeeds, namespacedFeeds, type Feed } from '../kueue/feeds.ts';
+import type { Store } from '../kueue/store.ts';
+
+export class Watches {
+  readonly all: readonly Watch<KubeObject>[];
+  /** Rejects with a UserError for a missing CRD or a refused permission. */
+  readonly synced: Promise<unknown>;
+
+  constructor(client: KubeClient, store: Store, log: Logger) {
+    const watch = (feed: Feed): Watch<KubeObject> => {
+      const kind = feed.resource.kind;
+      const unreadable = new Set<string>();
+      return new Watch(client, {
+        ...feed,
+        onObject: (key, object) => {
+          try {
+            feed.set(key, object);
+            unreadable.delete(key);
+          } catch (error) {
+            if (!unreadable.has(key))
+              log.error({ kind, key, cause: messageOf(error) }, 'ignoring an object that cannot be read');
+            unreadable.add(key);
+            feed.set(key);
+          }
+        },
+        onDelete: (key) => {
+          unreadable.delete(key);
+          feed.set(key);
+        },
+        onError: (error) => log.warn({ kind, cause: messageOf(error) }, 'cannot watch; waiting for the API server'),
+      });
+    };
+    this.all = [...catalogFeeds(store), ...namespacedFeeds(store)].map(watch);
+    this.synced = Promise.all(this.all.map(({ synced }) => synced));
+
+    // A check that names a plan is the likeliest sign that the plan CRD has just been installed.
+    const plans = this.all.find(({ resource }) => resource === PLANS);
+    store.on('catalog', (changed) => changed && plans?.missing && plans.probe());
+  }
+
+  get healthy(): boolean {
+    return this.all.every((watch) => watch.healthy);
+  }
+
+  probe(): void {
+    for (const watch of this.all) watch.probe();
+  }
+
+  stop(): void {
+    for (const watch of this.all) watch.stop();
+  }
+}
