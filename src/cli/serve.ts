@@ -1,6 +1,7 @@
 /** The process of `usher run`: a worker, what it serves, and its end. */
 import { pino, type LevelWithSilent } from 'pino';
 import { listen, type Address } from '../http.ts';
+import { metricsRoute } from '../metrics/metrics.ts';
 import { probeRoutes, serveRoutes } from '../worker/probes.ts';
 import { Worker, type WorkerOptions } from '../worker/worker.ts';
 
@@ -21,6 +22,7 @@ export async function serve(options: RunOptions): Promise<void> {
   ended.catch(() => undefined);
   try {
     const routes = probeRoutes(worker);
+    if (options.http) routes.set('/metrics', metricsRoute(worker));
     const http = options.http && (await listen(options.http, '--http', serveRoutes(routes)));
     const { lifecycle, controllerName } = options;
     log.info({ server: worker.client.connection.server, lifecycle, controllerName, http: http?.url }, 'started');
