@@ -1,0 +1,232 @@
+/** One test's corner of a cluster. Unless told otherwise, everything here is about its Workload `train`. */
+import { CONSUME_ANNOTATION } from '../../machines/text.ts';
+import * as kinds from '../../src/kube/resources.ts';
+import { conditionOf, holds, type CheckStatus, type ProvisioningPlan } from '../../src/kueue/objects.ts';
+import * as sandbox from '../../src/sandbox/index.ts';
+import { auditedCalls, isWrite } from './record.ts';
+import type { World } from './world.ts';
+
+const { build } = sandbox;
+
+type ConfigSpec = Parameters<typeof build.config>[1];
+
+export interface SceneOptions {
+  readonly config?: ConfigSpec;
+  /** Makes the check name a plan. Each step gets a config of its own, whose class is the step's name. */
+  readonly plan?: ProvisioningPlan['spec'];
+  readonly controllerName?: string;
+  /** The Workload's name. */
+  readonly name?: string;
+  /** Where there is a scheduler, these are made for the test unless it says no. */
+  readonly queues?: boolean;
+  readonly jobOwner?: boolean;
+}
+
+export const NO_BACKOFF = { retryStrategy: { backoffBaseSeconds: 0 } };
+
+export class Scene {
+  /** Also the name of its config or plan, and of its ClusterQueue. */
+  readonly check: string;
+  readonly ref: { namespace: string; name: string };
+
+  constructor(
+    readonly world: World,
+    readonly namespace: string,
+    readonly options: SceneOptions,
+  ) {
+    this.check = `prov-${namespace}`;
+    this.ref = { namespace, name: options.name ?? 'train' };
+  }
+
+  get client() {
+    return this.world.client;
+  }
+
+  async create() {
+    const { plan, config, controllerName, queues = true, jobOwner = true } = this.options;
+    const steps = plan?.steps.map((step) => ({ ...step, config: `${this.check}-${step.config}` })) ?? [];
+    const settings = plan
+      ? [
+          ...plan.steps.map((step, index) =>
+            build.config(steps[index]!.config, { ...config, provisioningClassName: step.config }),
+          ),
+          build.plan(this.check, { ...plan, steps }),
+        ]
+      : [build.config(this.check, config)];
+    await this.add(
+      build.namespace(this.namespace),
+      ...settings,
+      build.check(this.check, { controllerName, plan: plan && this.check }),
+    );
+    if (!this.world.options.scheduler) return this;
+    if (queues) await this.add(...build.queues(this.check, { namespace: this.namespace, checks: [this.check] }));
+    if (jobOwner) this.world.onStop((await sandbox.startJobOwner(this.client, { namespace: this.namespace })).stop);
+    return this;
+  }
+
+  add(...objects: Parameters<typeof sandbox.createAll>[1][]) {
+    return sandbox.createAll(this.client, ...objects);
+  }
+
+  /** Another check, with a config of its name: ours, unless a controller is named. */
+  async addCheck(suffix: string, controllerName?: string, config?: ConfigSpec) {
+    const name = `${this.check}-${suffix}`;
+    await this.add(build.config(name, config), build.check(name, { controllerName }));
+    return name;
+  }
+
+  submit(options: Parameters<typeof build.workload>[1] = {}, name = this.ref.name) {
+    return this.add(build.workload(name, { namespace: this.namespace, queue: this.check, ...options }));
+  }
+
+  reserve(reservation: sandbox.Reservation = {}) {
+    return sandbox.reserve(this.client, this.ref, { checks: [this.check], ...reservation });
+  }
+
+  /** Submits, reserves unless a scheduler will, and waits for the first request. */
+  async start(options?: Parameters<typeof build.workload>[1], reservation?: sandbox.Reservation) {
+    await this.submit(options);
+    if (!this.world.options.scheduler) await this.reserve(reservation);
+    return this.request();
+  }
+
+  /** From nothing to a running job. */
+  async run(options?: Parameters<typeof build.workload>[1], reservation?: sandbox.Reservation) {
+    await this.start(options, reservation);
+    await this.answer('Provisioned');
+    await this.checkIs('Ready');
+    if (!this.world.options.scheduler) await sandbox.admit(this.client, this.ref);
+    await this.holds('Admitted');
+    return this.request();
+  }
+
+  play(move: sandbox.Move) {
+    return sandbox.play(this.client, this.ref, move);
+  }
+
+  /** A write by another check's controller. */
+  async setCheck(check: Partial<CheckStatus> & { name: string }) {
+    const entry = { message: '', lastTransitionTime: new Date().toISOString(), ...check };
+    const object = { metadata: this.ref, status: { admissionChecks: [entry] } };
+    await this.client.apply(kinds.WORKLOADS, object, `controller-of-${check.name}`, { subresource: 'status' });
+  }
+
+  editConfig(spec: object, name = this.check) {
+    return this.client.merge(kinds.CONFIGS, { name }, { spec });
+  }
+
+  requestName(attempt = 1, check = this.check) {
+    return `${this.ref.name}-${check}-${attempt}`;
+  }
+
+  request(name = this.requestName()) {
+    return this.until(`request ${name}`, () => this.world.requests.get(this.namespace, name));
+  }
+
+  async answer(type: sandbox.Answer['type'], more: Partial<sandbox.Answer> = {}, name = this.requestName()) {
+    await this.request(name);
+    return sandbox.answer(this.client, { namespace: this.namespace, name }, { type, ...more });
+  }
+
+  async templateOf(request: { spec: { podSets: { podTemplateRef: { name: string } }[] } }, index = 0) {
+    const { name } = request.spec.podSets[index]!.podTemplateRef;
+    return this.until(`template ${name}`, () => this.world.templates.get(this.namespace, name));
+  }
+
+  get workload() {
+    return this.world.workloads.get(this.namespace, this.ref.name)!;
+  }
+
+  get versions() {
+    return this.world.workloads
+      .history(this.namespace)
+      .flatMap(({ object }) => (object.metadata.name === this.ref.name ? object : []));
+  }
+
+  get requests() {
+    return this.world.requests.in(this.namespace);
+  }
+
+  get templates() {
+    return this.world.templates.in(this.namespace);
+  }
+
+  get created() {
+    return this.world.requests.created(this.namespace);
+  }
+
+  /** usher's events, as `Type Reason: note`. */
+  get events() {
+    const ours = this.world.events
+      .created(this.namespace)
+      .filter((event) => event.reportingController === 'kueue-usher');
+    return ours.map(({ type, reason, note }) => `${type} ${reason}: ${note}`);
+  }
+
+  get calls() {
+    return auditedCalls(this.world.cluster).filter(({ namespace }) => namespace === this.namespace);
+  }
+
+  /** usher's writes here, events aside. */
+  get writes() {
+    return this.calls.filter((call) => isWrite(call) && call.what !== 'create events').map(({ what }) => what);
+  }
+
+  status(check = this.check) {
+    return this.workload?.status?.admissionChecks?.find(({ name }) => name === check);
+  }
+
+  consumes(check = this.check) {
+    return this.status(check)?.podSetUpdates?.[0]?.annotations[CONSUME_ANNOTATION];
+  }
+
+  condition(type: string) {
+    return this.workload && conditionOf(this.workload, type);
+  }
+
+  async until<T>(what: string, probe: () => T) {
+    try {
+      return await sandbox.waitFor(what, probe, { everyMs: 20, timeoutMs: 60_000 });
+    } catch (cause) {
+      const logs = this.world.worker?.logs.filter((line) => line.includes(`"${this.namespace}/`)).slice(-12);
+      const state = {
+        status: this.workload?.status,
+        requests: this.requests.map(({ metadata }) => metadata.name),
+        logs,
+      };
+      throw new Error(`Timed out waiting for ${what}: ${JSON.stringify(state).slice(0, 5_000)}`, { cause });
+    }
+  }
+
+  checkIs(state: string, check = this.check) {
+    return this.until(`${check} to be ${state}`, () => this.status(check)?.state === state && this.status(check));
+  }
+
+  checkSays(text: string | RegExp, check = this.check) {
+    const matches = (message?: string) => (typeof text === 'string' ? message === text : text.test(message ?? ''));
+    return this.until(`${check} to say ${text}`, () => matches(this.status(check)?.message) && this.status(check));
+  }
+
+  holds(type: string) {
+    return this.until(type, () => holds(this.workload ?? {}, type) && this.condition(type));
+  }
+
+  event(text: string) {
+    return this.until(`event ${text}`, () => this.events.find((event) => event.includes(text)));
+  }
+
+  swept() {
+    return this.until('no request or template', () => this.requests.length + this.templates.length === 0);
+  }
+
+  /**
+   * For asserting that nothing happens. A bystander goes from reservation to Ready and is
+   * swept, which takes usher through every watch and past all that was queued before.
+   */
+  async settle() {
+    const other = await this.world.scene({ controllerName: this.options.controllerName });
+    await other.run();
+    await sandbox.finish(this.client, other.ref);
+    await other.until('its request to go', () => other.requests.length === 0);
+  }
+}

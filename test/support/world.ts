@@ -1,0 +1,90 @@
+/** One real cluster for a test file, with a worker and whichever other parties the file asks for. */
+import { afterAll, beforeAll } from 'vitest';
+import type { Lifecycle } from '../../machines/index.ts';
+import * as kinds from '../../src/kube/resources.ts';
+import type { AdmissionCheck, ProvisioningRequest, Workload } from '../../src/kueue/objects.ts';
+import * as sandbox from '../../src/sandbox/index.ts';
+import type { ClusterOptions } from '../../src/sandbox/index.ts';
+import { CRDS, startKueue } from './kueue.ts';
+import { Mirror } from './record.ts';
+import { Scene, type SceneOptions } from './scene.ts';
+
+export interface WorldOptions extends ClusterOptions {
+  /** Who reserves and admits. With none, tests make those moves by hand. */
+  readonly scheduler?: 'stand-in' | 'kueue';
+  /** The mode of the worker to start, or false for no worker. */
+  readonly lifecycle?: Lifecycle | false;
+}
+
+export type KubeEvent = kinds.KubeObject & { type: string; reason: string; note: string; reportingController?: string };
+export type PodTemplate = kinds.KubeObject & {
+  template: NonNullable<NonNullable<Workload['spec']>['podSets']>[0]['template'];
+};
+
+export class World {
+  cluster!: sandbox.Cluster;
+  worker!: sandbox.WorkerProcess;
+  workloads!: Mirror<Workload>;
+  requests!: Mirror<ProvisioningRequest>;
+  templates!: Mirror<PodTemplate>;
+  events!: Mirror<KubeEvent>;
+  checks!: Mirror<AdmissionCheck>;
+  readonly #stops: (() => unknown)[] = [];
+  #scenes = 0;
+
+  constructor(readonly options: WorldOptions) {}
+
+  get client() {
+    return this.cluster.client;
+  }
+
+  async start() {
+    const { scheduler, lifecycle = 'self' } = this.options;
+    this.cluster = await sandbox.startCluster({ crds: CRDS, auditLog: true, ...this.options });
+    this.onStop(this.cluster.stop);
+    this.workloads = await this.#mirror(kinds.WORKLOADS);
+    this.requests = await this.#mirror(kinds.REQUESTS);
+    this.templates = await this.#mirror(kinds.TEMPLATES);
+    this.events = await this.#mirror(kinds.EVENTS);
+    this.checks = await this.#mirror(kinds.ADMISSION_CHECKS);
+    await sandbox.createAll(this.client, sandbox.build.flavor('default'));
+    if (scheduler === 'kueue') this.onStop((await startKueue(this.cluster)).kill);
+    if (scheduler === 'stand-in') this.onStop((await sandbox.startScheduler(this.client)).stop);
+    if (lifecycle) this.worker = await this.startWorker(['--lifecycle', lifecycle]);
+  }
+
+  /** Ready when it returns, and killed with the world. */
+  async startWorker(args: string[] = [], kubeconfig = this.cluster.kubeconfigFor('usher')) {
+    const worker = await sandbox.startWorker({ kubeconfig, args });
+    this.onStop(worker.kill);
+    await worker.ready();
+    return worker;
+  }
+
+  /** A namespace, a check and a config that no other test shares. */
+  async scene(options: SceneOptions = {}) {
+    return new Scene(this, `s${++this.#scenes}`, options).create();
+  }
+
+  onStop(stop: () => unknown) {
+    this.#stops.push(stop);
+  }
+
+  async stop() {
+    for (const stop of this.#stops.splice(0).reverse()) await stop();
+  }
+
+  async #mirror<T extends kinds.KubeObject>(resource: kinds.Resource) {
+    const mirror = new Mirror<T>(this.client, resource);
+    this.onStop(() => mirror.watch.stop());
+    await mirror.watch.synced;
+    return mirror;
+  }
+}
+
+export function useWorld(options: WorldOptions = {}) {
+  const world = new World(options);
+  beforeAll(() => world.start());
+  afterAll(() => world.stop());
+  return world;
+}
