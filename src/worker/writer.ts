@@ -12,7 +12,7 @@ import { needsMergePatch, statusToApply, statusToClear, statusToMerge } from '..
 import type { Store, StoredView } from '../kueue/store.ts';
 import type { StoredWorkload } from '../kueue/workload-view.ts';
 import { Creation, Refusal, ViewBehind } from './creation.ts';
-import { liveCatalog, liveWorkload, requestsAreCurrent, type Live } from './live.ts';
+import { isAboutToBeDropped, liveCatalog, liveWorkload, requestsAreCurrent, type Live } from './live.ts';
 import type { Recorder } from './recorder.ts';
 
 type ObjectWrite = CreateWrite | DeleteWrite;
@@ -140,6 +140,7 @@ export class Writer extends EventEmitter<WriterEvents> {
 
   async #create(write: CreateWrite, live: Live): Promise<void> {
     const { workload, catalog } = live.view;
+    if (await isAboutToBeDropped(this.client, live, write.stamp.check)) throw new ViewBehind();
     const request = await new Creation(this.client, this.store.identity.controllerName, live, write)
       .run()
       .catch(async (error: unknown) => {

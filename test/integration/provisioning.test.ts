@@ -83,6 +83,28 @@ describe.concurrent('which checks are ours', () => {
 });
 
 describe.concurrent('making a request', () => {
+  test('a check that is still listed after a move to a flavor that does not need it orders nothing', async ({
+    expect,
+  }) => {
+    const s = await world.scene();
+    await s.add(
+      build.flavor(s.check),
+      build.clusterQueue(s.check, { checks: [{ name: s.check, onFlavors: [s.check] }] }),
+    );
+    const moveTo = async (flavor: string) => {
+      await preempt(s.client, s.ref);
+      await release(s.client, s.ref);
+      await s.reserve({ clusterQueue: s.check, flavor });
+    };
+    await s.start({}, { clusterQueue: s.check, flavor: s.check });
+    await moveTo('default');
+    await s.swept();
+    await s.settle();
+    expect(s.created).toHaveLength(1);
+    await moveTo(s.check);
+    await s.request();
+  });
+
   test('an admission: objects, owners, events, and three writes', async ({ expect }) => {
     const s = await world.scene({ config: { parameters: { a: '1' } } });
     const request = await s.run({ podSets: [podSet('main', 4)] });

@@ -19,6 +19,15 @@ function lendCertificate(cluster: Cluster, directory: string) {
     copyFileSync(join(cluster.directory, `apiserver.${part}`), join(directory, `tls.${part}`));
 }
 
+function webhookResource(kind: string) {
+  return { apiVersion: 'admissionregistration.k8s.io/v1', kind, plural: `${kind.toLowerCase()}s` };
+}
+
+export async function removeWebhooks({ client }: Cluster) {
+  for (const kind of ['Mutating', 'Validating'])
+    await client.delete(webhookResource(`${kind}WebhookConfiguration`), { name: 'kueue' });
+}
+
 async function installWebhooks(cluster: Cluster, port: number) {
   const caBundle = readFileSync(join(cluster.directory, 'apiserver.crt')).toString('base64');
   for (const [kind, verb] of [
@@ -51,8 +60,7 @@ async function installWebhooks(cluster: Cluster, port: number) {
       ),
       webhook('batch', 'v1', 'job', ['jobs']),
     ];
-    const resource = { apiVersion: 'admissionregistration.k8s.io/v1', kind, plural: `${kind.toLowerCase()}s` };
-    await cluster.client.apply(resource, { metadata: { name: 'kueue' }, webhooks }, 'usher-test');
+    await cluster.client.apply(webhookResource(kind), { metadata: { name: 'kueue' }, webhooks }, 'usher-test');
   }
 }
 

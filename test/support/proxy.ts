@@ -12,6 +12,7 @@ export interface Call {
   /** Such as `PATCH workloads/status` or `WATCH podtemplates`. */
   readonly what: string;
   readonly namespace?: string;
+  readonly authorization?: string;
   code?: number;
 }
 
@@ -72,7 +73,8 @@ export async function startProxy(cluster: Cluster) {
     const url = new URL(request.url!, 'http://127.0.0.1');
     const body = request.method === 'GET' ? undefined : ((await json(request)) as Call['body']);
     const { plural, ...described } = describe(request, url);
-    const call: Call = { method: request.method!, url, body, at: performance.now(), ...described };
+    const { authorization } = request.headers;
+    const call: Call = { authorization, method: request.method!, url, body, at: performance.now(), ...described };
     calls.push(call);
     const exchange: Exchange = {
       call,

@@ -5,7 +5,7 @@ import * as kinds from '../../src/kube/resources.ts';
 import type { AdmissionCheck, ProvisioningRequest, Workload } from '../../src/kueue/objects.ts';
 import * as sandbox from '../../src/sandbox/index.ts';
 import type { ClusterOptions } from '../../src/sandbox/index.ts';
-import { CRDS, startKueue } from './kueue.ts';
+import { CRDS, removeWebhooks, startKueue } from './kueue.ts';
 import { Mirror } from './record.ts';
 import { Scene, type SceneOptions } from './scene.ts';
 
@@ -31,6 +31,7 @@ export class World {
   checks!: Mirror<AdmissionCheck>;
   readonly #stops: (() => unknown)[] = [];
   #scenes = 0;
+  #kueue?: sandbox.Child;
 
   constructor(readonly options: WorldOptions) {}
 
@@ -48,7 +49,8 @@ export class World {
     this.events = await this.#mirror(kinds.EVENTS);
     this.checks = await this.#mirror(kinds.ADMISSION_CHECKS);
     await sandbox.createAll(this.client, sandbox.build.flavor('default'));
-    if (scheduler === 'kueue') this.onStop((await startKueue(this.cluster)).kill);
+    if (scheduler === 'kueue') this.#kueue = await startKueue(this.cluster);
+    this.onStop(() => this.#kueue?.kill());
     if (scheduler === 'stand-in') this.onStop((await sandbox.startScheduler(this.client)).stop);
     if (lifecycle) this.worker = await this.startWorker(['--lifecycle', lifecycle]);
   }
@@ -64,6 +66,12 @@ export class World {
   /** A namespace, a check and a config that no other test shares. */
   async scene(options: SceneOptions = {}) {
     return new Scene(this, `s${++this.#scenes}`, options).create();
+  }
+
+  /** Its webhooks go too, or no Workload could be written. */
+  async stopKueue() {
+    await removeWebhooks(this.cluster);
+    await this.#kueue?.kill();
   }
 
   onStop(stop: () => unknown) {

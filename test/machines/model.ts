@@ -1,0 +1,224 @@
+/** A Workload and its objects as plain views: the other parties' moves, and what each of usher's writes does. */
+import type { CheckSettings, CheckState, CheckView, ConfigView, Lifecycle, View, Write } from '../../machines/index.ts';
+import type { ObjectView, RequestView, StatusChange, WorkloadView } from '../../machines/index.ts';
+import { CONSUME_ANNOTATION, resetMessage } from '../../machines/text.ts';
+import { isTrue } from '../../machines/view.ts';
+
+export function config(name: string, more: Partial<ConfigView> = {}): ConfigView {
+  const retryStrategy = { backoffLimitCount: 1, backoffBaseSeconds: 60, backoffMaxSeconds: 1800 };
+  return { name, className: name, parameters: {}, managedResources: [], nodeSelector: {}, retryStrategy, ...more };
+}
+
+const timeout = { text: '5m', milliseconds: 300_000 };
+
+export const SETTINGS = {
+  plain: { steps: [{ config: config('a') }], onFailure: [] },
+  edited: { steps: [{ config: config('b', { nodeSelector: { pool: 'Pool' } }) }], onFailure: [] },
+  unneeded: { steps: [{ config: config('a', { managedResources: ['example.com/tpu'] }) }], onFailure: [] },
+  missing: { steps: [], onFailure: [], problem: 'not found' },
+  plan: {
+    plan: 'gpus',
+    steps: [{ config: config('a'), timeout }, { config: config('b') }, { config: config('c'), timeout }],
+    onFailure: [
+      { reason: 'Quota', action: 'Reject' },
+      { reason: 'Busy', action: 'Retry' },
+    ],
+  },
+} satisfies Record<string, CheckSettings>;
+
+export class Model {
+  now = 1_000_000_000_000;
+  view: View;
+  #serial = 0;
+
+  /** `ours` maps each check of ours to its settings. A check `theirs` is listed beside them if asked for. */
+  constructor(lifecycle: Lifecycle, ours: Record<string, CheckSettings>, theirs = false) {
+    const checks = [...Object.keys(ours), ...(theirs ? ['theirs'] : [])].map((name): CheckView => ({
+      name,
+      state: 'Pending',
+      message: '',
+      since: this.now,
+      retryCount: 0,
+      hasPodSetUpdates: false,
+      ownsPodSetUpdates: false,
+      ownsRetryCount: false,
+    }));
+    const workload: WorkloadView = {
+      ...{
+        namespace: 'default',
+        name: 'train',
+        uid: 'w',
+        resourceVersion: '0',
+        createdAt: this.now,
+        active: true,
+        deleting: false,
+      },
+      ...{
+        parameters: {},
+        podSets: [{ name: 'main', count: 2, resources: ['gpu'], flavors: [] }],
+        evictions: 0,
+        assignment: '',
+      },
+      ...{ conditions: {}, checks, hasRequeueState: false, ownsRequeueAt: false, ownsDeactivationTarget: false },
+    };
+    this.view = {
+      lifecycle,
+      catalog: { checks: new Map(Object.entries(ours)), flavors: new Map() },
+      workload,
+      requests: [],
+      templates: [],
+    };
+  }
+
+  get workload() {
+    return this.view.workload;
+  }
+
+  edit(change: Partial<WorkloadView>) {
+    this.view = { ...this.view, workload: { ...this.workload, ...change, resourceVersion: String(++this.#serial) } };
+  }
+
+  set(type: string, status: boolean, reason = type, message = '') {
+    this.edit({ conditions: { ...this.workload.conditions, [type]: { status, reason, message, since: this.now } } });
+  }
+
+  editCheck(name: string, change: Partial<CheckView>) {
+    this.edit({ checks: this.workload.checks.map((check) => (check.name === name ? { ...check, ...change } : check)) });
+  }
+
+  setCheck(name: string, state: CheckState, more: Partial<CheckView> = {}) {
+    this.editCheck(name, { state, since: this.now, ...more });
+  }
+
+  configure(name: string, settings: CheckSettings) {
+    this.view = {
+      ...this.view,
+      catalog: { ...this.view.catalog, checks: new Map(this.view.catalog.checks).set(name, settings) },
+    };
+  }
+
+  reserve(assignment = 'first') {
+    const { active, conditions, requeueAt = 0, checks } = this.workload;
+    const waits = checks.some(({ state }) => state === 'Retry' || state === 'Rejected');
+    if (
+      !active ||
+      waits ||
+      conditions.Requeued?.status === false ||
+      requeueAt > this.now ||
+      isTrue(this.workload, 'QuotaReserved')
+    )
+      return;
+    this.edit({ assignment });
+    this.set('QuotaReserved', true);
+    this.set('Evicted', false);
+  }
+
+  admit() {
+    if (isTrue(this.workload, 'QuotaReserved') && this.workload.checks.every(({ state }) => state === 'Ready'))
+      this.set('Admitted', true);
+  }
+
+  /** As Kueue's core does it, unless `reset` is false: what usher applied survives. */
+  evict(reason = 'Preempted', reset = true) {
+    if (isTrue(this.workload, 'Evicted')) return;
+    this.set('Evicted', true, reason);
+    this.edit({ evictions: this.workload.evictions + 1 });
+    for (const { name, state, retryCount, ownsRetryCount } of reset ? this.workload.checks : []) {
+      const count = state === 'Retry' ? retryCount + 1 : ownsRetryCount ? retryCount : 0;
+      if (state !== 'Pending') this.setCheck(name, 'Pending', { message: resetMessage(state), retryCount: count });
+    }
+  }
+
+  release() {
+    const evicted = this.workload.conditions.Evicted;
+    if (!isTrue(this.workload, 'QuotaReserved')) return;
+    this.set('QuotaReserved', false);
+    this.set('Admitted', false);
+    this.edit({ assignment: '' });
+    if (evicted?.status) this.set('Requeued', evicted.reason === 'Preempted', evicted.reason);
+  }
+
+  answer(type: string, reason = type, index = 0, details = {}) {
+    const condition = { status: true, reason, message: `${reason} happened`, since: this.now };
+    const requests = this.view.requests.map((request, at) =>
+      at === index
+        ? {
+            ...request,
+            details,
+            conditions: { ...request.conditions, [type]: condition },
+            resourceVersion: String(++this.#serial),
+          }
+        : request,
+    );
+    this.view = { ...this.view, requests };
+  }
+
+  remove(uid?: string) {
+    const stays = (object: ObjectView) => object.uid !== uid;
+    this.view = {
+      ...this.view,
+      requests: this.view.requests.filter(stays),
+      templates: this.view.templates.filter(stays),
+    };
+  }
+
+  apply(write: Write) {
+    if (write.kind === 'status') this.#applyStatus(write.change);
+    else if (write.kind === 'delete') this.remove(write.uid);
+    else if (write.kind === 'deactivate') this.edit({ active: false });
+    else if (write.kind === 'clear') {
+      const { DeactivationTarget: _target, ...conditions } = this.workload.conditions;
+      const checks = this.workload.checks.map((check) => ({ ...check, retryCount: 0, ownsRetryCount: false }));
+      this.edit({
+        conditions,
+        checks,
+        hasRequeueState: false,
+        requeueAt: undefined,
+        ownsRequeueAt: false,
+        ownsDeactivationTarget: false,
+      });
+    } else {
+      const { stamp, config, parameters } = write;
+      const object = (name: string): ObjectView => ({ name, uid: String(++this.#serial), deleting: false, stamp });
+      const [name, template] = [
+        `train-${stamp.check}-${stamp.attempt}`,
+        `ppt-${stamp.check}-${stamp.attempt}-${stamp.step}`,
+      ];
+      const { requests, templates } = this.view;
+      const request: RequestView = {
+        ...object(name),
+        resourceVersion: '0',
+        createdAt: this.now,
+        className: config.className,
+        parameters,
+        templates: [template],
+        conditions: {},
+        details: {},
+      };
+      this.view = {
+        ...this.view,
+        templates: templates.some((other) => other.name === template) ? templates : [...templates, object(template)],
+        requests:
+          write.templatesOnly || requests.some((other) => other.name === name) ? requests : [...requests, request],
+      };
+    }
+  }
+
+  #applyStatus({ checks = [], condition, eviction, requeue }: StatusChange) {
+    for (const { name, state, message, since = this.now, podSetUpdates, retryCount, requeueAfterSeconds } of checks) {
+      this.editCheck(name, { state, message, since });
+      const consumes = podSetUpdates?.[0]?.annotations[CONSUME_ANNOTATION];
+      if (podSetUpdates)
+        this.editCheck(name, { consumes, hasPodSetUpdates: podSetUpdates.length > 0, ownsPodSetUpdates: true });
+      if (retryCount !== undefined) this.editCheck(name, { retryCount, ownsRetryCount: true });
+      if (requeueAfterSeconds !== undefined) this.editCheck(name, { requeueAfterSeconds });
+    }
+    if (condition) this.set(condition.type, true, condition.reason, condition.message);
+    if (condition?.type === 'DeactivationTarget') this.edit({ ownsDeactivationTarget: true });
+    if (eviction) this.edit({ evictions: this.workload.evictions + 1 });
+    if (requeue === undefined) return;
+    const at =
+      requeue && Math.max(this.workload.requeueAt ?? 0, requeue.at ?? 0, this.now + 1000 * (requeue.afterSeconds ?? 0));
+    this.edit({ requeueAt: at ?? undefined, hasRequeueState: at !== null, ownsRequeueAt: at !== null });
+  }
+}

@@ -1,0 +1,78 @@
+/** A Workload's actor on a simulated clock, whose flushes end when a test says so. */
+import { SimulatedClock, createActor, fromPromise, type AnyTransitionDefinition } from 'xstate';
+import {
+  dueWrites,
+  workloadMachine,
+  type FlushInput,
+  type FlushOutput,
+  type WriteResult,
+} from '../../machines/index.ts';
+import type { Model } from './model.ts';
+
+/** Every edge that any rig has taken. */
+export const taken = new Set<string>();
+
+export function edgeName({ source, target }: AnyTransitionDefinition) {
+  return `${source.path.join('.')} -> ${target?.[0]?.path.join('.')}`;
+}
+
+export class Rig {
+  readonly actor;
+  readonly #clock = new SimulatedClock();
+  #flush?: { input: FlushInput; resolve: (output: FlushOutput) => void };
+
+  constructor(readonly model: Model) {
+    const flush = fromPromise<FlushOutput, FlushInput>(
+      ({ input }) => new Promise((resolve) => (this.#flush = { input, resolve })),
+    );
+    this.actor = createActor(workloadMachine.provide({ actors: { flush } }), {
+      clock: this.#clock,
+      input: { view: model.view, now: () => model.now },
+      inspect: (event) => {
+        if (event.type === '@xstate.microstep') for (const edge of event._transitions) taken.add(edgeName(edge));
+      },
+    }).start();
+  }
+
+  get snapshot() {
+    return this.actor.getSnapshot();
+  }
+
+  get state() {
+    return this.snapshot.context.state;
+  }
+
+  observe() {
+    this.actor.send({ type: 'observed', view: this.model.view });
+  }
+
+  advance(milliseconds: number) {
+    this.model.now += milliseconds;
+    this.#clock.increment(milliseconds);
+  }
+
+  /** Ends the flush in progress, if there is one. As on a real server, a write from an old view changes nothing. */
+  async flush(result: WriteResult['result'] = 'done') {
+    const flush = this.#flush;
+    if (!flush) return undefined;
+    this.#flush = undefined;
+    const context = flush.input.latest();
+    const [write] = dueWrites(context);
+    const { view } = context.facts;
+    const outcome = view === this.model.view ? result : 'stale';
+    if (write && outcome === 'done') this.model.apply(write);
+    flush.resolve({ view, results: write ? [{ write, result: outcome }] : [] });
+    for (let hops = 0; hops < 3; hops++) await Promise.resolve();
+    return write;
+  }
+
+  /** Observes and writes until nothing is due. */
+  async settle() {
+    for (let writes = 0; writes < 50; writes++) {
+      this.observe();
+      if (!this.#flush) return;
+      await this.flush();
+    }
+    throw new Error('the actor never stops writing');
+  }
+}
