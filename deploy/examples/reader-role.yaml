@@ -1,0 +1,18 @@
+# All that `usher run --dry-run` and `usher doctor` read. Bind it to whoever runs them.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: usher-reader
+rules:
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads, admissionchecks, provisioningrequestconfigs, resourceflavors, clusterqueues]
+    verbs: [get, list, watch]
+  - apiGroups: [kueue-usher.dev]
+    resources: [provisioningplans]
+    verbs: [get, list, watch]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests]
+    verbs: [get, list, watch]
+  - apiGroups: ['']
+    resources: [podtemplates]
+    verbs: [get, list, watch]
