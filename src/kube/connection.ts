@@ -1,8 +1,9 @@
 /** Kept-alive connections with shared credentials. The client library would shake hands for each call. */
 import type { RequestOptions } from 'node:https';
-import type { KubeConfig } from '@kubernetes/client-node';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Agent, ProxyAgent, type Dispatcher } from 'undici';
 import { UserError, messageOf } from '../errors.ts';
+import type { Kubeconfig } from './kubeconfig.ts';
 
 export interface Session {
   readonly dispatcher: Dispatcher;
@@ -13,15 +14,17 @@ export interface Session {
 
 /** Token files rotate and exec credentials expire, so both are looked at again this often. */
 const REFRESH_MS = 60_000;
+/** Time enough to log in through a browser. */
+const LOGIN_MS = 120_000;
 const RELOAD_AT_MOST_EVERY_MS = 1_000;
 
 export class Connection {
-  #config: KubeConfig;
+  #config: Kubeconfig;
   #session?: Promise<Session>;
   #openedAt = -Infinity;
   #pool?: { identity: string; dispatcher: Dispatcher };
 
-  constructor(private readonly load: () => KubeConfig) {
+  constructor(load: () => Kubeconfig) {
     this.#config = load();
   }
 
@@ -45,7 +48,11 @@ export class Connection {
   /** After a 401: forgets cached exec credentials and reads the files again. */
   expire(): void {
     if (performance.now() - this.#openedAt < RELOAD_AT_MOST_EVERY_MS) return;
-    this.#config = this.load();
+    try {
+      this.#config = this.#config.reload();
+    } catch {
+      // A file that is being rewritten, or a pipe that could be read once. The 401 is the error to report.
+    }
     this.#session = undefined;
   }
 
@@ -55,10 +62,16 @@ export class Connection {
 
   async #open(): Promise<Session> {
     const options: RequestOptions = {};
-    await this.#config.applyToHTTPSOptions(options).catch((error: unknown) => {
+    const gaveUp = sleep(LOGIN_MS, undefined, { ref: false }).then(() => {
+      throw new Error('the exec plugin has not ended, and may be asking for input');
+    });
+    await Promise.race([this.#config.applyToHTTPSOptions(options), gaveUp]).catch((error: unknown) => {
       // A parser's error quotes the plugin's output, which may hold a credential.
-      const cause =
-        error instanceof SyntaxError ? 'the exec plugin printed no JSON' : messageOf(error).trim().replace(/\s+/g, ' ');
+      const unreadable =
+        this.#config.getCurrentUser()?.exec && (error instanceof SyntaxError || error instanceof TypeError);
+      const cause = unreadable
+        ? 'the exec plugin printed no ExecCredential'
+        : messageOf(error).trim().replace(/\s+/g, ' ') || 'the exec plugin failed';
       throw new UserError(
         `Cannot get the kubeconfig's credentials (${cause}); mend its user, or choose another with --context.`,
       );

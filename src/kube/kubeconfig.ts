@@ -29,6 +29,11 @@ const fileSchema = z.object({
   users: entries,
   contexts: entries,
 });
+const execSchema = z.looseObject({
+  apiVersion: z.string().nullish(),
+  provideClusterInfo: z.boolean().nullish(),
+  env: z.array(z.unknown()).nullish(),
+});
 type Section = z.infer<typeof section>;
 
 interface File extends z.infer<typeof fileSchema> {
@@ -41,6 +46,8 @@ function readFile(path: string): File {
     const content: unknown = parse(readFileSync(path, 'utf8'), {
       prettyErrors: false,
       uniqueKeys: false,
+      // As kubectl reads it: `yes` is true, and `<<` merges.
+      version: '1.1',
       logLevel: 'error',
     });
     return { ...fileSchema.parse(content ?? {}), directory: dirname(resolve(path)) };
@@ -71,8 +78,26 @@ function find(files: File[], kind: 'cluster' | 'user' | 'context', name: unknown
   return undefined;
 }
 
-export function loadKubeconfig(choice: KubeconfigChoice, env: NodeJS.ProcessEnv = process.env): KubeConfig {
-  const config = new KubeConfig();
+/** The library does not tell a plugin which version to answer in, or for which cluster, and several need to know. */
+function withExecInfo(exec: unknown, cluster: Section): unknown {
+  const plugin = execSchema.safeParse(exec).data;
+  if (!plugin) return exec;
+  const { 'certificate-authority': _file, extensions: _extensions, ...info } = cluster;
+  const spec = { interactive: false, cluster: plugin.provideClusterInfo ? info : undefined };
+  const value = JSON.stringify({ kind: 'ExecCredential', apiVersion: plugin.apiVersion, spec });
+  return { ...plugin, env: [...(plugin.env ?? []), { name: 'KUBERNETES_EXEC_INFO', value }] };
+}
+
+export class Kubeconfig extends KubeConfig {
+  /** `reload` reads the files again. */
+  constructor(readonly reload: () => Kubeconfig) {
+    super();
+  }
+}
+
+export function loadKubeconfig(choice: KubeconfigChoice, env: NodeJS.ProcessEnv = process.env): Kubeconfig {
+  // A `kubectl config use-context` must not move a running worker to another cluster.
+  const config: Kubeconfig = new Kubeconfig(() => loadKubeconfig({ ...choice, context: config.currentContext }, env));
   const candidates = env.KUBECONFIG
     ? env.KUBECONFIG.split(delimiter).filter(Boolean)
     : [join(homedir(), '.kube', 'config')];
@@ -105,6 +130,13 @@ export function loadKubeconfig(choice: KubeconfigChoice, env: NodeJS.ProcessEnv 
       `Kubeconfig ${where} has no user "${String(context.user)}" for context "${name}"; add it, or choose another with --context.`,
     );
   }
+  const unsupported = ['as-groups', 'as-uid', 'as-user-extra'].find((key) => Object.keys(user[key] ?? {}).length > 0);
+  if (unsupported) {
+    throw new UserError(
+      `User "${String(context.user)}" of kubeconfig ${where} sets ${unsupported}, which usher cannot send; impersonate with "as" alone.`,
+    );
+  }
+  user.exec &&= withExecInfo(user.exec, cluster);
   // The library knows a token file only as a provider.
   if (user.tokenFile && !user.token)
     user['auth-provider'] = { name: 'tokenFile', config: { tokenFile: user.tokenFile } };
