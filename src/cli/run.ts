@@ -1,7 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
-import { Command } from 'commander';
+import { Command, Option } from 'commander';
+import { BUILT_IN_CONTROLLER_NAME } from '../kueue/objects.ts';
 import { DEFAULT_SHARDS, MOST_SHARDS } from '../shards/assignment.ts';
+import { duration } from './duration.ts';
 import {
   address,
   flag,
@@ -33,6 +35,17 @@ export function runCommand(): Command {
       flag('--log-level <level>', 'least level to log')
         .choices(['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'])
         .default('info'),
+    )
+    .addOption(
+      new Option('--dry-run', 'write nothing; log where Kueue’s built-in controller differs from usher').implies({
+        controllerName: BUILT_IN_CONTROLLER_NAME,
+        lifecycle: 'kueue',
+      }),
+    )
+    .addOption(
+      flag('--dry-run-grace <duration>', 'how long a difference must last to be logged')
+        .argParser(duration)
+        .default(10_000, '10s'),
     )
     .action(async (options: RunOptions) => (await import('./serve.ts')).serve(options));
 }

@@ -1,11 +1,13 @@
 /** The process of `usher run`: a worker, what it serves, and its end. */
 import { pino, type LevelWithSilent } from 'pino';
+import { runTrial, type TrialOptions } from '../dry-run/run.ts';
 import { listen, type Address } from '../http.ts';
 import { metricsRoute } from '../metrics/metrics.ts';
 import { probeRoutes, serveRoutes } from '../worker/probes.ts';
 import { Worker, type WorkerOptions } from '../worker/worker.ts';
 
-export interface RunOptions extends WorkerOptions {
+export interface RunOptions extends WorkerOptions, TrialOptions {
+  readonly dryRun?: boolean;
   readonly http?: Address;
   readonly logLevel: LevelWithSilent;
 }
@@ -17,6 +19,7 @@ export async function serve(options: RunOptions): Promise<void> {
     formatters: { level: (level) => ({ level }) },
   });
   const signalled = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
+  if (options.dryRun) return runTrial(options, log, signalled);
   const worker = new Worker(options, log);
   const ended = Promise.race([signalled, worker.failure]);
   ended.catch(() => undefined);

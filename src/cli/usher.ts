@@ -4,6 +4,7 @@ import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
 import { UserError } from '../errors.ts';
 import { plain } from '../terminal.ts';
+import { doctorCommand } from './doctor.ts';
 import { runCommand } from './run.ts';
 import { shardsCommand } from './shards.ts';
 
@@ -28,6 +29,7 @@ const commands = [
   runCommand(),
   // One to a line.
   shardsCommand(),
+  doctorCommand(),
 ];
 for (const command of commands) program.addCommand(command.copyInheritedSettings(program));
 
