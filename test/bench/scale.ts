@@ -1,0 +1,116 @@
+/** The rows on the synthetic server: memory, start-up and takeover with very many waiting Workloads. */
+import assert from 'node:assert/strict';
+import { keyOf } from '../../src/kube/resources.ts';
+import { waitFor } from '../../src/sandbox/index.ts';
+import { CPU_SECONDS, WAITING, fleetMetric, memoryOf, profileAt, scoped, startFleet } from './fleet.ts';
+import type { Defer, Member } from './fleet.ts';
+import { listsOf, startReplay, type Lists } from './replay.ts';
+import { alternate, atMost, grouped, median, progress, ratioOf, spread, sum, times } from './report.ts';
+import type { Line, Report, Settings } from './report.ts';
+import { identityOf, specimen } from './specimen.ts';
+
+/** Workloads of the killed worker whose capacity arrives just after the kill. */
+const ORPHANS = 10;
+
+async function startUp(defer: Defer, lists: Lists, count: number, size: number, profile?: string) {
+  const replay = await startReplay(defer, await specimen(), lists);
+  const { kubeconfig } = replay;
+  const fleet = await startFleet(defer, { kubeconfig, size, profile: profileAt(profile, `${count}-on-${size}`) });
+  await fleet.settled(count);
+  const seconds = (performance.now() - fleet.startedAt) / 1_000;
+  assert.equal(await fleetMetric(fleet, WAITING), count, 'Every Workload must be waiting');
+  assert.deepEqual(replay.unexpected, [], 'Waiting Workloads need no call');
+  const memory = fleet.members.map(memoryOf);
+  const cpuSeconds = (await fleetMetric(fleet, CPU_SECONDS)) / size;
+  const peak = Math.max(...memory.map((each) => each.peak));
+  progress(`${count} on ${size}: ${seconds.toFixed(1)} s, ${cpuSeconds.toFixed(1)} s of CPU, ${peak.toFixed(0)} MiB`);
+  return { replay, fleet, figures: { seconds, cpuSeconds, peak, memory } };
+}
+
+function memoryLine(where: string, peaks: number[], most: number): Line {
+  const measure = `Peak resident memory, ${where} (synthetic)`;
+  return { measure, usher: spread(peaks, ' MiB', 0), target: atMost(median(peaks), most, ' MiB') };
+}
+
+export async function oneWorker({ rounds, waiting, profile }: Settings): Promise<Report> {
+  const captured = await specimen();
+  const turnOf = (count: number) => {
+    const lists = listsOf(captured, count);
+    return () => scoped(async (defer) => (await startUp(defer, lists, count, 1, profile)).figures);
+  };
+  const tenth = Math.ceil(waiting / 10);
+  const [large, small] = await alternate(rounds, turnOf(waiting), turnOf(tenth));
+  const growth = (what: string, field: 'seconds' | 'peak', unit: string, digits: number): Line => {
+    const [ours, theirs] = [large.map((run) => run[field]), small.map((run) => run[field])];
+    return {
+      measure: `${what}, ${grouped(waiting)} waiting (synthetic)`,
+      usher: spread(ours, unit, digits),
+      against: `${spread(theirs, unit, digits)} with ${grouped(tenth)}`,
+      result: times(ratioOf(ours, theirs)),
+      target: atMost(ratioOf(ours, theirs), 11),
+    };
+  };
+  const peaks = large.map(({ peak }) => peak);
+  const lines = [
+    memoryLine(`${grouped(waiting)} waiting on one worker`, peaks, 1_024),
+    growth('Start-up time', 'seconds', ' s', 1),
+    growth('Growth of memory', 'peak', ' MiB', 0),
+  ];
+  return { lines, raw: { large, small } };
+}
+
+/** How often, by its log, this worker has dropped a peer other than the one that was killed. */
+function falseDeaths({ logs }: Member, killed: string) {
+  const assigned = logs.filter((line) => line.includes('"shards assigned"'));
+  const fleets: string[][] = assigned.map((line) => JSON.parse(line).members);
+  assert(fleets.length > 0, 'The log must show the assignments');
+  return sum(fleets.map((now, at) => (fleets[at - 1] ?? []).filter((id) => id !== killed && !now.includes(id)).length));
+}
+
+async function takeOver(defer: Defer, lists: Lists, count: number, profile?: string) {
+  const { replay, fleet, figures } = await startUp(defer, lists, count, 4, profile);
+  const assignment = fleet.assignment();
+  const victim = fleet.members.pop()!;
+  // From the end of the list, where a walk over the store comes last.
+  const orphans = Array.from({ length: Math.min(count, 50 * ORPHANS) }, (_, back) => identityOf(count - 1 - back))
+    .filter((identity) => assignment.ownerOf(keyOf(identity)) === victim.id)
+    .slice(0, ORPHANS);
+  const killedAt = performance.now();
+  await victim.kill();
+  orphans.forEach(replay.provision);
+  await waitFor('the orphans to turn Ready', () => replay.readyAt.length === ORPHANS, { guard: fleet.guard });
+  await fleet.settled(count);
+  const since = (at: number) => (at - killedAt) / 1_000;
+  const [firstWrite, allHosted] = [since(replay.readyAt[0]!), since(performance.now())];
+  assert.equal(await fleetMetric(fleet, WAITING), count - ORPHANS, 'Every other Workload must be waiting');
+  assert.deepEqual(replay.unexpected, [], 'A takeover needs no other call');
+  progress(`takeover: first write after ${firstWrite.toFixed(2)} s`);
+  return {
+    ...figures,
+    firstWrite,
+    allHosted,
+    peakAfter: Math.max(...fleet.members.map((member) => memoryOf(member).peak)),
+    falseDeaths: sum([...fleet.members, victim].map((member) => falseDeaths(member, victim.id))),
+  };
+}
+
+export async function fourWorkers({ rounds, waiting, profile }: Settings): Promise<Report> {
+  const lists = listsOf(await specimen(), waiting);
+  const runs: Awaited<ReturnType<typeof takeOver>>[] = [];
+  while (runs.length < rounds) runs.push(await scoped((defer) => takeOver(defer, lists, waiting, profile)));
+  const of = (field: 'peak' | 'peakAfter' | 'firstWrite' | 'allHosted' | 'falseDeaths') =>
+    runs.map((run) => run[field]);
+  const wrong = sum(of('falseDeaths'));
+  const lines = [
+    memoryLine(`${grouped(waiting)} waiting, the largest of four`, of('peak'), 512),
+    { measure: '… and of the three left after a kill', usher: spread(of('peakAfter'), ' MiB', 0) },
+    {
+      measure: `Kill to first write, ${grouped(waiting)} on four workers (synthetic)`,
+      usher: spread(of('firstWrite'), ' s', 2),
+      result: `${wrong} false deaths`,
+      target: { text: '≤ 3 s, and none', met: median(of('firstWrite')) <= 3 && wrong === 0 },
+    },
+    { measure: '… until every orphan has an actor', usher: spread(of('allHosted'), ' s', 2) },
+  ];
+  return { lines, raw: runs };
+}
