@@ -4,6 +4,7 @@ import { Command, Option } from 'commander';
 import { BUILT_IN_CONTROLLER_NAME } from '../kueue/objects.ts';
 import { DEFAULT_SHARDS, MOST_SHARDS } from '../shards/assignment.ts';
 import { duration } from './duration.ts';
+import { inspectorUrlOption } from './inspect.ts';
 import {
   address,
   flag,
@@ -30,6 +31,8 @@ export function runCommand(): Command {
         .default(DEFAULT_SHARDS),
     )
     .addOption(flag('--http <host:port>', 'serve /healthz, /readyz and /metrics').argParser(address))
+    .addOption(flag('--console <host:port>', 'serve the console, which has no login').argParser(address))
+    .addOption(inspectorUrlOption())
     .addOption(flag('--kube-qps <n>', 'most calls a second to the API server').argParser(positiveNumber).default(300))
     .addOption(
       flag('--log-level <level>', 'least level to log')

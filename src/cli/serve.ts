@@ -1,12 +1,14 @@
 /** The process of `usher run`: a worker, what it serves, and its end. */
 import { pino, type LevelWithSilent } from 'pino';
+import { startConsole, type ConsoleOptions } from '../console/console.ts';
 import { runTrial, type TrialOptions } from '../dry-run/run.ts';
+import { publishHistory } from '../history/history.ts';
 import { listen, type Address } from '../http.ts';
 import { metricsRoute } from '../metrics/metrics.ts';
 import { probeRoutes, serveRoutes } from '../worker/probes.ts';
 import { Worker, type WorkerOptions } from '../worker/worker.ts';
 
-export interface RunOptions extends WorkerOptions, TrialOptions {
+export interface RunOptions extends WorkerOptions, TrialOptions, ConsoleOptions {
   readonly dryRun?: boolean;
   readonly http?: Address;
   readonly logLevel: LevelWithSilent;
@@ -21,14 +23,19 @@ export async function serve(options: RunOptions): Promise<void> {
   const signalled = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
   if (options.dryRun) return runTrial(options, log, signalled);
   const worker = new Worker(options, log);
+  const history = publishHistory(worker);
   const ended = Promise.race([signalled, worker.failure]);
   ended.catch(() => undefined);
   try {
     const routes = probeRoutes(worker);
-    if (options.http) routes.set('/metrics', metricsRoute(worker));
+    if (options.http) routes.set('/metrics', metricsRoute(worker, history));
     const http = options.http && (await listen(options.http, '--http', serveRoutes(routes)));
+    const site = await startConsole(worker, options);
     const { lifecycle, controllerName } = options;
-    log.info({ server: worker.client.connection.server, lifecycle, controllerName, http: http?.url }, 'started');
+    log.info(
+      { server: worker.client.connection.server, lifecycle, controllerName, http: http?.url, console: site?.url },
+      'started',
+    );
     await ended;
   } finally {
     await worker.stop();

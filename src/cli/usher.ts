@@ -5,6 +5,10 @@ import { Command, CommanderError } from 'commander';
 import { UserError } from '../errors.ts';
 import { plain } from '../terminal.ts';
 import { doctorCommand } from './doctor.ts';
+import { explainCommand } from './explain.ts';
+import { inspectCommand } from './inspect.ts';
+import { listCommand } from './list.ts';
+import { machineCommand } from './machine.ts';
 import { runCommand } from './run.ts';
 import { shardsCommand } from './shards.ts';
 
@@ -28,6 +32,10 @@ function asOneSentence(text: string): string {
 const commands = [
   runCommand(),
   // One to a line.
+  explainCommand(),
+  listCommand(),
+  inspectCommand(),
+  machineCommand(),
   shardsCommand(),
   doctorCommand(),
 ];

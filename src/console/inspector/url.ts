@@ -1,0 +1,1 @@
+export const STATELY_INSPECTOR = 'https://stately.ai/inspect';

@@ -1,0 +1,29 @@
+/** The state chart, drawn at build time, with the live state and the path to it lit. */
+import { isWithin } from '../../explain/phrases.ts';
+import type { HistoryRecord } from '../../history/records.ts';
+import { byId } from './dom.ts';
+import { toneOf } from './parts.ts';
+
+export async function loadChart(): Promise<void> {
+  const text = await (await fetch('lifecycle.svg')).text();
+  byId('chart').replaceChildren(new DOMParser().parseFromString(text, 'image/svg+xml').documentElement);
+}
+
+export function lightChart(state?: string, history: readonly HistoryRecord[] = []): void {
+  const moves = history.filter((record) => record.type === 'transition');
+  const chart = byId('chart');
+  chart.className = state ? toneOf(state) : '';
+  for (const box of chart.querySelectorAll<SVGElement>('.state, .group')) {
+    const name = box.dataset.state ?? '';
+    box.classList.toggle('lit', state !== undefined && isWithin(state, name));
+    box.classList.toggle(
+      'visited',
+      moves.some(({ from, to }) => from === name || to === name),
+    );
+  }
+  for (const arrow of chart.querySelectorAll<SVGElement>('.arrow'))
+    arrow.classList.toggle(
+      'visited',
+      moves.some(({ from, to }) => from === arrow.dataset.from && to === arrow.dataset.to),
+    );
+}

@@ -1,0 +1,113 @@
+/** One Workload: its explanation and its timeline. */
+import type { Advice, CheckReport, PlanReport } from '../../explain/explanation.ts';
+import { ageOf, checkFacts, describeRecord, relative } from '../../explain/phrases.ts';
+import type { HistoryRecord } from '../../history/records.ts';
+import type { Detail } from '../api.ts';
+import { h, render, type Child } from './dom.ts';
+import { badge, toneOf } from './parts.ts';
+import { encode } from './server.ts';
+
+export type History = readonly HistoryRecord[] | Error | undefined;
+
+const CHECK_TONES = { Pending: 'busy', Ready: 'good', Retry: 'warn', Rejected: 'bad' } as const;
+
+function facts(pairs: readonly (readonly [string, ...Child[]])[]): HTMLElement {
+  return h('dl', {}, ...pairs.flatMap(([label, ...value]) => [h('dt', {}, label), h('dd', {}, ...value)]));
+}
+
+function steps({ steps: all, step }: PlanReport): HTMLElement {
+  const items = all.map(({ config, timeout }, index) =>
+    h(
+      index + 1 < step ? 'li.past' : 'li',
+      { 'aria-current': index + 1 === step && 'step' },
+      config,
+      timeout && ` · ${timeout}`,
+    ),
+  );
+  return h('ol.steps', { 'aria-label': 'Steps of the plan' }, ...items);
+}
+
+function check(report: CheckReport, now: number): HTMLElement {
+  const { name, state, ours, plan } = report;
+  return h(
+    'section.card',
+    {},
+    h(
+      'h3',
+      {},
+      `Check ${name}`,
+      h(`span.badge.${CHECK_TONES[state]}`, {}, state),
+      !ours && h('span.muted', {}, 'another controller’s'),
+      plan && steps(plan),
+    ),
+    facts(checkFacts(report, now)),
+  );
+}
+
+function entry(record: HistoryRecord): HTMLElement {
+  const time = new Date(record.at);
+  const today = time.toDateString() === new Date().toDateString();
+  const tone = record.type === 'transition' ? toneOf(record.to) : record.result === 'Ready' ? 'good' : 'bad';
+  return h(
+    `li.${record.type}`,
+    {},
+    h(
+      'time.muted',
+      { datetime: record.at, title: record.at },
+      today ? time.toLocaleTimeString('en-GB') : time.toLocaleDateString('en-GB', { day: 'numeric', month: 'short' }),
+    ),
+    h(`span.dot.${tone}`, {}, describeRecord(record)),
+    h('span.muted.by', { title: record.worker }, record.worker),
+  );
+}
+
+function timeline(history: History): Child {
+  if (history instanceof Error) return h('p.muted', {}, history.message);
+  if (history?.length === 0) return h('p.muted', {}, 'Nothing is recorded.');
+  return history && h('ol.timeline', { reversed: '' }, ...history.toReversed().map(entry));
+}
+
+function advice({ text, command }: Advice): HTMLElement {
+  return h('div.advice', {}, text, command && h('code', {}, command));
+}
+
+export function showDetail({ explanation, worker, shard, now }: Detail, history: History, demo: boolean): void {
+  const { namespace, name, owners, queue, state, since, why, next, checks, lastEviction } = explanation;
+  const workload = `${namespace}/${name}`;
+  const host = worker ? `shard ${shard} on ${worker}` : 'no worker owns its shard';
+  const inspect = {
+    href: `inspect?${encode({ workload })}`,
+    target: '_blank',
+    title: 'Opens the Stately inspector, which is loaded from the internet',
+  };
+  render(
+    'detail',
+    h(
+      'div.title',
+      {},
+      h('h1', {}, name),
+      demo &&
+        h('button', { 'data-action': 'fail', disabled: state !== 'provisioning.waiting' && '' }, 'Fail the request'),
+      h('a.button', inspect, 'Inspect ↗'),
+    ),
+    h('p.muted.about', {}, [namespace, ...owners, queue && `queue ${queue}`, host].filter(Boolean).join(' · ')),
+    h(
+      `section.card.story.${toneOf(state)}`,
+      {},
+      facts([
+        ['State', badge(state), since && ` for ${ageOf(since, now)}`],
+        ['Why', why],
+        ['Next', next.at && h('b', { title: next.at }, `${relative(next.at, now).replace(/^i/, 'I')}. `), next.what],
+        ...(lastEviction && !why.includes(lastEviction) ? [['Last eviction', lastEviction] as const] : []),
+      ]),
+    ),
+    h('div', {}, ...checks.map((each) => check(each, now))),
+    h('section', {}, h('h2', {}, 'Timeline'), timeline(history)),
+    explanation.advice.length > 0 &&
+      h('section', {}, h('h2', {}, 'What you can do'), ...explanation.advice.map(advice)),
+  );
+}
+
+export function showNoDetail(heading: string, text: string): void {
+  render('detail', h('div.empty.nothing', {}, h('h1', {}, heading), h('p', {}, text)));
+}
