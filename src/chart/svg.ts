@@ -1,5 +1,5 @@
 /** Draws laid-out regions side by side. Colours are attributes, which the console's style sheet overrides. */
-import type { ElkExtendedEdge, ElkNode } from 'elkjs';
+import type { ElkExtendedEdge, ElkNode, ElkPoint } from 'elkjs';
 
 const GAP = 16;
 const round = (value = 0): number => Math.round(value * 10) / 10;
@@ -10,15 +10,34 @@ function frame({ x, y, width, height }: ElkNode, paint: string): string {
   return `<rect x="${round(x)}" y="${round(y)}" width="${round(width)}" height="${round(height)}" ${paint}/>`;
 }
 
-function drawNode(node: ElkNode, depth: number): string[] {
+function pointsOf({ sections = [] }: ElkExtendedEdge): ElkPoint[] {
+  return sections.flatMap(({ startPoint, bendPoints = [], endPoint }) => [startPoint, ...bendPoints, endPoint]);
+}
+
+/** The leftmost place along a group's top where no arrow crosses its name. */
+function clearPlace({ x = 0, y = 0, width = 0, labels = [] }: ElkNode, edges: readonly ElkExtendedEdge[]): number {
+  const length = 6.2 * (labels[0]?.text?.length ?? 0);
+  const middle = y + 12;
+  const crossings = edges.flatMap((edge) =>
+    pointsOf(edge).filter((point, index, all) => (point.y - middle) * ((all[index + 1] ?? point).y - middle) < 0),
+  );
+  const places = [x + 10, ...crossings.map((point) => point.x + 7)].sort((a, b) => a - b);
+  const isClear = (left: number): boolean =>
+    left > x &&
+    left + length < x + width &&
+    !crossings.some((point) => point.x > left - 5 && point.x < left + length + 4);
+  return places.find(isClear) ?? x + 10;
+}
+
+function drawNode(node: ElkNode, edges: readonly ElkExtendedEdge[], depth: number): string[] {
   const { x = 0, y = 0, width = 0, labels = [], children = [] } = node;
   if (children.length > 0) {
     return [
       `<g class="${depth === 0 ? 'region' : 'group'}" data-state="${stateOf(node.id)}">`,
       frame(node, `rx="10" fill="${depth === 0 ? '#fff' : '#f3f5f8'}" stroke="#d8dde5"`),
-      `<text x="${round(x + 10)}" y="${round(y + 16)}" font-size="11" font-weight="600" fill="#5b6675">${labels[0]?.text}</text>`,
+      `<text x="${round(clearPlace(node, edges))}" y="${round(y + 16)}" font-size="11" font-weight="600" fill="#5b6675">${labels[0]?.text}</text>`,
       '</g>',
-      ...children.flatMap((child) => drawNode(child, depth + 1)),
+      ...children.flatMap((child) => drawNode(child, edges, depth + 1)),
     ];
   }
   const lines = labels.map(({ text }, line) => {
@@ -34,10 +53,10 @@ function drawNode(node: ElkNode, depth: number): string[] {
   ];
 }
 
-function drawEdge({ id, sources, sections = [] }: ElkExtendedEdge): string {
-  const [from, to] = id.split(' ');
-  const points = sections.flatMap(({ startPoint, bendPoints = [], endPoint }) => [startPoint, ...bendPoints, endPoint]);
-  if (sources[0] !== from) points.reverse();
+function drawEdge(edge: ElkExtendedEdge): string {
+  const [from, to] = edge.id.split(' ');
+  const points = pointsOf(edge);
+  if (edge.sources[0] !== from) points.reverse();
   const path = points.map(({ x, y }) => `${round(x)} ${round(y)}`).join('L');
   return `<path class="arrow" data-from="${stateOf(from)}" data-to="${stateOf(to)}" d="M${path}" fill="none" stroke="#8d97a6" stroke-linejoin="round" marker-end="url(#head)"/>`;
 }
@@ -47,7 +66,7 @@ export function toSvg(layouts: readonly ElkNode[]): string {
   const body = layouts.flatMap((root) => {
     const group = [
       `<g transform="translate(${round(left)} 1)">`,
-      ...drawNode(root, 0),
+      ...drawNode(root, root.edges ?? [], 0),
       ...(root.edges ?? []).map(drawEdge),
       '</g>',
     ];

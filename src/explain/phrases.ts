@@ -56,7 +56,7 @@ type Fact = readonly [label: string, text: string | undefined | false];
 function planFacts({ name, step, steps, deadline, previous }: PlanReport, now: number): Fact[] {
   return [
     ['Plan', `${name}, step ${step} of ${steps.length} (${steps[step - 1]?.config ?? 'since removed'})`],
-    ['Last step', previous && withMessage(`ended with ${previous.reason}`, previous.message)],
+    ['Previous', previous && withMessage(`step ${step - 1} ended with ${previous.reason}`, previous.message)],
     ['Times out', deadline && `${relative(deadline, now)}, at ${deadline}`],
   ];
 }

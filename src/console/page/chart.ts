@@ -1,12 +1,13 @@
 /** The state chart, drawn at build time, with the live state and the path to it lit. */
 import { isWithin } from '../../explain/phrases.ts';
 import type { HistoryRecord } from '../../history/records.ts';
-import { byId } from './dom.ts';
+import { byId, fill } from './dom.ts';
 import { toneOf } from './parts.ts';
 
 export async function loadChart(): Promise<void> {
   const text = await (await fetch('lifecycle.svg')).text();
-  byId('chart').replaceChildren(new DOMParser().parseFromString(text, 'image/svg+xml').documentElement);
+  const svg = new DOMParser().parseFromString(text, 'image/svg+xml').documentElement;
+  byId('chart').replaceChildren(fill(svg, { preserveAspectRatio: 'xMidYMin' }));
 }
 
 export function lightChart(state?: string, history: readonly HistoryRecord[] = []): void {

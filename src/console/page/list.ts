@@ -23,8 +23,12 @@ function row({ key, state, since, notes }: Row, now: number): HTMLElement {
     { href: linkTo({ workload: key }), 'aria-current': here().workload === key && 'true' },
     h('strong', { title: key }, name),
     badge(state),
-    h('span.muted', {}, [namespace, ...notes].join(' · ')),
-    h('span.muted.age', { title: since && `In this state since ${since}` }, since && ageOf(since, now)),
+    h(
+      'div.muted.notes',
+      {},
+      h('span', {}, [namespace, ...notes].join(' · ')),
+      h('span.age', { title: since && `In this state since ${since}` }, since && ageOf(since, now)),
+    ),
   );
 }
 

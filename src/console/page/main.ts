@@ -12,6 +12,7 @@ import { call, poll } from './server.ts';
 const search = byId('search') as HTMLInputElement;
 const notices: { server?: string; action?: string } = {};
 let limit = PAGE_SIZE;
+let typing: number | undefined;
 let demo = false;
 let shown = here().workload;
 let detail: Detail | Error | undefined;
@@ -82,7 +83,9 @@ window.addEventListener('hashchange', () => {
 search.addEventListener('input', () => {
   history.replaceState(null, '', linkTo({ search: search.value }));
   limit = PAGE_SIZE;
-  refreshOverview();
+  // Each search is a pass over every Workload.
+  window.clearTimeout(typing);
+  typing = window.setTimeout(refreshOverview, 120);
 });
 
 document.addEventListener('keydown', (event) => {

@@ -1,0 +1,195 @@
+import type { Browser, Page } from 'playwright-core';
+import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
+import { startDemoConsole } from '../../src/console/demo.ts';
+import { UserError } from '../../src/errors.ts';
+import * as sandbox from '../../src/sandbox/index.ts';
+import { Assignment } from '../../src/shards/assignment.ts';
+import { NO_BACKOFF, Scene, type SceneOptions } from '../support/scene.ts';
+import { useWorld } from '../support/world.ts';
+import { launch, openPage, startInspectorPage, typeErrors } from './browser.ts';
+
+const world = useWorld({ lifecycle: false, scheduler: 'stand-in' });
+const HTML = '<img src="/planted" onerror="window.planted = true"><b>sold out</b>';
+let browser: Browser;
+let nats: string;
+let inspectorUrl: string;
+let consoleUrl: string;
+
+const urlIn = (child: sandbox.Child, pattern: RegExp) =>
+  sandbox.waitFor('an address', () => pattern.exec(child.logs.join('\n'))?.[1], { guard: child.assertRunning });
+
+async function startConsole(...args: string[]) {
+  const worker = await world.startWorker(['--console', '127.0.0.1:0', '--inspector-url', inspectorUrl, ...args]);
+  return { worker, url: await urlIn(worker, /"console":"(.*?)"/) };
+}
+
+/** A Workload on a worker that is there to be killed, which is not the one that serves the console. */
+async function doomed(options: SceneOptions) {
+  const { namespace } = await world.scene(options);
+  const assignment = new Assignment('doomed', ['doomed', 'server'], 256);
+  const name = Array.from({ length: 64 }, (_, index) => `train-${index}`).find((each) =>
+    assignment.owns(`${namespace}/${each}`),
+  );
+  const worker = await world.startWorker(['--nats', nats, '--worker-id', 'doomed']);
+  return { s: new Scene(world, namespace, { name }), key: `${namespace}/${name}`, worker };
+}
+
+const textOf = (page: Page, selector: string) =>
+  expect.poll(async () => (await page.locator(selector).allTextContents()).join('\n'));
+const lit = (page: Page, state: string) => page.waitForSelector(`#chart .state.lit[data-state="${state}"]`);
+
+function inspectorOf(page: Page) {
+  const received = async () => (await page.frames()[1]?.evaluate<Message[]>('window.received')) ?? [];
+  const latest = async () =>
+    (await received()).findLast(({ type }) => type === '@xstate.snapshot')?.snapshot?.value.lifecycle;
+  return { received, latest };
+}
+
+interface Message {
+  type: string;
+  sessionId: string;
+  name?: string;
+  definition?: string;
+  event?: { type: string };
+  snapshot?: { value: { lifecycle: unknown } };
+}
+
+beforeAll(async () => {
+  const [server, inspector, launched] = await Promise.all([sandbox.startNats(), startInspectorPage(), launch()]);
+  for (const stop of [server.stop, inspector.close, () => launched.close()]) world.onStop(stop);
+  [nats, inspectorUrl, browser] = [server.urls[0]!, inspector.url, launched];
+  ({ worker: world.worker, url: consoleUrl } = await startConsole('--nats', nats, '--worker-id', 'server'));
+});
+
+test('the console follows a Workload through a retry and its worker’s death', async () => {
+  const { s, key, worker } = await doomed({ config: NO_BACKOFF, jobOwner: false });
+  const bystander = await world.scene();
+  const page = await openPage(browser, consoleUrl);
+  await Promise.all([s.start(), bystander.run()]);
+  await textOf(page, '.chip').toBe('all 2\nprovisioning.waiting 1\nready.admitted 1');
+  await page.getByLabel('Search').fill(key);
+  await textOf(page, '.row strong').toBe(s.ref.name);
+  await page.click('.row');
+  await lit(page, 'provisioning.waiting');
+  await textOf(page, '.about').toMatch(/shard \d+ on doomed/);
+  expect(await page.locator('button').count()).toBe(0);
+
+  await s.answer('Failed', { reason: 'Stockout', message: HTML });
+  await lit(page, 'eviction.draining');
+  await sandbox.release(s.client, s.ref);
+  await lit(page, 'provisioning.waiting');
+  await textOf(page, '#detail dd').toContain('2 of 4');
+  await textOf(page, '.story').toContain(HTML);
+  await textOf(page, '.timeline .outcome').toContain(`attempt 1 → Retry (Stockout): ${HTML}`);
+  expect(await page.locator('#detail img').count()).toBe(0);
+  expect(await page.evaluate('window.planted')).toBeUndefined();
+
+  await worker.kill();
+  await page.waitForSelector('.worker[data-worker="doomed"][data-state="gone"]');
+  await textOf(page, '.worker[data-worker="server"]').toContain('256 of 256 shards · 2 actors');
+  await textOf(page, '.about').toMatch(/shard \d+ on server/);
+  await s.answer('Provisioned', {}, s.requestName(2));
+  await lit(page, 'ready.admitted');
+  await textOf(page, '.timeline li').toMatch(/ready\.admitted ?server\n.*retry\.backoff ?doomed\n/s);
+  await page.waitForSelector('.arrow.visited[data-from="retry.backoff"][data-to="queued"]', { state: 'attached' });
+});
+
+test('the inspector attaches late, from another worker and from the command, and outlives a failover', async () => {
+  const { s, key, worker } = await doomed({ config: NO_BACKOFF });
+  const containers = [{ name: 'main', image: 'private-image', env: [{ name: 'TOKEN', value: 'hunter2' }] }];
+  await s.start({ podSets: [sandbox.build.podSet('main', 1, {}, { containers })] });
+  const flags = [
+    '-n',
+    s.namespace,
+    '--kubeconfig',
+    world.cluster.kubeconfig,
+    '--nats',
+    nats,
+    '--inspector-url',
+    inspectorUrl,
+  ];
+  const command = sandbox.startChild(
+    'usher',
+    [process.execPath, sandbox.USHER_BIN, 'inspect', s.ref.name, ...flags],
+    {},
+  );
+  onTestFinished(command.kill);
+
+  const page = await openPage(browser, `${consoleUrl}/#workload=${key}`);
+  const [popup] = await Promise.all([
+    page.context().waitForEvent('page'),
+    page.getByRole('link', { name: 'Inspect' }).click(),
+  ]);
+  const inspectors = [popup, await openPage(browser, await urlIn(command, /^Open (\S+)/m))].map(inspectorOf);
+  const reach = async (state: object) => {
+    for (const { latest } of inspectors) await expect.poll(latest).toEqual(state);
+  };
+  await reach({ provisioning: 'waiting' });
+  await worker.kill();
+  await textOf(popup, '#status').toBe(`Streaming ${key} on server`);
+  await s.answer('Provisioned');
+  await reach({ ready: 'admitted' });
+
+  const lists = await Promise.all(inspectors.map(({ received }) => received()));
+  for (const messages of lists) {
+    const actors = messages.filter(({ type }) => type === '@xstate.actor');
+    expect([actors[0]!.name, actors.at(-1)!.name]).toEqual([`${key} on doomed`, `${key} on server`]);
+    expect(JSON.parse(actors[0]!.definition!)).toMatchObject({ id: 'workload', states: { lifecycle: {}, flush: {} } });
+    expect(messages.at(-1)!.sessionId).toBe(actors.at(-1)!.sessionId);
+    const events = messages.filter(({ type }) => type === '@xstate.event').map(({ event }) => event!.type);
+    expect(events).toEqual(expect.arrayContaining(['observed', 'xstate.done.actor.flush']));
+    expect(JSON.stringify(messages)).not.toMatch(/hunter2|TOKEN|private-image|catalog/);
+  }
+  const [errors, control] = typeErrors(lists.flat(), [{ ...lists[0]![0], id: null }]);
+  expect(errors).toEqual([]);
+  expect(control).toEqual([expect.stringContaining('null')]);
+  command.signal('SIGINT');
+  expect((await command.exited).code).toBe(0);
+});
+
+test('the demo’s console has buttons, and shows a plan’s step', async () => {
+  const s = await world.scene({
+    plan: {
+      steps: [
+        { config: 'reserved', timeout: '1h' },
+        { config: 'queued', timeout: '2h' },
+      ],
+    },
+  });
+  const killWorker = vi.fn(() => Promise.reject(new UserError('That is the last worker.')));
+  const site = await startDemoConsole({
+    address: { host: '127.0.0.1', port: 0 },
+    kubeconfig: world.cluster.kubeconfig,
+    nats: [nats],
+    actions: {
+      submit: () => s.submit().then(() => `${s.namespace}/train`),
+      failRequest: (request) =>
+        sandbox.answer(s.client, request, { type: 'Failed', reason: 'Stockout', message: 'sold out' }),
+      killWorker,
+    },
+  });
+  onTestFinished(site.close);
+  const page = await openPage(browser, site.url);
+  await page.getByRole('button', { name: 'Submit a Workload' }).click();
+  await page.getByRole('button', { name: 'Fail the request' }).click();
+  await textOf(page, '#detail dd').toMatch(/step 2 of 2 .*\nstep 1 ended with Stockout: sold out\nin (2h|1h5\dm), at /);
+  await page.getByRole('button', { name: 'Kill server' }).click();
+  await textOf(page, '#notices').toBe('That is the last worker.');
+  expect(killWorker).toHaveBeenCalledExactlyOnceWith('server');
+
+  const refused = await fetch(`${consoleUrl}/api/demo/submit`, { method: 'POST', headers: { origin: consoleUrl } });
+  expect(refused.status).toBe(405);
+});
+
+test('a lone worker has a timeline and an inspector, and the page says when it is gone', async () => {
+  await world.worker.stop();
+  const { worker, url } = await startConsole();
+  const s = await world.scene();
+  await s.run();
+  const inspector = inspectorOf(await openPage(browser, `${url}/inspect?workload=${s.namespace}/train`));
+  await expect.poll(inspector.latest).toEqual({ ready: 'admitted' });
+  const page = await openPage(browser, `${url}/#workload=${s.namespace}/train`);
+  await textOf(page, '.timeline li').toMatch(/ready\.admitted.*attempt 1 → Ready.*provisioning\.waiting/s);
+  await worker.stop();
+  await textOf(page, '#notices').toContain('cannot be reached');
+});

@@ -1,0 +1,80 @@
+import { readFileSync } from 'node:fs';
+import { beforeAll, expect, test } from 'vitest';
+import { boundedLabel } from '../../src/metrics/labels.ts';
+import { startRelay, type Relay } from '../../src/sandbox/index.ts';
+import { useWorld } from '../support/world.ts';
+
+const world = useWorld({ lifecycle: false });
+let relay: Relay;
+
+beforeAll(async () => {
+  relay = await startRelay(world.cluster.server);
+  world.onStop(relay.stop);
+  world.worker = await world.startWorker([], world.cluster.kubeconfigFor('usher', relay.url));
+});
+
+const scrape = async () => (await fetch(`${world.worker.httpUrl}/metrics`)).text();
+
+async function samples() {
+  const lines = [...(await scrape()).matchAll(/^(usher_\S+) (\S+)$/gm)];
+  return Object.fromEntries(lines.map(([, name, value]) => [name, Number(value)]));
+}
+
+test('follow a Workload through the steps of a plan', async () => {
+  const s = await world.scene({ plan: { steps: [{ config: 'reserved' }, { config: 'queued', timeout: '2h' }] } });
+  await s.submit();
+  await s.reserve();
+  await s.play((status) => {
+    const reserved = status.conditions!.find(({ type }) => type === 'QuotaReserved')!;
+    reserved.lastTransitionTime = new Date(Date.now() - 3_600_000).toISOString();
+  });
+  await s.answer('Failed', { reason: 'Stockout' });
+  await s.checkSays(/Step 2/);
+  const step = `{plan="${s.check}",step="2",previous_reason="Stockout"}`;
+  await expect.poll(samples).toMatchObject({
+    'usher_workloads{state="provisioning.waiting"}': 1,
+    'usher_workloads{state="ready.admitted"}': 0,
+    [`usher_plan_step_checks${step}`]: 1,
+    [`usher_plan_step_deadline_timestamp_seconds${step}`]:
+      Date.parse((await s.request()).metadata.creationTimestamp) / 1000 + 7_200,
+    'usher_outcomes_total{result="NextStep",reason="Stockout",class="reserved",step="1"}': 1,
+    'usher_api_calls_total{verb="create",resource="provisioningrequests",code="201"}': 2,
+  });
+  expect((await samples()).usher_oldest_waiting_workload_age_seconds).toBeGreaterThanOrEqual(3_600);
+
+  await s.answer('Provisioned');
+  await expect.poll(samples).toMatchObject({
+    'usher_workloads{state="provisioning.waiting"}': 0,
+    'usher_workloads{state="ready.provisioned"}': 1,
+    usher_oldest_waiting_workload_age_seconds: 0,
+    'usher_provision_duration_seconds_count{class="queued"}': 1,
+    'usher_outcomes_total{result="Ready",reason="Provisioned",class="queued",step="2"}': 1,
+  });
+  expect(await scrape()).not.toMatch(/^usher_plan_step|train/m);
+});
+
+test('show the shards, and a watch that fails', async () => {
+  expect(await samples()).toMatchObject({
+    'usher_worker_state{state="joined"}': 1,
+    'usher_watch_healthy{resource="workloads"}': 1,
+    usher_shards_owned: 256,
+    'usher_shard_handovers_total{direction="gained"}': 256,
+    'usher_shard_handovers_total{direction="lost"}': 0,
+  });
+  relay.cut('reset');
+  await expect.poll(samples).toMatchObject({
+    'usher_worker_state{state="stale"}': 1,
+    'usher_watch_healthy{resource="workloads"}': 0,
+  });
+});
+
+test('are those that the docs list', async () => {
+  const names = (text: string, pattern: RegExp) =>
+    [...text.matchAll(pattern)].map(([, name, type]) => `${name} ${type}`).sort();
+  const docs = readFileSync(new URL('../../docs/metrics.md', import.meta.url), 'utf8');
+  expect(names(await scrape(), /^# TYPE (usher_\w+) (\w+)/gm)).toEqual(names(docs, /^\| `(usher_\w+)` \| (\w+)/gm));
+});
+
+test('a label keeps its first values, and no free text', () => {
+  expect(['two words', 'a', 'b', 'c', 'a'].map(boundedLabel(2))).toEqual(['other', 'a', 'b', 'other', 'a']);
+});
