@@ -31,10 +31,10 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
-  # Only for `usher doctor`, run in a worker's pod.
+  # The list is only for `usher doctor`, run in a worker's pod.
   - apiGroups: [kueue.x-k8s.io]
     resources: [clusterqueues]
-    verbs: [list]
+    verbs: [get, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

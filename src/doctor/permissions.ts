@@ -23,6 +23,7 @@ export function workerPermissions(lifecycle: Lifecycle): Permission[] {
     ),
     ...may(kinds.REQUESTS, 'get', 'list', 'watch', 'create', 'delete'),
     ...may(kinds.TEMPLATES, 'get', 'list', 'watch', 'create', 'update', 'delete'),
+    ...may(kinds.CLUSTER_QUEUES, 'get'),
     ...may(kinds.EVENTS, 'create'),
   ];
 }

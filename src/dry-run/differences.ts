@@ -67,6 +67,6 @@ export function differencesOfCheck(check: AdmissionCheck, settings: CheckSetting
   if (!wanted || (wanted.status === present?.status && wanted.observedGeneration === present.observedGeneration))
     return [];
   const would = `set Active=${wanted.status} for generation ${wanted.observedGeneration}: ${wanted.message}`;
-  const found = present ? `Active=${present.status} for generation ${present.observedGeneration}` : 'no condition';
+  const found = present ? `Active=${present.status} for generation ${present.observedGeneration ?? 0}` : 'no condition';
   return [{ id: 'Active', would, found }];
 }
