@@ -2,7 +2,6 @@
 import type { V1PodTemplateSpec } from '@kubernetes/client-node';
 import { createWrite } from '../../machines/orders.ts';
 import type { Verdict } from '../../machines/verdict.ts';
-import type { View } from '../../machines/view.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { REQUESTS, TEMPLATES } from '../kube/resources.ts';
 import { digest, schedulingRequirements } from '../kueue/canonical.ts';
@@ -31,11 +30,6 @@ function describe(podSets: readonly Pods[]): string {
     return `${count} × ${requests}${nodeSelector ? ` on ${JSON.stringify(nodeSelector)}` : ''}`;
   };
   return podSets.map(one).join(' and ');
-}
-
-/** Changes when a comparison is worth making again. Undefined when there is nothing to compare. */
-export function contentsKey({ workload }: View, { request, check }: Verdict): string | undefined {
-  return request && `${request.uid}/${workload.assignment}/${check.state}`;
 }
 
 /** Undefined when the objects have moved on since the view. */

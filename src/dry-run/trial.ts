@@ -9,7 +9,7 @@ import { KubeClient } from '../kube/client.ts';
 import { Store, type StoredView } from '../kueue/store.ts';
 import { Watches } from '../worker/watches.ts';
 import type { WorkerOptions } from '../worker/worker.ts';
-import { compareContents, contentsKey } from './contents.ts';
+import { compareContents } from './contents.ts';
 import { differencesIn, differencesOfCheck, type Difference } from './differences.ts';
 import { Ledger } from './ledger.ts';
 
@@ -17,6 +17,12 @@ export interface TrialOptions extends WorkerOptions {
   readonly http?: Address;
   /** In milliseconds. */
   readonly dryRunGrace: number;
+}
+
+interface Comparison {
+  /** What it rested on, beside the request. */
+  readonly basis: string;
+  readonly differences: readonly Difference[];
 }
 
 const TICK_MS = 250;
@@ -31,8 +37,8 @@ export class Trial {
   readonly #ledger: Ledger;
   /** Workloads to look at on the next tick. */
   readonly #due = new Set<string>();
-  /** For each Workload that concerns usher, its comparisons by `contentsKey`. */
-  readonly #contents = new Map<string, Map<string, readonly Difference[]>>();
+  /** For each Workload that concerns usher, the last comparison of each request, by uid. */
+  readonly #contents = new Map<string, Map<string, Comparison>>();
   #checks = new Set<string>();
   #comparing = 0;
   #compared = 0;
@@ -107,23 +113,24 @@ export class Trial {
     const { state, writes, facts } = decide(view, now);
     const differences = writes.flatMap((write) => differencesIn(write, view));
     const before = this.#contents.get(key);
-    const contents = new Map<string, readonly Difference[]>();
+    const contents = new Map<string, Comparison>();
     if (!before) this.#seen += 1;
     this.#contents.set(key, contents);
     for (const verdict of facts.verdicts) {
-      const id = contentsKey(view, verdict);
-      if (id === undefined) continue;
-      // What an earlier state of the check showed stands until the new comparison is in.
-      const earlier = [...(before ?? [])].find(([other]) => other.startsWith(`${verdict.request?.uid}/`));
-      if (earlier) contents.set(...earlier);
-      differences.push(...(earlier?.[1] ?? []));
-      if (earlier?.[0] !== id) this.#compare(key, view, verdict, id);
+      if (!verdict.request) continue;
+      const { uid } = verdict.request;
+      const basis = `${view.workload.assignment}/${verdict.check.state}`;
+      // The last comparison stands until a new one is in.
+      const last = before?.get(uid);
+      if (last) contents.set(uid, last);
+      differences.push(...(last?.differences ?? []));
+      if (last?.basis !== basis) this.#compare(key, view, verdict, { uid, basis });
     }
     const ripening = this.#ledger.note({ workload: key, state }, differences, now);
     if (ripening || facts.deadline !== undefined) this.#due.add(key);
   }
 
-  #compare(key: string, view: StoredView, verdict: Verdict, id: string): void {
+  #compare(key: string, view: StoredView, verdict: Verdict, { uid, basis }: { uid: string; basis: string }): void {
     if (this.#comparing >= MOST_COMPARISONS) return void this.#due.add(key);
     this.#comparing += 1;
     void compareContents(this.client, this.#store, view, verdict)
@@ -134,11 +141,9 @@ export class Trial {
       .then((differences) => {
         this.#comparing -= 1;
         this.#due.add(key);
-        const contents = this.#contents.get(key);
-        if (!differences || !contents) return;
+        if (!differences) return;
         this.#compared += 1;
-        for (const other of contents.keys()) if (other.startsWith(`${verdict.request?.uid}/`)) contents.delete(other);
-        contents.set(id, differences);
+        this.#contents.get(key)?.set(uid, { basis, differences });
       });
   }
 }
