@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { METADATA_ONLY, type KubeClient } from './client.ts';
 import { ApiError, asUserError, hasCode } from './errors.ts';
 import { keyOf, type KubeObject, type Resource } from './resources.ts';
+import { watchEvents, type WatchEvent } from './watch-events.ts';
 
 export interface WatchOptions<T> {
   readonly resource: Resource;
@@ -16,10 +17,6 @@ export interface WatchOptions<T> {
   /** Called once for each run of failures. */
   readonly onError?: (error: unknown) => void;
 }
-
-type WatchEvent<T> =
-  | { type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; object: T }
-  | { type: 'ERROR'; object: { code: number; message: string } };
 
 /** The server ends each watch after this long, so a longer silence means a dead connection. */
 const WATCH_SECONDS = 30;
@@ -37,6 +34,8 @@ export class Watch<T extends KubeObject> {
   #heardAt = performance.now();
   #failingSince?: number;
   #failures = 0;
+  /** Of those failures, the latest ones in a row that the server itself gave. An outage before them does not count. */
+  #refusals = 0;
   #listed = false;
   #interrupt = new AbortController();
   #stopped = false;
@@ -95,7 +94,7 @@ export class Watch<T extends KubeObject> {
       } catch (error) {
         if (signal.aborted) continue;
         // A server that is starting lacks CRDs and roles for a moment, which must not empty the store.
-        if (this.options.optional && hasCode(error, 403, 404) && (this.#missing || !synced || this.#failures >= 8)) {
+        if (this.options.optional && hasCode(error, 403, 404) && (this.#missing || !synced || this.#refusals >= 8)) {
           if (error.code === 403 && !this.#missing) this.options.onError?.(error);
           this.#missing = true;
           this.#resourceVersion = undefined;
@@ -104,10 +103,11 @@ export class Watch<T extends KubeObject> {
           markSynced();
           pause = MISSING_CRD_POLL_MS;
         } else {
-          const fatal = synced ? undefined : asUserError(error, this.resource);
+          const refusal = asUserError(error, this.resource);
           // A server that is starting refuses and lacks things for a moment.
-          if (fatal && this.#failures >= 4) throw fatal;
-          pause = this.#fail(error, fatal === undefined);
+          if (refusal && !synced && this.#refusals >= 4) throw refusal;
+          this.#refusals = refusal ? this.#refusals + 1 : 0;
+          pause = this.#fail(error, synced || !refusal);
         }
       }
       this.restarts += 1;
@@ -118,7 +118,7 @@ export class Watch<T extends KubeObject> {
   #succeed(): void {
     this.#heardAt = performance.now();
     this.#failingSince = undefined;
-    this.#failures = 0;
+    this.#failures = this.#refusals = 0;
   }
 
   #fail(error: unknown, report: boolean): number {
@@ -168,22 +168,14 @@ export class Watch<T extends KubeObject> {
     onOpen();
     // A watch can open and then fail at once, which must not reset the backoff.
     const settled = setTimeout(() => this.#succeed(), 100);
-    const decoder = new TextDecoder();
-    let rest = '';
     try {
-      for await (const chunk of body as AsyncIterable<Buffer>) {
-        // Not readline: it also ends a line at U+2028, which JSON may hold bare.
-        const lines = (rest + decoder.decode(chunk, { stream: true })).split('\n');
-        rest = lines.pop() ?? '';
-        for (const line of lines) if (line) this.#handle(JSON.parse(line) as WatchEvent<T>);
-      }
+      for await (const event of watchEvents<T>(body)) this.#handle(event);
     } finally {
       clearTimeout(settled);
     }
   }
 
   #handle(event: WatchEvent<T>): void {
-    if (event.type === 'ERROR') throw new ApiError(event.object.code, event.object.message);
     const { metadata } = event.object;
     if (event.type === 'DELETED') this.options.onDelete?.(keyOf(metadata), event.object);
     else if (event.type !== 'BOOKMARK') this.options.onObject(keyOf(metadata), event.object);

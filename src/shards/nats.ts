@@ -1,5 +1,6 @@
 /** Connecting to NATS. */
 import { readFileSync } from 'node:fs';
+import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import { NatsError, connect, credsAuthenticator, type ConnectionOptions, type NatsConnection } from 'nats';
 import { UserError, messageOf } from '../errors.ts';
 
@@ -48,6 +49,14 @@ export function describeServers({ nats }: NatsSettings): string {
   return nats.map(({ host }) => host).join(',');
 }
 
+/** The client would verify a server that is named by its IP address as "localhost". Any named server is as good as another. */
+function verifyAsAnyOf(servers: readonly URL[]): (host: string, certificate: PeerCertificate) => Error | undefined {
+  return (_, certificate) => {
+    const errors = servers.map(({ hostname }) => checkServerIdentity(hostname.replace(/^\[|\]$/g, ''), certificate));
+    return errors.includes(undefined) ? undefined : errors[0];
+  };
+}
+
 /** One try. It fails with a UserError when trying again will not help; once connected, it reconnects for ever. */
 export async function connectNats(settings: NatsSettings, name: string): Promise<NatsConnection> {
   const tls = {
@@ -56,12 +65,13 @@ export async function connectNats(settings: NatsSettings, name: string): Promise
     key: read(settings.natsKey, '--nats-key'),
   };
   const secure = Object.values(tls).some(Boolean) || settings.nats.some(({ protocol }) => protocol === 'tls:');
+  const verified = { ...tls, checkServerIdentity: verifyAsAnyOf(settings.nats) };
   try {
     return await connect({
       ...credentials(settings),
       name,
       servers: settings.nats.map(({ host }) => host),
-      tls: secure ? tls : undefined,
+      tls: secure ? verified : undefined,
       timeout: 2_000,
       maxReconnectAttempts: -1,
       reconnectTimeWait: 250,

@@ -140,5 +140,6 @@ test('the API server restarts in the middle of a retry', async () => {
   await s.reserve();
   await s.answer('Provisioned', {}, s.requestName(2));
   await s.checkIs('Ready');
-  expect([s.created.length, await readiness()]).toEqual([2, 200]);
+  await expect.poll(readiness).toBe(200);
+  expect(s.created).toHaveLength(2);
 });
