@@ -4,6 +4,8 @@ import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
 import { UserError } from '../errors.ts';
 import { plain } from '../terminal.ts';
+import { chaosCommand } from './chaos.ts';
+import { demoCommand } from './demo.ts';
 import { doctorCommand } from './doctor.ts';
 import { explainCommand } from './explain.ts';
 import { inspectCommand } from './inspect.ts';
@@ -31,13 +33,14 @@ function asOneSentence(text: string): string {
 
 const commands = [
   runCommand(),
-  // One to a line.
   explainCommand(),
   listCommand(),
   inspectCommand(),
   machineCommand(),
   shardsCommand(),
   doctorCommand(),
+  demoCommand(),
+  chaosCommand(),
 ];
 for (const command of commands) program.addCommand(command.copyInheritedSettings(program));
 

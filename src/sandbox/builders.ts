@@ -87,7 +87,10 @@ export interface QueueOptions {
 
 export function clusterQueue(name: string, { flavor = 'default', checks = [] }: QueueOptions = {}): Manifest {
   const coveredResources = ['cpu', 'memory', GPU];
-  const resources = coveredResources.map((resource) => ({ name: resource, nominalQuota: '1P' }));
+  const resources = coveredResources.map((resource) => ({
+    name: resource,
+    nominalQuota: resource === 'memory' ? '1E' : '1P',
+  }));
   const admissionChecks = checks.map((each) => (typeof each === 'string' ? { name: each } : each));
   const spec = {
     namespaceSelector: {},

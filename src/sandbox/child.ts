@@ -22,6 +22,7 @@ export interface Child extends Server {
   readonly pid: number;
   /** The latest lines of stdout and stderr. */
   readonly logs: readonly string[];
+  readonly onLine: (listener: (line: string) => void) => void;
   readonly exited: Promise<Exit>;
   readonly running: () => boolean;
   readonly signal: (signal: NodeJS.Signals) => void;
@@ -40,11 +41,11 @@ export function startChild(name: string, command: readonly string[], env: NodeJS
   });
   const [, stdout, stderr, tether] = child.stdio as unknown as [null, Socket, Socket, Socket];
   const logs: string[] = [];
-  for (const input of [stdout, stderr]) {
-    createInterface({ input }).on('line', (line) => {
-      if (logs.push(line) > 2 * KEPT_LINES) logs.splice(0, KEPT_LINES);
-    });
-  }
+  const readers = [stdout, stderr].map((input) => createInterface({ input }));
+  const onLine: Child['onLine'] = (listener) => readers.forEach((reader) => reader.on('line', listener));
+  onLine((line) => {
+    if (logs.push(line) > 2 * KEPT_LINES) logs.splice(0, KEPT_LINES);
+  });
   tether.on('error', () => undefined).resume();
   child.on('exit', () => tether.end('\n'));
   child.on('error', (error) => logs.push(error.message));
@@ -55,6 +56,7 @@ export function startChild(name: string, command: readonly string[], env: NodeJS
   return {
     pid: child.pid ?? NaN,
     logs,
+    onLine,
     exited,
     running: () => !exit,
     signal: (signal) => void child.kill(signal),

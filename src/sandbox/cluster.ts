@@ -1,5 +1,5 @@
 /** A real etcd and kube-apiserver on loopback. No controller runs, so nothing is garbage-collected. */
-import { existsSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { KubeClient } from '../kube/client.ts';
 import { CRDS, NAMESPACES } from '../kube/resources.ts';
@@ -34,7 +34,7 @@ export interface Cluster {
   /** Closed with the cluster. */
   readonly clientFor: (user: User) => KubeClient;
   /** Kills it, awaits `whileDown`, and starts it again on the same port. */
-  readonly restartApiServer: (whileDown?: () => Promise<unknown>) => Promise<void>;
+  readonly restartApiServer: (whileDown?: () => Promise<unknown>, moreArgs?: readonly string[]) => Promise<void>;
   readonly stop: () => Promise<void>;
 }
 
@@ -93,7 +93,7 @@ function auditArgs(directory: string, log: string): string[] {
 export async function startCluster(options: ClusterOptions = {}): Promise<Cluster> {
   const crds = [
     ...(options.crds === false ? [] : options.crds ? readCrds(options.crds) : COMPACT_CRDS),
-    ...(options.planCrd === false || !existsSync(PLAN_CRD_DIRECTORY) ? [] : readCrds(PLAN_CRD_DIRECTORY)),
+    ...(options.planCrd === false ? [] : readCrds(PLAN_CRD_DIRECTORY)),
   ];
   const { path: directory, remove } = scratchDirectory('usher-cluster-');
   const [port, etcdPort, peerPort] = await Promise.all([freePort(), freePort(), freePort()]);
@@ -125,8 +125,8 @@ export async function startCluster(options: ClusterOptions = {}): Promise<Cluste
     return client;
   };
   const guard = (): void => Object.values(servers).forEach((each) => each.assertRunning());
-  const startApiServer = async (): Promise<void> => {
-    servers.api = await startServer('kube-apiserver', apiServerArgs, directory);
+  const startApiServer = async (moreArgs: readonly string[] = []): Promise<void> => {
+    servers.api = await startServer('kube-apiserver', [...apiServerArgs, ...moreArgs], directory);
     // A new client each time, since the certificate may not be written yet.
     const probe = async (): Promise<boolean> => {
       const client = new KubeClient({ kubeconfig });
@@ -154,10 +154,10 @@ export async function startCluster(options: ClusterOptions = {}): Promise<Cluste
       auditLogPath,
       kubeconfigFor: (user, url = server) => credentials.kubeconfig(user, url),
       clientFor: (user) => connect(credentials.kubeconfig(user, server)),
-      restartApiServer: async (whileDown) => {
+      restartApiServer: async (whileDown, moreArgs) => {
         await servers.api?.kill();
         await whileDown?.();
-        await startApiServer();
+        await startApiServer(moreArgs);
         await Promise.all(crds.map((crd) => served(client, crd)));
       },
       stop,

@@ -1,5 +1,5 @@
 /** The writes that Kueue's scheduler and a job's owner make to a Workload, one at a time. */
-import { timestamp } from '../../machines/text.ts';
+import { cut, timestamp } from '../../machines/text.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { hasCode } from '../kube/errors.ts';
 import { WORKLOADS, keyOf, type Ref } from '../kube/resources.ts';
@@ -69,7 +69,7 @@ export function reserving({ checks, clusterQueue = 'default', flavor, counts }: 
     setCondition(status, 'QuotaReserved', true, 'QuotaReserved', `Quota reserved in ClusterQueue ${clusterQueue}`);
     for (const type of ['Evicted', 'Preempted']) {
       const old = conditionOf({ status }, type);
-      if (old?.status === 'True') setCondition(status, type, false, 'QuotaReserved', `Previously: ${old.message}`);
+      if (old?.status === 'True') setCondition(status, type, false, 'QuotaReserved', cut(`Previously: ${old.message}`));
     }
     const listed = (name: string): CheckStatus =>
       status.admissionChecks?.find((check) => check.name === name) ?? {

@@ -18,19 +18,28 @@ function installed(name: string): string | undefined {
   return findIn([process.env.KUBEBUILDER_ASSETS, ...(process.env.PATH ?? '').split(delimiter)], name);
 }
 
+function packageOf(name: Tool): Package {
+  return name === 'nats-server' ? NATS : KUBERNETES;
+}
+
+/** The path of an executable that is installed or has been fetched. */
+export function knownPath(name: Tool): string | undefined {
+  const source = packageOf(name);
+  const directories = source.binDirectories.map((directory) => join(cacheDirectory(), source.name, directory));
+  return installed(name) ?? findIn(directories, name);
+}
+
 /** The path of an executable, which is fetched if need be. */
 export async function toolPath(name: Tool): Promise<string> {
-  const source = name === 'nats-server' ? NATS : KUBERNETES;
-  const root = join(cacheDirectory(), source.name);
-  const directories = source.binDirectories.map((directory) => join(root, directory));
-  const found = installed(name) ?? findIn(directories, name);
+  const found = knownPath(name);
   if (found) return found;
+  const source = packageOf(name);
   if (!installed(source.installer)) throw new UserError(`Cannot find ${name}; ${source.cure}.`);
   if (!installs.has(source)) installs.set(source, install(source));
   await installs.get(source);
-  const fetched = findIn(directories, name);
-  if (!fetched) throw new UserError(`${root} has no ${name}; delete that directory and try again.`);
-  return fetched;
+  const fetched = knownPath(name);
+  if (fetched) return fetched;
+  throw new UserError(`${join(cacheDirectory(), source.name)} has no ${name}; delete that directory and try again.`);
 }
 
 /** `directory` holds every file that `args` name. */

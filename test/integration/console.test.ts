@@ -12,7 +12,7 @@ import { serveSite } from '../../src/console/site.ts';
 import { DEFAULT_CONTROLLER_NAME } from '../../src/kueue/objects.ts';
 import { Store } from '../../src/kueue/store.ts';
 import { build, finishing, reserving, type Move } from '../../src/sandbox/index.ts';
-import { usher } from '../support/cli.ts';
+import { usher } from '../support/commands.ts';
 
 let version = 0;
 
@@ -137,20 +137,20 @@ test('an actor is tapped only while it is watched, and a refusal, which can quot
 
 describe.concurrent('usher machine', () => {
   test('draws every state, and docs/chart.svg is current', async () => {
-    const { stdout } = await usher('machine', '--format', 'svg');
+    const { stdout } = await usher(['machine', '--format', 'svg']);
     for (const state of LIFECYCLE_STATES) expect(stdout).toContain(`class="state" data-state="${state}"`);
     const cure = 'run: npm run build && node dist/src/cli/usher.js machine --format svg > docs/chart.svg';
     expect(readFileSync(new URL('../../docs/chart.svg', import.meta.url), 'utf8') === stdout, cure).toBe(true);
   });
 
   test('gives JSON that XState can load', async () => {
-    const machine = createMachine(JSON.parse((await usher('machine', '--format', 'json')).stdout));
+    const machine = createMachine(JSON.parse((await usher(['machine', '--format', 'json'])).stdout));
     for (const state of LIFECYCLE_STATES)
       expect(machine.getStateNodeById(`workload.lifecycle.${state}`).type).toBe('atomic');
   });
 
   test('gives Mermaid with the guards on its arrows', async () => {
-    const { stdout } = await usher('machine');
+    const { stdout } = await usher(['machine']);
     expect(stdout).toMatch(/^stateDiagram-v2\n/);
     expect(stdout).toContain('lifecycle_provisioning_waiting --> lifecycle_provisioning_fallingBack: [stepEnded]');
   });

@@ -8,7 +8,7 @@ import { Reader } from '../../src/explain/reader.ts';
 import { CONFIGS, WORKLOADS } from '../../src/kube/resources.ts';
 import { DEFAULT_CONTROLLER_NAME } from '../../src/kueue/objects.ts';
 import * as sandbox from '../../src/sandbox/index.ts';
-import { usher } from '../support/cli.ts';
+import { usher } from '../support/commands.ts';
 import type { Scene, SceneOptions } from '../support/scene.ts';
 import { useWorld } from '../support/world.ts';
 
@@ -135,7 +135,7 @@ const CASES: Record<LifecycleState, Case> = {
 };
 
 const scenes = {} as Record<LifecycleState, Scene>;
-const run = (...args: string[]) => usher(...args, '--kubeconfig', world.cluster.kubeconfig);
+const run = (...args: string[]) => usher([...args, '--kubeconfig', world.cluster.kubeconfig]);
 const reader = (namespace: string, kubeconfig = world.cluster.kubeconfig) =>
   new Reader({ kubeconfig, namespace, controllerName: DEFAULT_CONTROLLER_NAME, lifecycle: 'self' });
 
@@ -203,7 +203,7 @@ describe.concurrent('the commands', () => {
     config.contexts[0].context.namespace = scenes.finished.namespace;
     const path = `${world.cluster.kubeconfig}-namespaced`;
     writeFileSync(path, JSON.stringify(config));
-    expect((await usher('list', '--no-headers', '--kubeconfig', path)).stdout).toMatch(/^train +finished [^\n]*\n$/);
+    expect((await usher(['list', '--no-headers', '--kubeconfig', path])).stdout).toMatch(/^train +finished [^\n]*\n$/);
   });
 
   test('name the namespace that lacks a name, in one sentence', async () => {

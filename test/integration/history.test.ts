@@ -5,7 +5,7 @@ import { describeRecord } from '../../src/explain/phrases.ts';
 import { MOST_WAITING, Publisher } from '../../src/history/publisher.ts';
 import { HistoryStream, RECORDS_EACH } from '../../src/history/stream.ts';
 import * as sandbox from '../../src/sandbox/index.ts';
-import { usher } from '../support/cli.ts';
+import { usher } from '../support/commands.ts';
 import { NO_BACKOFF, type Scene } from '../support/scene.ts';
 import { useWorld } from '../support/world.ts';
 
@@ -20,7 +20,7 @@ const startWorker = async (id: string) => (world.worker = await world.startWorke
 const story = async (s: Scene) =>
   (await stream.read(s.workload.metadata.uid)).map((record) => `${record.worker}: ${describeRecord(record)}`);
 const explain = (s: Scene, ...args: string[]) =>
-  usher('explain', 'train', '-n', s.namespace, '--kubeconfig', world.cluster.kubeconfig, ...flags(), ...args);
+  usher(['explain', 'train', '-n', s.namespace, '--kubeconfig', world.cluster.kubeconfig, ...flags(), ...args]);
 const record = (uid: string, to: string) =>
   ({
     v: 1,

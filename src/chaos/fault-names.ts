@@ -1,0 +1,10 @@
+/** Apart from the faults themselves, so that `--help` loads nothing. Faults of one lane never overlap. */
+export const LANES = {
+  workers: ['kill', 'stop', 'pause', 'scale', 'rolling-restart', 'cut-nats', 'cut-api'],
+  servers: ['nats-node', 'nats-all', 'api-restart'],
+} as const;
+
+export type Lane = keyof typeof LANES;
+export type FaultName = (typeof LANES)[Lane][number];
+
+export const FAULT_NAMES: readonly FaultName[] = Object.values(LANES).flat();
