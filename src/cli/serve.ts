@@ -1,4 +1,5 @@
 /** The process of `usher run`: a worker, what it serves, and its end. */
+import { setFlagsFromString } from 'node:v8';
 import { pino, type LevelWithSilent } from 'pino';
 import { startConsole, type ConsoleOptions } from '../console/console.ts';
 import { runTrial, type TrialOptions } from '../dry-run/run.ts';
@@ -15,6 +16,8 @@ export interface RunOptions extends WorkerOptions, TrialOptions, ConsoleOptions 
 }
 
 export async function serve(options: RunOptions): Promise<void> {
+  // By default V8 lets a heap grow to four times what is alive, and this one is mostly views that stay.
+  setFlagsFromString('--heap-growing-percent=15');
   const log = pino({
     level: options.logLevel,
     base: { worker: options.workerId },

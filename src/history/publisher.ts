@@ -1,6 +1,6 @@
 /** Sends records to the stream, off the admission path. While NATS is away they wait, up to a limit. */
 import { randomBytes } from 'node:crypto';
-import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { messageOf } from '../errors.ts';
 import type { HistoryRecord } from './records.ts';
@@ -8,6 +8,8 @@ import type { HistoryStream } from './stream.ts';
 
 export const MOST_WAITING = 5_000;
 const BATCH = 100;
+/** Records go in batches, and not while the write that follows a transition is being made. */
+const GATHER_MS = 100;
 const RETRY_MS = 1_000;
 
 export class Publisher {
@@ -33,7 +35,7 @@ export class Publisher {
 
   async #send(): Promise<void> {
     this.#sending = true;
-    await setImmediate();
+    await sleep(GATHER_MS);
     while (this.#waiting.size > 0) {
       try {
         await this.#sendBatch();

@@ -134,7 +134,8 @@ export class Watch<T extends KubeObject> {
     const seen = new Set<string>();
     let resourceVersion: string | undefined;
     for await (const page of this.client.pages<T>(this.resource, { metadataOnly: this.options.metadataOnly, signal })) {
-      for (const object of page.items ?? []) {
+      // Taken out of the page, so that they die young while the next one is awaited.
+      for (const object of page.items?.splice(0) ?? []) {
         const key = keyOf(object.metadata);
         seen.add(key);
         this.options.onObject(key, object);

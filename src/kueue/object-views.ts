@@ -3,6 +3,7 @@ import { neededPodSets } from '../../machines/orders.ts';
 import type { Catalog, ObjectView, RequestCondition, RequestView, Stamp, WorkloadView } from '../../machines/view.ts';
 import type { KubeObject, Metadata, OwnerReference } from '../kube/resources.ts';
 import { BUILT_IN_CONTROLLER_NAME, type ProvisioningRequest } from './objects.ts';
+import { sharedShape, sharedText } from './sharing.ts';
 import { STAMP_ANNOTATION, readStamp } from './stamp.ts';
 import { NO_STRINGS, conditionsOf } from './workload-view.ts';
 
@@ -33,11 +34,11 @@ export function builtInOwner(metadata: Metadata, controller: string): OwnerRefer
 }
 
 export function templateView({ metadata }: KubeObject, controller: string): StoredTemplate | undefined {
-  const base = { name: metadata.name, uid: metadata.uid, deleting: metadata.deletionTimestamp !== undefined };
   const stamp = readStamp(metadata, controller);
-  if (stamp) return { ...base, stamp };
-  const owner = builtInOwner(metadata, controller);
-  return owner && { ...base, owner };
+  const owner = stamp ? undefined : builtInOwner(metadata, controller);
+  const [name, uid, deleting] = [sharedText(metadata.name), metadata.uid, metadata.deletionTimestamp !== undefined];
+  // Literals, here and below: an object that is spread or extended takes twice the memory.
+  return stamp ? { name, uid, deleting, stamp } : owner && { name, uid, deleting, owner };
 }
 
 export function requestView(request: ProvisioningRequest, controller: string): StoredRequest | undefined {
@@ -48,16 +49,17 @@ export function requestView(request: ProvisioningRequest, controller: string): S
     name: object.name,
     uid: object.uid,
     deleting: object.deleting,
+    stamp: object.stamp,
     resourceVersion: metadata.resourceVersion,
     createdAt: Date.parse(metadata.creationTimestamp),
-    className: spec.provisioningClassName,
-    parameters: spec.parameters ?? NO_STRINGS,
-    templates: spec.podSets.map(({ podTemplateRef }) => podTemplateRef.name),
+    className: sharedText(spec.provisioningClassName),
+    parameters: spec.parameters ? sharedShape(spec.parameters) : NO_STRINGS,
+    templates: spec.podSets.map(({ podTemplateRef }) => sharedText(podTemplateRef.name)),
     conditions: conditionsOf(status?.conditions, CONDITIONS),
     details: status?.provisioningClassDetails ?? NO_STRINGS,
   };
-  if (object.stamp) return Object.assign(base, { stamp: object.stamp });
-  return { ...base, owner: object.owner, pods: spec.podSets.reduce((sum, { count }) => sum + count, 0) };
+  if (object.stamp) return base as RequestView;
+  return { ...base, stamp: undefined, owner: object.owner, pods: spec.podSets.reduce((sum, { count }) => sum + count, 0) };
 }
 
 /** The stamp that a built-in request would have had. One that may predate this reservation gets one that is stale. */

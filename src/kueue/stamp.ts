@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import type { Stamp } from '../../machines/view.ts';
 import type { Metadata } from '../kube/resources.ts';
+import { sharedShape, sharedText } from './sharing.ts';
 
 export const STAMP_ANNOTATION = 'kueue-usher.dev/stamp';
 /** A digest of a template's content, so that one that is already there need not be compared field by field. */
@@ -32,8 +33,19 @@ export function readStamp(metadata: Metadata, controller: string): Stamp | undef
   const text = metadata.annotations?.[STAMP_ANNOTATION];
   if (text === undefined) return undefined;
   try {
-    const { v: _version, controller: maker, name, ...stamp } = stampSchema.parse(JSON.parse(text));
-    return maker === controller && name === metadata.name ? stamp : undefined;
+    const read = stampSchema.parse(JSON.parse(text));
+    if (read.controller !== controller || read.name !== metadata.name) return undefined;
+    return {
+      workload: sharedText(read.workload),
+      workloadUid: sharedText(read.workloadUid),
+      check: sharedText(read.check),
+      evictions: read.evictions,
+      assignment: sharedText(read.assignment),
+      attempt: read.attempt,
+      step: read.step,
+      podSets: sharedShape(read.podSets),
+      previous: read.previous,
+    };
   } catch {
     return undefined;
   }

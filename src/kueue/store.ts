@@ -6,6 +6,7 @@ import { catalogOf, type CatalogObjects } from './catalog.ts';
 import { adoptionStamp, requestView, templateView, type StoredRequest, type StoredTemplate } from './object-views.ts';
 import type { ProvisioningRequest, Workload } from './objects.ts';
 import { fieldManagerFor } from './ownership.ts';
+import { sharedText } from './sharing.ts';
 import { NONE, workloadView, type StoredWorkload } from './workload-view.ts';
 
 export interface StoredView extends View {
@@ -15,6 +16,10 @@ export interface StoredView extends View {
 export interface Identity {
   readonly controllerName: string;
   readonly lifecycle: Lifecycle;
+}
+
+function isStamped<T extends StoredRequest | StoredTemplate>(object: T): object is Extract<T, ObjectView> {
+  return object.stamp !== undefined;
 }
 
 /** Requests or templates, by their own key and by their Workload's. */
@@ -30,7 +35,7 @@ class Owned<T extends StoredRequest | StoredTemplate> {
 
   set(key: string, object: T | undefined): void {
     const old = this.byKey.get(key);
-    if (object) this.byKey.set(key, object);
+    if (object) this.byKey.set(sharedText(key), object);
     else this.byKey.delete(key);
     const [from, to] = [old, object].map(
       (one) =>
@@ -42,7 +47,7 @@ class Owned<T extends StoredRequest | StoredTemplate> {
       const objects = this.of(workloadKey)
         .filter((other) => other !== old)
         .concat(object && workloadKey === to ? [object] : []);
-      if (objects.length > 0) this.#byWorkload.set(workloadKey, objects);
+      if (objects.length > 0) this.#byWorkload.set(sharedText(workloadKey), objects);
       else this.#byWorkload.delete(workloadKey);
       this.onChange(workloadKey);
     }
@@ -77,7 +82,7 @@ export class Store extends EventEmitter<StoreEvents> {
   setWorkload(key: string, workload?: Workload): void {
     const known = this.workloads.get(key);
     if (known?.resourceVersion === workload?.metadata.resourceVersion && known?.uid === workload?.metadata.uid) return;
-    if (workload) this.workloads.set(key, workloadView(workload, this.fieldManager));
+    if (workload) this.workloads.set(sharedText(key), workloadView(workload, this.fieldManager));
     else this.workloads.delete(key);
     this.emit('workload', key);
   }
@@ -104,8 +109,18 @@ export class Store extends EventEmitter<StoreEvents> {
   view(key: string): StoredView | undefined {
     const workload = this.workloads.get(key);
     if (!workload) return undefined;
+    const [requests, templates] = [this.requests.of(key), this.templates.of(key)];
+    const { lifecycle } = this.identity;
+    // The store's own lists will mostly do, which counts when 100,000 actors each hold a view.
+    if (requests.every(isStamped) && templates.every(isStamped))
+      return { lifecycle, catalog: this.#catalog, workload, requests, templates };
+    return { lifecycle, catalog: this.#catalog, workload, ...this.#adopt(workload, key) };
+  }
+
+  /** Ours, and those of the built-in controller's that can be matched with the Workload. */
+  #adopt(workload: StoredWorkload, key: string): Pick<View, 'requests' | 'templates'> {
     const requests: RequestView[] = [];
-    const templates = this.templates.of(key).filter((template): template is ObjectView => template.stamp !== undefined);
+    const templates: ObjectView[] = this.templates.of(key).filter(isStamped);
     for (const request of this.requests.of(key)) {
       if (request.stamp) {
         requests.push(request);
@@ -120,13 +135,6 @@ export class Store extends EventEmitter<StoreEvents> {
           templates.push({ ...template, stamp });
       }
     }
-    // A slice has no spare capacity, which counts when 100,000 actors each hold one.
-    return {
-      lifecycle: this.identity.lifecycle,
-      catalog: this.#catalog,
-      workload,
-      requests: requests.slice(),
-      templates: templates.slice(),
-    };
+    return { requests, templates };
   }
 }

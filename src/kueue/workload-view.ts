@@ -19,6 +19,7 @@ import type {
   WorkloadStatus,
 } from './objects.ts';
 import { StatusOwners, extract } from './ownership.ts';
+import { sharedShape, sharedText } from './sharing.ts';
 
 /** The actor's view, and what the flush and `explain` need beside it. */
 export interface StoredWorkload extends WorkloadView {
@@ -55,8 +56,12 @@ export function conditionsOf<Type extends string>(
   for (const type of types) {
     const found = raw?.find((condition) => condition.type === type);
     if (!found || found.status === 'Unknown') continue;
-    const { reason, message, lastTransitionTime } = found;
-    conditions[type] = { status: found.status === 'True', reason, message, since: Date.parse(lastTransitionTime) };
+    conditions[type] = {
+      status: found.status === 'True',
+      reason: sharedText(found.reason),
+      message: sharedText(found.message),
+      since: Date.parse(found.lastTransitionTime),
+    };
   }
   return conditions;
 }
@@ -86,9 +91,9 @@ function checkView(check: CheckStatus, owners: StatusOwners): CheckView {
   const path = ['f:admissionChecks', `k:${JSON.stringify({ name: check.name })}`];
   const [update] = check.podSetUpdates ?? [];
   return {
-    name: check.name,
+    name: sharedText(check.name),
     state: check.state,
-    message: check.message ?? '',
+    message: sharedText(check.message ?? ''),
     since: Date.parse(check.lastTransitionTime),
     retryCount: check.retryCount ?? 0,
     requeueAfterSeconds: check.requeueAfterSeconds,
@@ -128,21 +133,21 @@ export function workloadView(workload: Workload, fieldManager: string): StoredWo
     schedulingRequirements(template.spec),
   ]);
   return {
-    namespace: metadata.namespace ?? '',
-    name: metadata.name,
-    uid: metadata.uid,
+    namespace: sharedText(metadata.namespace ?? ''),
+    name: sharedText(metadata.name),
+    uid: sharedText(metadata.uid),
     resourceVersion: metadata.resourceVersion,
     generation: metadata.generation,
     createdAt: Date.parse(metadata.creationTimestamp),
-    queue: spec.queueName,
+    queue: spec.queueName && sharedText(spec.queueName),
     owners: metadata.ownerReferences?.map(({ kind, name }) => `${kind.toLowerCase()}/${name}`) ?? NONE,
     active: spec.active !== false,
     deleting: metadata.deletionTimestamp !== undefined,
     parameters: parametersOf(metadata.annotations),
-    podSets,
+    podSets: sharedShape(podSets),
     evictions: evictionCounts.reduce((sum, { count }) => sum + count, 0),
     evictionCounts,
-    assignment: status.admission ? digest(assigned) : '',
+    assignment: status.admission ? sharedText(digest(assigned)) : '',
     conditions: conditionsOf(status.conditions, CONDITIONS),
     checks: status.admissionChecks?.map((check) => checkView(check, owners)) ?? NONE,
     hasRequeueState: status.requeueState !== undefined,

@@ -1,5 +1,6 @@
 /** The `flush` actor of the Workload machine: it waits for a slot, then plans, then writes. */
 import { dueWrites, type FlushInput, type FlushOutput, type WorkloadContext } from '../../machines/workload.ts';
+import type { Write } from '../../machines/writes.ts';
 import type { StoredView } from '../kueue/store.ts';
 import { Slots, type Ticket } from './slots.ts';
 import type { Writer } from './writer.ts';
@@ -7,6 +8,15 @@ import type { Writer } from './writer.ts';
 /** A Ready has a booking that runs out, and an eviction frees quota. New requests and clean-up can wait. */
 function isUrgent(context: WorkloadContext): boolean {
   return dueWrites(context).some((write) => (write.kind === 'status' ? write.urgent : write.kind === 'deactivate'));
+}
+
+/**
+ * A write to the Workload that succeeded has used up this resourceVersion, so with a watch that lags, a second could
+ * only conflict. It is still sent after three waits, in case the first changed nothing.
+ */
+function isSpent({ kind, key }: Write, { holds }: WorkloadContext): boolean {
+  const hold = holds.find((each) => each.key === key);
+  return kind !== 'create' && kind !== 'delete' && hold?.result === 'done' && hold.tries < 3;
 }
 
 export class Flusher {
@@ -35,6 +45,8 @@ export class Flusher {
       const view = context.facts.view as StoredView;
       const due = signal.aborted ? [] : dueWrites(context);
       if (context.holds.some((hold) => hold.result !== 'failed' && hold.until <= context.facts.now)) this.onOverdue();
+      const [first] = due;
+      if (first && isSpent(first, context)) return { view, results: [{ write: first, result: 'done' }] };
       return { view, results: await this.writer.perform(view, due) };
     } finally {
       this.slots.release(ticket);
