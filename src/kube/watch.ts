@@ -98,7 +98,7 @@ export class Watch<T extends KubeObject> {
           if (error.code === 403 && !this.#missing) this.options.onError?.(error);
           this.#missing = true;
           this.#resourceVersion = undefined;
-          this.#finishList(new Set());
+          this.#finishList(new Set(this.options.keys?.()));
           this.#succeed();
           markSynced();
           pause = MISSING_CRD_POLL_MS;
@@ -131,24 +131,24 @@ export class Watch<T extends KubeObject> {
   }
 
   async #list(signal: AbortSignal): Promise<void> {
-    const seen = new Set<string>();
+    const unseen = new Set(this.options.keys?.());
     let resourceVersion: string | undefined;
     for await (const page of this.client.pages<T>(this.resource, { metadataOnly: this.options.metadataOnly, signal })) {
       // Taken out of the page, so that they die young while the next one is awaited.
       for (const object of page.items?.splice(0) ?? []) {
         const key = keyOf(object.metadata);
-        seen.add(key);
+        unseen.delete(key);
         this.options.onObject(key, object);
       }
       resourceVersion = page.metadata.resourceVersion;
     }
     this.#missing = false;
-    this.#finishList(seen);
+    this.#finishList(unseen);
     this.#resourceVersion = resourceVersion;
   }
 
-  #finishList(seen: Set<string>): void {
-    for (const key of [...(this.options.keys?.() ?? [])]) if (!seen.has(key)) this.options.onDelete?.(key);
+  #finishList(gone: Set<string>): void {
+    for (const key of gone) this.options.onDelete?.(key);
     this.#listed = true;
   }
 

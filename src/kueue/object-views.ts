@@ -59,7 +59,12 @@ export function requestView(request: ProvisioningRequest, controller: string): S
     details: status?.provisioningClassDetails ?? NO_STRINGS,
   };
   if (object.stamp) return base as RequestView;
-  return { ...base, stamp: undefined, owner: object.owner, pods: spec.podSets.reduce((sum, { count }) => sum + count, 0) };
+  return {
+    ...base,
+    stamp: undefined,
+    owner: object.owner,
+    pods: spec.podSets.reduce((sum, { count }) => sum + count, 0),
+  };
 }
 
 /** The stamp that a built-in request would have had. One that may predate this reservation gets one that is stale. */

@@ -5,21 +5,10 @@ import { basename, join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { connect } from 'nats';
 import { PACKAGE_ROOT, startNats, startWorker, waitFor, type WorkerProcess } from '../../src/sandbox/index.ts';
+import type { Defer } from '../../src/sandbox/scope.ts';
 import { Assignment, DEFAULT_SHARDS } from '../../src/shards/assignment.ts';
 import { heartbeatSubject, parseHeartbeat, type Heartbeat } from '../../src/shards/heartbeat.ts';
 import { progress, sum } from './report.ts';
-
-export type Defer = (stop: () => unknown) => void;
-
-/** Runs `body`, then stops what it deferred, last first. */
-export async function scoped<T>(body: (defer: Defer) => Promise<T>) {
-  const stops: (() => unknown)[] = [];
-  try {
-    return await body((stop) => void stops.unshift(stop));
-  } finally {
-    for (const stop of stops) await stop();
-  }
-}
 
 export interface FleetOptions {
   readonly kubeconfig: string;
@@ -80,6 +69,7 @@ export async function startFleet(defer: Defer, { kubeconfig, size = 1, qps, prof
   const guard = () => members.forEach((member) => member.assertRunning());
   const assignment = (self = '') => new Assignment(self, members.map(({ id }) => id).sort(), DEFAULT_SHARDS);
   return {
+    nats,
     members,
     startedAt,
     guard,

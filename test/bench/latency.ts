@@ -1,8 +1,9 @@
 /** One Workload at a time, by turns through usher and through the built-in controller, in one cluster. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startAutoscaler } from '../../src/sandbox/index.ts';
+import { scoped } from '../../src/sandbox/scope.ts';
 import { admitAll } from './burst.ts';
-import { profileAt, scoped, startFleet } from './fleet.ts';
+import { profileAt, startFleet } from './fleet.ts';
 import { alternate, atMost, ratioOf, spread, times, type Report, type Settings } from './report.ts';
 import { PROVISIONED } from './specimen.ts';
 import { startStage, type Queue, type Step } from './stage.ts';

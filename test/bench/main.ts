@@ -4,6 +4,7 @@ import { cpus, totalmem } from 'node:os';
 import { Command, Option } from 'commander';
 import { positiveNumber, wholeNumber } from '../../src/cli/options.ts';
 import { CRDS, HAS_KUEUE } from '../support/kueue.ts';
+import { failover } from './failover.ts';
 import { idle } from './idle.ts';
 import { latency } from './latency.ts';
 import { progress, render, type Line, type Report, type Settings } from './report.ts';
@@ -19,6 +20,7 @@ const ROWS = {
   memory: oneWorker,
   takeover: fourWorkers,
   workers: scaleOut,
+  failover,
 };
 type Row = keyof typeof ROWS;
 const ALL = Object.keys(ROWS) as Row[];

@@ -2,8 +2,9 @@
 import assert from 'node:assert/strict';
 import { keyOf } from '../../src/kube/resources.ts';
 import { waitFor } from '../../src/sandbox/index.ts';
-import { CPU_SECONDS, WAITING, fleetMetric, memoryOf, profileAt, scoped, startFleet } from './fleet.ts';
-import type { Defer, Member } from './fleet.ts';
+import { scoped, type Defer } from '../../src/sandbox/scope.ts';
+import { CPU_SECONDS, WAITING, fleetMetric, memoryOf, profileAt, startFleet } from './fleet.ts';
+import type { Member } from './fleet.ts';
 import { listsOf, startReplay, type Lists } from './replay.ts';
 import { alternate, atMost, grouped, median, progress, ratioOf, spread, sum, times } from './report.ts';
 import type { Line, Report, Settings } from './report.ts';

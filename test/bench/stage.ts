@@ -3,8 +3,9 @@ import { REQUESTS, WORKLOADS, type KubeObject, type Resource } from '../../src/k
 import { Watch } from '../../src/kube/watch.ts';
 import { BUILT_IN_CONTROLLER_NAME, holds, type ProvisioningRequest, type Workload } from '../../src/kueue/objects.ts';
 import { build, createAll, startCluster } from '../../src/sandbox/index.ts';
+import type { Defer } from '../../src/sandbox/scope.ts';
 import { CRDS, startKueue } from '../support/kueue.ts';
-import { CPU_SECONDS, sampleOf, type Defer } from './fleet.ts';
+import { CPU_SECONDS, sampleOf } from './fleet.ts';
 
 /** Each names a queue and its check. They are of one length, so that the objects are of one size. */
 export type Queue = 'usher' | 'kueue';

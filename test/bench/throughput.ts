@@ -1,9 +1,10 @@
 /** The rows that time bursts on a real API server, and the calls and CPU that those bursts took. */
 import assert from 'node:assert/strict';
 import { startAutoscaler, startScheduler } from '../../src/sandbox/index.ts';
+import { scoped, type Defer } from '../../src/sandbox/scope.ts';
 import { bareAdmission } from './bare.ts';
 import { burst, type Burst } from './burst.ts';
-import { profileAt, scoped, startFleet, type Defer, type FleetOptions } from './fleet.ts';
+import { profileAt, startFleet, type FleetOptions } from './fleet.ts';
 import { alternate, atLeast, atMost, grouped, median, ratioOf, spread, times } from './report.ts';
 import type { Line, Report, Settings } from './report.ts';
 import { specimen } from './specimen.ts';

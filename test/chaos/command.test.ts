@@ -1,0 +1,42 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { afterAll, expect, onTestFinished, test } from 'vitest';
+import { scratchDirectory } from '../../src/sandbox/index.ts';
+import { launch } from '../browser/browser.ts';
+import { usher } from '../support/commands.ts';
+
+const { path: cwd, remove } = scratchDirectory('usher-chaos-');
+afterAll(remove);
+
+test('one short seed shows no violation, and its report stands alone', { timeout: 400_000 }, async () => {
+  // It must not touch what the user's settings name.
+  const env = { KUBECONFIG: join(cwd, 'absent'), USHER_NATS: 'not a URL', USHER_CONTEXT: 'production' };
+  const { code, stdout, stderr } = await usher(['chaos', '--seed', '1', '--duration', '25s'], { cwd, env });
+  expect(code, stdout + stderr).toBe(0);
+  expect(stdout).toMatch(/^Seed 1: no violation\.\n50 Workloads, \d+ requests .*\n\d+ faults: /m);
+
+  const report = join(cwd, 'usher-chaos-1.html');
+  expect(readFileSync(report, 'utf8')).not.toMatch(/<script|src=|href=|url\(/);
+  const browser = await launch();
+  onTestFinished(() => browser.close());
+  const page = await browser.newPage();
+  await page.goto(pathToFileURL(report).href);
+  expect(await page.textContent('h1')).toBe('Seed 1: no violation.');
+  const marks = (chart: string) => page.locator(`svg[aria-label="${chart}"] title`).allTextContents();
+  expect(await marks('Faults')).toHaveLength(Number(/^(\d+) faults/m.exec(stdout)![1]));
+  expect(await marks('Shard owners')).toContainEqual(expect.stringMatching(/^worker-1: joined, \d+ shards$/));
+  expect((await marks('Waiting times')).length).toBeGreaterThan(50);
+});
+
+test.for([
+  [['--faults', 'kill,flood'], 2, /give "none", or some of kill, stop/],
+  [['--duration', '2h'], 2, /give from 1s to 30m/],
+  [['--report', 'absent/report.html'], 1, /Cannot write the report .*; name another file/],
+] as const)('%j is refused before anything starts', async ([args, code, sentence]) => {
+  expect(await usher(['chaos', ...args], { cwd })).toEqual({
+    code,
+    stdout: '',
+    stderr: expect.stringMatching(sentence),
+  });
+});

@@ -1,0 +1,53 @@
+/** What the manual and the manifests say of the package. */
+import { existsSync, readFileSync, readdirSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { expect, test } from 'vitest';
+import { PACKAGE_ROOT } from '../../src/sandbox/index.ts';
+import { usher } from '../support/commands.ts';
+
+const read = (path: string) => readFileSync(join(PACKAGE_ROOT, path), 'utf8');
+const all = (text: string, pattern: RegExp) => [...text.matchAll(pattern)].map(([, found]) => found!);
+const distinct = (items: string[]) => [...new Set(items)].sort();
+const PAGES = readdirSync(join(PACKAGE_ROOT, 'docs')).flatMap((file) => (file.endsWith('.md') ? `docs/${file}` : []));
+
+test('the reference has every command, flag and variable, and no other', async () => {
+  const reference = read('docs/reference.md');
+  const commands = all((await usher(['--help'])).stdout, /^ {2}(?!help)([a-z]+) /gm);
+  expect(all(reference, /^\| `usher (\w+)/gm).sort()).toEqual(commands.toSorted());
+  const help = (await Promise.all(commands.map((name) => usher([name, '--help']))))
+    .map(({ stdout }) => stdout)
+    .join('');
+  expect(distinct(all(reference, /^\| (?:`-\w`, )?`(--[\w-]+)`/gm))).toEqual(
+    distinct(all(help, /^ {2}(?:-\w, )?(?!--help)(--[\w-]+)/gm)),
+  );
+  expect(distinct(all(reference, /`(USHER_\w+)`/g))).toEqual(distinct(all(help, /(USHER_\w+)/g)));
+});
+
+test('every link in the manual leads to a file and a heading, and the README leads to every page', () => {
+  const anchorOf = (heading: string) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, '')
+      .replaceAll(' ', '-');
+  const isBroken = (page: string, link: string) => {
+    const [file, anchor] = link.split('#');
+    const path = file ? join(dirname(page), file) : page;
+    if (!existsSync(join(PACKAGE_ROOT, path))) return true;
+    return (
+      anchor !== undefined &&
+      !all(read(path), /^#+ (.*)$/gm)
+        .map(anchorOf)
+        .includes(anchor)
+    );
+  };
+  const linksIn = (page: string) => all(read(page), /\]\((?!https?:)([^)]+)\)/g);
+  const broken = ['README.md', ...PAGES].flatMap((page) =>
+    linksIn(page).flatMap((link) => (isBroken(page, link) ? `${page}: ${link}` : [])),
+  );
+  expect(broken).toEqual([]);
+  expect(linksIn('README.md')).toEqual(expect.arrayContaining(PAGES));
+});
+
+test('the manifests name the package’s version', () => {
+  expect(read('deploy/base/kustomization.yaml')).toContain(`newTag: ${JSON.parse(read('package.json')).version}`);
+});
