@@ -61,6 +61,32 @@ describe.concurrent('a failing API server', () => {
     expect(s.created).toHaveLength(1);
   });
 
+  test('a watch lags far behind a write, which is not sent again', async ({ expect, onTestFinished }) => {
+    const { s, proxy, start, calls } = await proxiedScene(world, onTestFinished);
+    await start();
+    await s.start();
+    const catchUp = proxy.lag('workloads');
+    await s.answer('Provisioned');
+    await s.checkIs('Ready');
+    const watches = calls('WATCH workloads').length;
+    await s.until('the watch to be doubted', () => calls('WATCH workloads').length > watches);
+    catchUp();
+    await s.settle();
+    expect(calls('PATCH workloads/status')).toHaveLength(1);
+  });
+
+  test('a server that comes back refuses for a moment, and a starting worker outlasts that', async ({
+    expect,
+    onTestFinished,
+  }) => {
+    const { s, proxy, start, calls } = await proxiedScene(world, onTestFinished);
+    proxy.intercept('LIST workloads', (exchange) => exchange.refuse(503), { times: 4 });
+    proxy.intercept('LIST workloads', (exchange) => exchange.refuse(403));
+    await start();
+    await s.run();
+    expect(calls('LIST workloads').map(({ code }) => code)).toEqual([503, 503, 503, 503, 403, 200]);
+  });
+
   test('a watch goes silent with nothing to give it away', async ({ expect, onTestFinished }) => {
     const { s, proxy, start } = await proxiedScene(world, onTestFinished);
     await start();

@@ -111,7 +111,7 @@ describe.concurrent('a worker', () => {
 
   test('turns any outside text into writes that the server accepts, unchanged', async ({ expect, onTestFinished }) => {
     const { s, start } = await proxiedScene(world, onTestFinished);
-    await start();
+    world.worker = await start();
     const awkward = fc.constantFrom(...'\0\t\n\r\x1b\x7f\x85\x9f\xa0"\'\\%#: -\u2028\u2029\ufeff\ufffe\uffff🙂');
     const text = fc.string({
       unit: fc.oneof(awkward, fc.string({ unit: 'binary', minLength: 1, maxLength: 1 })),

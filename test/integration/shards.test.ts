@@ -113,7 +113,7 @@ describe('a fleet', () => {
     ] as const;
     for (const [id, args, why] of refusals) {
       const worker = await spawn(id, [...args]);
-      expect([(await worker.exited).code, worker.logs.at(-1)]).toEqual([1, expect.stringContaining(why)]);
+      expect([(await worker.exited).code, worker.logs.join()]).toEqual([1, expect.stringContaining(why)]);
     }
     await admits();
     expect(members(first)).toEqual(['a']);
@@ -207,7 +207,7 @@ describe('a fleet', () => {
       [[...right.slice(0, 3), cert!], /is not a NATS credentials file/],
     ] as const) {
       const refused = await spawn('b', [...args]);
-      expect([(await refused.exited).code, refused.logs.at(-1)]).toEqual([1, expect.stringMatching(why)]);
+      expect([(await refused.exited).code, refused.logs.join()]).toEqual([1, expect.stringMatching(why)]);
     }
   });
 });

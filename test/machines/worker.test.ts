@@ -33,7 +33,19 @@ test.for([
 describe('shards', () => {
   test('the hashes never change, since workers of two releases must agree', () => {
     const assignment = new Assignment('a', ['a', 'b', 'c'], 16);
-    expect([shardOf('default/train', 256), assignment.owned]).toMatchInlineSnapshot();
+    expect([shardOf('default/train', 256), assignment.owned]).toMatchInlineSnapshot(`
+      [
+        26,
+        [
+          0,
+          3,
+          6,
+          7,
+          8,
+          9,
+        ],
+      ]
+    `);
   });
 
   test('a peer is judged by our own last echo, not by the clock', () => {

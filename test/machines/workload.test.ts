@@ -164,6 +164,22 @@ describe('on a simulated clock', () => {
     expect(rig.state).toBe('provisioning.fallingBack');
   });
 
+  test('capacity that arrives during a fallback wins', async () => {
+    const { model, rig } = await waiting(SETTINGS.plan);
+    rig.advance(300_000);
+    model.answer('Provisioned');
+    await rig.settle();
+    expect([rig.state, model.view.requests.map(({ stamp }) => stamp.step)]).toEqual(['ready.provisioned', [1]]);
+  });
+
+  test('an actor that takes over a running job wants nothing', async () => {
+    const { model, rig } = await waiting();
+    model.answer('Provisioned');
+    await rig.settle();
+    model.admit();
+    expect(new Rig(model).snapshot.value).toEqual({ lifecycle: { ready: 'admitted' }, flush: 'idle' });
+  });
+
   test('a failed write cools off, longer each time, and goes at once when an input changes', async () => {
     const model = new Model('self', { prov: SETTINGS.plain });
     model.reserve();

@@ -1,5 +1,5 @@
 /** Stands between one worker and the API server, and misbehaves on demand. */
-import { json } from 'node:stream/consumers';
+import { text } from 'node:stream/consumers';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { listen } from '../../src/http.ts';
 import type { Cluster } from '../../src/sandbox/index.ts';
@@ -8,6 +8,8 @@ export interface Call {
   readonly method: string;
   readonly url: URL;
   readonly body?: Record<string, unknown>;
+  /** The body as it came. Written again as JSON, it would lose the escapes that YAML needs. */
+  readonly sent?: string;
   readonly at: number;
   /** Such as `PATCH workloads/status` or `WATCH podtemplates`. */
   readonly what: string;
@@ -52,7 +54,7 @@ export async function startProxy(cluster: Cluster) {
       path: call.url.pathname + call.url.search,
       method: call.method,
       headers,
-      body: call.body && JSON.stringify(call.body),
+      body: call.sent,
     });
     call.code = upstream.statusCode;
     upstream.body.on('error', () => response.destroy());
@@ -71,10 +73,11 @@ export async function startProxy(cluster: Cluster) {
 
   const http = await listen({ host: '127.0.0.1', port: 0 }, 'the proxy', async (request, response) => {
     const url = new URL(request.url!, 'http://127.0.0.1');
-    const body = request.method === 'GET' ? undefined : ((await json(request)) as Call['body']);
+    const sent = (await text(request)) || undefined;
+    const body = sent && JSON.parse(sent);
     const { plural, ...described } = describe(request, url);
     const { authorization } = request.headers;
-    const call: Call = { authorization, method: request.method!, url, body, at: performance.now(), ...described };
+    const call: Call = { authorization, method: request.method!, url, body, sent, at: performance.now(), ...described };
     calls.push(call);
     const exchange: Exchange = {
       call,
