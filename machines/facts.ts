@@ -36,6 +36,17 @@ export function hasLeftoverUpdates(check: CheckView, view: View): boolean {
   );
 }
 
+function verdictsOn(view: View, now: number): Verdict[] {
+  const verdicts = view.workload.checks.flatMap((check) => {
+    const settings = view.catalog.checks.get(check.name);
+    return settings
+      ? judge(view, hasLeftoverRetryCount(check) ? { ...check, retryCount: 0 } : check, settings, now)
+      : [];
+  });
+  // A slice has no spare capacity, which counts when 100,000 actors each hold one.
+  return verdicts.slice();
+}
+
 export function factsOf(view: View, now: number): Facts {
   const { workload } = view;
   const admitted = isTrue(workload, 'Admitted');
@@ -43,14 +54,7 @@ export function factsOf(view: View, now: number): Facts {
   const evicted = isTrue(workload, 'Evicted');
   // A Workload on its way out must not order machines, or race the garbage collector for them.
   const finished = isTrue(workload, 'Finished') || (workload.deleting && !admitted);
-  const verdicts: Verdict[] = [];
-  if (reserved && workload.active && !evicted && !finished) {
-    for (const check of workload.checks) {
-      const settings = view.catalog.checks.get(check.name);
-      if (!settings) continue;
-      verdicts.push(judge(view, hasLeftoverRetryCount(check) ? { ...check, retryCount: 0 } : check, settings, now));
-    }
-  }
+  const verdicts = reserved && workload.active && !evicted && !finished ? verdictsOn(view, now) : [];
   const ahead = [workload.requeueAt, ...verdicts.map((verdict) => verdict.deadline)].filter(
     (time): time is number => time !== undefined && time > now,
   );

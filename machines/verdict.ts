@@ -83,7 +83,7 @@ function pending(c: Case, phase: Phase, message: string, keep: readonly ObjectVi
 }
 
 function withTemplates(c: Case, request: RequestView): ObjectView[] {
-  return [request, ...c.templates.filter((template) => request.templates.includes(template.name))];
+  return c.templates.filter((template) => request.templates.includes(template.name)).concat(request);
 }
 
 function outcomeOf(request: RequestView, result: Outcome['result'], reason: string): Outcome {

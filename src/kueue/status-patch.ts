@@ -55,7 +55,13 @@ export function needsMergePatch(change: StatusChange, workload: StoredWorkload):
 
 /** The change, on top of all that we own already, since the server would drop what we left out. */
 export function statusToApply(change: StatusChange, workload: StoredWorkload, now: number): WorkloadStatus {
-  return changed(JSON.parse(workload.applied ?? '{}') as WorkloadStatus, change, workload, now);
+  const applied = JSON.parse(workload.applied ?? '{}') as WorkloadStatus;
+  const admissionChecks = applied.admissionChecks?.flatMap((own) =>
+    workload.checks.flatMap(({ name, state, message, since }) =>
+      name === own.name ? { ...own, state, message, lastTransitionTime: timestamp(since) } : [],
+    ),
+  );
+  return changed({ ...applied, admissionChecks }, change, workload, now);
 }
 
 /** The same change as a merge patch. That replaces lists whole, so it is built on the `live` status. */

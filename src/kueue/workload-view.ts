@@ -27,7 +27,7 @@ export interface StoredWorkload extends WorkloadView {
   readonly queue?: string;
   /** As kubectl writes it: `job/train`. */
   readonly owners: readonly string[];
-  /** The status fields that our applies own, as JSON, which is smaller than the objects. */
+  /** The status fields that our applies own, as JSON, less what `checks` says. Most Workloads then share one text. */
   readonly applied?: string;
   readonly evictionCounts: readonly EvictionCount[];
   readonly canDropRequeueAt: boolean;
@@ -119,6 +119,11 @@ function hasPlacement(status: WorkloadStatus): boolean {
   );
 }
 
+function appliedText({ admissionChecks, ...rest }: WorkloadStatus = {}): string {
+  const checks = admissionChecks?.map(({ state: _state, message: _message, lastTransitionTime: _time, ...own }) => own);
+  return sharedText(JSON.stringify({ ...rest, admissionChecks: checks }));
+}
+
 export function workloadView(workload: Workload, fieldManager: string): StoredWorkload {
   const { metadata, spec = {}, status = {} } = workload;
   const owners = new StatusOwners(metadata, fieldManager);
@@ -156,6 +161,6 @@ export function workloadView(workload: Workload, fieldManager: string): StoredWo
     canDropRequeueAt: owners.canDrop(...REQUEUE_AT),
     ownsDeactivationTarget: owners.owns('f:conditions', 'k:{"type":"DeactivationTarget"}'),
     hasPlacement: hasPlacement(status),
-    applied: owners.applied && JSON.stringify(extract(status, owners.applied)),
+    applied: owners.applied && appliedText(extract(status, owners.applied) as WorkloadStatus | undefined),
   };
 }

@@ -111,7 +111,11 @@ export async function besideKueue({ rounds, burst: count, profile }: Settings): 
     onNewStage(true, true, (stage) => turn(stage, 'kueue', { label: 'built-in', count })),
   );
   const measure = `Admissions a second, burst of ${grouped(count)}, beside Kueue`;
-  const lines = [...rateLines(measure, 'built-in', usher, builtIn, 1.05), ...costLines('beside Kueue', usher)];
+  const lines = [
+    ...rateLines(measure, 'built-in', usher, builtIn, 1.05),
+    compare('… the API server’s CPU for each, in ms', 'built-in', usher, builtIn, (run) => run.serverCpuMs),
+    ...costLines('beside Kueue', usher),
+  ];
   return { lines, raw: { usher, builtIn } };
 }
 
