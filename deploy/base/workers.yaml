@@ -61,7 +61,7 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 6
-          # Measured: see docs/install.md. No CPU limit, since a throttled worker misses heartbeats.
+          # Measured: see docs/performance.md. No CPU limit, since a throttled worker misses heartbeats.
           resources:
             requests: { cpu: 100m, memory: 256Mi }
             limits: { memory: 2Gi }
