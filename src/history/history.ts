@@ -20,6 +20,7 @@ export function publishHistory(worker: Worker): Publisher | undefined {
   stream.catch(() => undefined);
   const publisher = new Publisher(stream, log);
   observe(worker, (record) => publisher.add(record));
+  worker.membership.on('state', (state) => state === 'leaving' && publisher.hurry());
   return publisher;
 }
 

@@ -17,6 +17,7 @@ export class Publisher {
   /** By message id, oldest first. */
   readonly #waiting = new Map<string, HistoryRecord>();
   readonly #instance = randomBytes(6).toString('hex');
+  readonly #hurried = new AbortController();
   #sequence = 0;
   #sending = false;
   #ensured = false;
@@ -33,9 +34,14 @@ export class Publisher {
     if (!this.#sending) void this.#send();
   }
 
+  /** For a worker that is leaving: nothing more waits for a batch. */
+  hurry(): void {
+    this.#hurried.abort();
+  }
+
   async #send(): Promise<void> {
     this.#sending = true;
-    await sleep(GATHER_MS);
+    await sleep(GATHER_MS, undefined, { signal: this.#hurried.signal }).catch(() => undefined);
     while (this.#waiting.size > 0) {
       try {
         await this.#sendBatch();

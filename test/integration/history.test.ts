@@ -68,6 +68,18 @@ test('keeps failures across a failover, even one that came while no worker ran, 
   ]);
 });
 
+test('a worker that is stopped sends the records that it was gathering', async () => {
+  const s = await world.scene();
+  await s.start();
+  await expect.poll(() => story(s)).toContain('second: provisioning.waiting');
+  const { onLine, signal, exited } = world.worker;
+  onLine((line) => line.includes('"to":"ready.admitted"') && signal('SIGTERM'));
+  await s.answer('Provisioned');
+  await exited;
+  await startWorker('second');
+  expect(await story(s)).toContainEqual(expect.stringContaining('→ Ready'));
+});
+
 test('losing the stream loses only history', async () => {
   const s = await world.scene();
   await s.start();
