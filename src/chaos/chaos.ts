@@ -1,5 +1,6 @@
 /** The process of `usher chaos`: its progress, its report and its exit status. */
-import { appendFile, writeFile } from 'node:fs/promises';
+import { existsSync } from 'node:fs';
+import { appendFile, rm, writeFile } from 'node:fs/promises';
 import { UserError, messageOf } from '../errors.ts';
 import { untilInterrupted } from '../sandbox/index.ts';
 import { paint, plain } from '../terminal.ts';
@@ -25,10 +26,12 @@ export function conclude(outcome: Outcome, say: (line: string) => void): number 
 
 export async function chaos(options: ChaosOptions & { report?: string }): Promise<void> {
   const { report = `usher-chaos-${options.seed}.html` } = options;
-  // Before the run, whose result would otherwise be lost.
+  // Tried before the run, whose result would otherwise be lost.
+  const existed = existsSync(report);
   await appendFile(report, '').catch((error: unknown) => {
     throw new UserError(`Cannot write the report (${messageOf(error)}); name another file with --report.`);
   });
+  if (!existed) await rm(report);
   const outcome = await untilInterrupted((defer) => runChaos(options, defer, console.log));
   process.exitCode = conclude(outcome, console.log);
   await writeFile(report, reportOf(outcome));
