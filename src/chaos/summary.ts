@@ -2,19 +2,20 @@
 import { formatDuration } from '../duration.ts';
 import type { Violation } from './checker.ts';
 import { FAULT_NAMES } from './fault-names.ts';
-import type { ChaosOptions, Outcome } from './run.ts';
+import { hasPassed, type ChaosOptions, type Outcome } from './run.ts';
 
 export function commandOf({ seed, duration, workers, faults }: ChaosOptions): string {
   const some = FAULT_NAMES.every((name) => faults.includes(name)) ? '' : ` --faults ${faults.join() || 'none'}`;
   return `usher chaos --seed ${seed} --duration ${formatDuration(duration)} --workers ${workers}${some}`;
 }
 
-export function verdictOf({ options, violations, crashes }: Outcome): string {
+export function verdictOf(outcome: Outcome): string {
+  const { options, violations, crashes } = outcome;
   const failures = [
     `${violations.length} violation(s)`,
     ...(crashes.length > 0 ? [`${crashes.length} crash(es)`] : []),
   ];
-  return `Seed ${options.seed}: ${violations.length + crashes.length > 0 ? failures.join(' and ') : 'no violation'}.`;
+  return `Seed ${options.seed}: ${hasPassed(outcome) ? 'no violation' : failures.join(' and ')}.`;
 }
 
 export function countsOf({ submitted, requests, lateRequests, changes, faults }: Outcome): string[] {

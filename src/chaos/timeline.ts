@@ -1,6 +1,6 @@
 /** The report's three charts, on one axis of time. */
 import { DEFAULT_SHARDS } from '../shards/assignment.ts';
-import { LANES } from './fault-names.ts';
+import { FAULT_NAMES } from './fault-names.ts';
 import { markup, type Markup } from './markup.ts';
 import type { Outcome } from './run.ts';
 
@@ -42,12 +42,11 @@ function bar(outcome: Outcome, { from, to = outcome.endedAt, row, fill = 0.7, ki
 }
 
 export function faultChart(outcome: Outcome): Markup {
-  const names = Object.values(LANES).flat();
   const bars = outcome.faults.map(({ name, lane, detail, from, to }) =>
-    bar(outcome, { from, to, row: names.indexOf(name), kind: lane, title: `${name}: ${detail}` }),
+    bar(outcome, { from, to, row: FAULT_NAMES.indexOf(name), kind: lane, title: `${name}: ${detail}` }),
   );
-  const labels = names.map((name, row) => label(name, row * ROW + 16));
-  return chart(outcome, 'Faults', names.length * ROW, [...labels, ...bars]);
+  const labels = FAULT_NAMES.map((name, row) => label(name, row * ROW + 16));
+  return chart(outcome, 'Faults', FAULT_NAMES.length * ROW, [...labels, ...bars]);
 }
 
 export function ownerChart(outcome: Outcome): Markup {

@@ -17,6 +17,8 @@ export function matching(pattern: RegExp, cure: string): (value: string) => stri
   };
 }
 
+export const printableName = matching(/^[!-~]{1,253}$/, 'Give 1 to 253 printable characters with no space.');
+
 export function wholeNumber(least: number, most: number): (value: string) => number {
   return (value) => {
     if (!/^\s*\d+\s*$/.test(value) || Number(value) < least || Number(value) > most) {
@@ -56,7 +58,7 @@ export function withIdentityOptions(command: Command): Command {
     .addOption(flag('--lifecycle <mode>', 'who evicts and requeues').choices(['self', 'kueue']).default('self'))
     .addOption(
       flag('--controller-name <name>', 'the controllerName of the AdmissionChecks to answer')
-        .argParser(matching(/^[!-~]{1,253}$/, 'Give 1 to 253 printable characters with no space.'))
+        .argParser(printableName)
         .default(DEFAULT_CONTROLLER_NAME),
     );
 }

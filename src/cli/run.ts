@@ -8,8 +8,8 @@ import { inspectorUrlOption } from './inspect.ts';
 import {
   address,
   flag,
-  matching,
   positiveNumber,
+  printableName,
   wholeNumber,
   withIdentityOptions,
   withKubeOptions,
@@ -22,7 +22,7 @@ export function runCommand(): Command {
     .description('run a worker')
     .addOption(
       flag('--worker-id <id>', 'this worker’s name in the fleet')
-        .argParser(matching(/^[!-~]{1,253}$/, 'Give 1 to 253 printable characters with no space.'))
+        .argParser(printableName)
         .default(`${hostname()}-${randomBytes(3).toString('hex')}`, 'the host name and a random suffix'),
     )
     .addOption(

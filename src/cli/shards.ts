@@ -6,9 +6,10 @@ import { json, plain, table } from '../terminal.ts';
 import { outputOption, withNatsOptions } from './options.ts';
 
 async function showShards(options: NatsSettings & { output?: string }): Promise<void> {
-  const [{ withNats }, { surveyWorkers }] = await Promise.all([
+  const [{ withNats }, { surveyWorkers }, { shardsHeld }] = await Promise.all([
     import('../shards/nats.ts'),
     import('../shards/survey.ts'),
+    import('../shards/heartbeat.ts'),
   ]);
   const beats = await withNats(options, (connection) => surveyWorkers(connection, options.natsPrefix));
   const [first] = beats;
@@ -16,7 +17,7 @@ async function showShards(options: NatsSettings & { output?: string }): Promise<
     throw new UserError(
       `No worker is heard under the prefix "${options.natsPrefix}"; start one, or check --nats-prefix.`,
     );
-  const owned = new Set(beats.flatMap((beat) => (beat.state === 'stale' ? [] : beat.owned)));
+  const owned = new Set(beats.flatMap(shardsHeld));
   const unowned = Array.from({ length: first.shards }, (_, shard) => shard).filter((shard) => !owned.has(shard));
   if (options.output === 'json') {
     const workers = beats.map(({ id, state, owned: shards, actors, lifecycle, controllerName, startedAt }) => {

@@ -6,9 +6,9 @@ import type { Address } from '../http.ts';
 import { KubeClient } from '../kube/client.ts';
 import { DEFAULT_CONTROLLER_NAME } from '../kueue/objects.ts';
 import { Store } from '../kueue/store.ts';
-import { heartbeatSubject, parseHeartbeat } from '../shards/heartbeat.ts';
 import { connectNats } from '../shards/nats.ts';
 import { Roster } from '../shards/roster.ts';
+import { followHeartbeats } from '../shards/survey.ts';
 import { Watches } from '../worker/watches.ts';
 import { natsChannel } from './inspector/channel.ts';
 import { inspectorRoutes } from './inspector/routes.ts';
@@ -68,12 +68,7 @@ export async function startDemoConsole(options: DemoConsoleOptions): Promise<Dem
   };
 
   const roster = new Roster();
-  connection.subscribe(heartbeatSubject(natsPrefix), {
-    callback: (error, message) => {
-      const beat = error ? undefined : parseHeartbeat(message.string());
-      if (beat) roster.hear(beat, performance.now());
-    },
-  });
+  followHeartbeats(connection, natsPrefix, (beat) => roster.hear(beat, performance.now()));
   try {
     await watches.synced;
     const connected = Promise.resolve(connection);

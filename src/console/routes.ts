@@ -4,7 +4,7 @@ import { leadingCheck } from '../explain/phrases.ts';
 import type { ReadHistory } from '../history/history.ts';
 import type { Store, StoredView } from '../kueue/store.ts';
 import { shardOf } from '../shards/assignment.ts';
-import type { Heartbeat } from '../shards/heartbeat.ts';
+import { shardsHeld, type Heartbeat } from '../shards/heartbeat.ts';
 import { MOST_ROWS, PAGE_SIZE, type Detail, type Overview, type Row } from './api.ts';
 import { Census } from './census.ts';
 import { Problem, asset, reply, workloadKey, type Routes } from './site.ts';
@@ -54,12 +54,11 @@ export function consoleRoutes({ store, fleet, warning, history, demo = false }: 
       const view = store.view(key);
       return view ? rowOf(key, view, now) : [];
     });
-    // A stale worker still names its shards, but its peers have taken them.
-    const workers = beats.map(({ id, state, owned, actors }) => ({
-      id,
-      state,
-      owned: state === 'stale' ? [] : owned,
-      actors,
+    const workers = beats.map((beat) => ({
+      id: beat.id,
+      state: beat.state,
+      owned: shardsHeld(beat),
+      actors: beat.actors,
     }));
     return { now, demo, warning: warning(), shards: beats[0]?.shards ?? 0, workers, counts, matched, rows };
   };
@@ -68,7 +67,7 @@ export function consoleRoutes({ store, fleet, warning, history, demo = false }: 
     const now = Date.now();
     const beats = fleet();
     const shard = beats[0] && shardOf(workloadKey(query), beats[0].shards);
-    const worker = beats.find(({ state, owned }) => state !== 'stale' && owned.includes(shard ?? -1))?.id;
+    const worker = beats.find((beat) => shardsHeld(beat).includes(shard ?? -1))?.id;
     return { now, explanation: explain(viewOf(store, query), now), shard, worker };
   };
 

@@ -2,12 +2,10 @@
 import type { NatsConnection } from 'nats';
 import { UserError, messageOf } from '../errors.ts';
 import type { Identity } from '../kueue/store.ts';
-import type { Heartbeat } from '../shards/heartbeat.ts';
+import { SHARED_FLAGS, shardsHeld, type Heartbeat } from '../shards/heartbeat.ts';
 import { describeServers, withNats, type NatsSettings } from '../shards/nats.ts';
 import { surveyWorkers } from '../shards/survey.ts';
 import { error, fromSentence, orOk, skipped, some, warning, type Finding } from './findings.ts';
-
-const SHARED_FLAGS = { shards: '--shards', lifecycle: '--lifecycle', controllerName: '--controller-name' } as const;
 
 const UNFIT: Partial<Record<Heartbeat['state'], [what: string, cure: string]>> = {
   syncing: ['has not finished listing', 'Wait for it; if this lasts, its log names the kind that it cannot list.'],
@@ -48,7 +46,7 @@ function examineWorkers(beats: readonly Heartbeat[], options: NatsSettings & Ide
     if (beats[index + 1]?.id === id)
       faults.push(error('workers', `Two workers have the id ${id}.`, 'Give each its own with --worker-id.'));
   }
-  const owned = beats.flatMap((beat) => (beat.state === 'stale' ? [] : beat.owned));
+  const owned = beats.flatMap(shardsHeld);
   const distinct = new Set(owned).size;
   const cure = 'Run this again, since a handover looks the same; if it lasts, check the routes between the NATS nodes.';
   if (distinct < first.shards)

@@ -3,7 +3,7 @@ import { concernsUsher } from '../../machines/facts.ts';
 import { UserError, messageOf } from '../errors.ts';
 import { KubeClient } from '../kube/client.ts';
 import { asUserError, hasCode } from '../kube/errors.ts';
-import { loadKubeconfig, type KubeconfigChoice } from '../kube/kubeconfig.ts';
+import type { KubeconfigChoice } from '../kube/kubeconfig.ts';
 import { WORKLOADS, keyOf, qualifiedName, type Resource } from '../kube/resources.ts';
 import { catalogFeeds, namespacedFeeds, readFeed, type Feed } from '../kueue/feeds.ts';
 import type { Workload } from '../kueue/objects.ts';
@@ -22,9 +22,8 @@ export class Reader {
 
   constructor(options: ReadOptions) {
     const { kubeconfig, context, controllerName, lifecycle } = options;
-    const config = loadKubeconfig(options);
-    this.namespace = options.namespace ?? (config.getContextObject(config.getCurrentContext())?.namespace || 'default');
     this.#client = new KubeClient({ kubeconfig, context });
+    this.namespace = options.namespace ?? this.#client.connection.namespace;
     this.#store = new Store({ controllerName, lifecycle });
   }
 

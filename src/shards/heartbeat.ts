@@ -35,12 +35,23 @@ export function parseHeartbeat(text: string): Heartbeat | undefined {
   }
 }
 
+/** A stale worker still names its shards, but its peers have taken them. */
+export function shardsHeld({ state, owned }: Heartbeat): number[] {
+  return state === 'stale' ? [] : owned;
+}
+
+/** What the workers of a fleet must agree on. */
+export const SHARED_FLAGS = {
+  shards: '--shards',
+  lifecycle: '--lifecycle',
+  controllerName: '--controller-name',
+} as const;
+
 /** Why two workers cannot be in one fleet, from the side of `own`, if they cannot. */
 export function conflictBetween(own: Heartbeat, peer: Heartbeat): string | undefined {
   if (own.id === peer.id)
     return `Another running worker has the id ${JSON.stringify(own.id)}; give this one its own with --worker-id.`;
-  const flags = { shards: '--shards', lifecycle: '--lifecycle', controllerName: '--controller-name' } as const;
-  for (const [field, flag] of Object.entries(flags) as [keyof typeof flags, string][]) {
+  for (const [field, flag] of Object.entries(SHARED_FLAGS) as [keyof typeof SHARED_FLAGS, string][]) {
     if (own[field] === peer[field]) continue;
     const [theirs, ours] = [peer[field], own[field]].map((value) => JSON.stringify(value));
     return `Worker ${JSON.stringify(peer.id)} runs with ${flag} ${theirs}, and this one with ${ours}; match it, stop the other workers first, or use another --nats-prefix.`;

@@ -7,7 +7,8 @@ import { connect } from 'nats';
 import { PACKAGE_ROOT, startNats, startWorker, waitFor, type WorkerProcess } from '../../src/sandbox/index.ts';
 import type { Defer } from '../../src/sandbox/scope.ts';
 import { Assignment, DEFAULT_SHARDS } from '../../src/shards/assignment.ts';
-import { heartbeatSubject, parseHeartbeat, type Heartbeat } from '../../src/shards/heartbeat.ts';
+import type { Heartbeat } from '../../src/shards/heartbeat.ts';
+import { followHeartbeats } from '../../src/shards/survey.ts';
 import { progress, sum } from './report.ts';
 
 export interface FleetOptions {
@@ -45,12 +46,7 @@ export async function startFleet(defer: Defer, { kubeconfig, size = 1, qps, prof
   const connection = await connect({ servers: [...nats.urls] });
   defer(() => connection.close());
   const beats = new Map<string, Heartbeat>();
-  connection.subscribe(heartbeatSubject('usher'), {
-    callback: (_, message) => {
-      const beat = parseHeartbeat(message.string());
-      if (beat) beats.set(beat.id, beat);
-    },
-  });
+  followHeartbeats(connection, 'usher', (beat) => beats.set(beat.id, beat));
 
   const startedAt = performance.now();
   const members: Member[] = [];
