@@ -8,6 +8,8 @@ RUN npm run build
 RUN npm ci --ignore-scripts --omit=dev --omit=optional
 # Types and source maps are half of the bytes, and nothing reads them at run time.
 RUN find node_modules dist -type f \( -name '*.d.ts' -o -name '*.map' -o -name .tsbuildinfo \) -delete
+# The sandbox, the demo and chaos have no place in a cluster.
+RUN rm -r dist/tools
 RUN chmod +x dist/src/cli/usher.js
 
 FROM node:22-alpine

@@ -1,9 +1,9 @@
-export { concernsUsher, type Facts } from './facts.ts';
-export type { Hold, WriteResult } from './holds.ts';
-export { decide, type Decision } from './intents.ts';
-export { LIFECYCLE_STATES, type LifecycleState } from './places.ts';
-export type { Phase, Verdict } from './verdict.ts';
-export type * from './view.ts';
+export { concernsUsher, type Facts } from './rules/facts.ts';
+export type { Hold, WriteResult } from './rules/holds.ts';
+export { decide, type Decision } from './rules/intents.ts';
+export { LIFECYCLE_STATES, type LifecycleState } from './rules/places.ts';
+export type { Phase, Verdict } from './rules/verdict.ts';
+export type * from './rules/view.ts';
 export * from './worker.ts';
 export * from './workload.ts';
-export type * from './writes.ts';
+export type * from './rules/writes.ts';

@@ -1,11 +1,11 @@
 /** The chart of one Workload. It does no I/O: the host provides the `flush` actor. */
 import { assign, enqueueActions, fromPromise, setup } from 'xstate';
-import { factsOf, type Facts } from './facts.ts';
-import { stillHeld, unheld, withResults, type Hold, type WriteResult } from './holds.ts';
-import { writesIn } from './intents.ts';
-import { LIFECYCLE_STATES, PLACES, placeOf, type LifecycleState, type PlaceGuard } from './places.ts';
-import type { View } from './view.ts';
-import type { Write } from './writes.ts';
+import { factsOf, type Facts } from './rules/facts.ts';
+import { stillHeld, unheld, withResults, type Hold, type WriteResult } from './rules/holds.ts';
+import { writesIn } from './rules/intents.ts';
+import { LIFECYCLE_STATES, PLACES, placeOf, type LifecycleState, type PlaceGuard } from './rules/places.ts';
+import type { View } from './rules/view.ts';
+import type { Write } from './rules/writes.ts';
 
 export interface WorkloadInput {
   readonly view: View;

@@ -1,7 +1,7 @@
 import { randomInt } from 'node:crypto';
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { FAULT_NAMES, type FaultName } from '../chaos/fault-names.ts';
-import type { ChaosOptions } from '../chaos/run.ts';
+import { FAULT_NAMES, type FaultName } from './fault-names.ts';
+import { loadTool } from './tools.ts';
 import { duration } from './duration.ts';
 import { wholeNumber } from './options.ts';
 
@@ -37,5 +37,5 @@ export function chaosCommand(): Command {
         .default(FAULT_NAMES, 'all'),
     )
     .option('--report <file>', 'where to write the HTML report (default: usher-chaos-SEED.html)')
-    .action(async (options: ChaosOptions) => (await import('../chaos/chaos.ts')).chaos(options));
+    .action(async (options) => (await loadTool(import('../../tools/chaos/chaos.ts'))).chaos(options));
 }

@@ -1,5 +1,5 @@
 import { Command, Option } from 'commander';
-import type { DemoOptions } from '../demo/demo.ts';
+import { loadTool } from './tools.ts';
 import { address } from './options.ts';
 
 export function demoCommand(): Command {
@@ -11,5 +11,5 @@ export function demoCommand(): Command {
         .default(address('0'), 'a free port on loopback'),
     )
     .option('--exit', 'stop after the stories, without waiting for Ctrl-C')
-    .action(async (options: DemoOptions) => (await import('../demo/demo.ts')).runDemo(options));
+    .action(async (options) => (await loadTool(import('../../tools/demo/demo.ts'))).runDemo(options));
 }

@@ -1,8 +1,8 @@
 import { Command } from 'commander';
 import { messageOf } from '../errors.ts';
-import type { ReadOptions } from '../explain/reader.ts';
-import type { HistoryRecord } from '../history/records.ts';
-import type { NatsSettings } from '../shards/nats.ts';
+import type { ReadOptions } from '../observability/explain/reader.ts';
+import type { HistoryRecord } from '../observability/history/records.ts';
+import type { NatsSettings } from '../sharding/nats.ts';
 import { json, plain } from '../terminal.ts';
 import { outputOption, withNatsOptions } from './options.ts';
 import { targetArgument, withReadOptions } from './target.ts';
@@ -11,8 +11,8 @@ import { targetArgument, withReadOptions } from './target.ts';
 async function historyOf(uid: string, settings: NatsSettings): Promise<HistoryRecord[] | undefined> {
   if (settings.nats.length === 0) return undefined;
   const [{ withNats }, { HistoryStream }] = await Promise.all([
-    import('../shards/nats.ts'),
-    import('../history/stream.ts'),
+    import('../sharding/nats.ts'),
+    import('../observability/history/stream.ts'),
   ]);
   try {
     return await withNats(settings, (connection) => new HistoryStream(connection, settings.natsPrefix).read(uid));
@@ -27,9 +27,9 @@ async function showExplanation(
   options: ReadOptions & NatsSettings & { output?: string },
 ): Promise<void> {
   const [{ Reader }, { explain }, { printExplanation }] = await Promise.all([
-    import('../explain/reader.ts'),
-    import('../explain/explain.ts'),
-    import('../explain/print.ts'),
+    import('../observability/explain/reader.ts'),
+    import('../observability/explain/explain.ts'),
+    import('../observability/explain/print.ts'),
   ]);
   const { view, others } = await new Reader(options).find(target);
   if (others.length > 0) console.error(plain(`usher: ${target} also owns ${others.join(', ')}.`));

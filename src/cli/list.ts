@@ -1,6 +1,6 @@
 import { Command, Option } from 'commander';
-import { TONES, isWithin } from '../explain/phrases.ts';
-import type { ReadOptions } from '../explain/reader.ts';
+import { TONES, isWithin } from '../observability/explain/phrases.ts';
+import type { ReadOptions } from '../observability/explain/reader.ts';
 import { json } from '../terminal.ts';
 import { outputOption } from './options.ts';
 import { withReadOptions } from './target.ts';
@@ -14,9 +14,9 @@ interface ListOptions extends ReadOptions {
 
 async function showList(options: ListOptions): Promise<void> {
   const [{ Reader }, { summarize }, { printList }] = await Promise.all([
-    import('../explain/reader.ts'),
-    import('../explain/explain.ts'),
-    import('../explain/print.ts'),
+    import('../observability/explain/reader.ts'),
+    import('../observability/explain/explain.ts'),
+    import('../observability/explain/print.ts'),
   ]);
   const { allNamespaces = false, state, output, headers } = options;
   const reader = new Reader(options);

@@ -6,8 +6,8 @@ async function showMachine({ format }: { format: 'mermaid' | 'json' | 'svg' }): 
   if (format === 'svg') return console.log((await readAsset('chart.svg')).trimEnd());
   const [{ workloadMachine }, { graphOf }, { toConfig, toMermaid }] = await Promise.all([
     import('../../machines/workload.ts'),
-    import('../chart/graph.ts'),
-    import('../chart/text.ts'),
+    import('../observability/chart/graph.ts'),
+    import('../observability/chart/text.ts'),
   ]);
   console.log(format === 'json' ? json(toConfig(workloadMachine)) : toMermaid(graphOf(workloadMachine)));
 }

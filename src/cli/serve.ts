@@ -1,13 +1,13 @@
 /** The process of `usher run`: a worker, what it serves, and its end. */
 import { setFlagsFromString } from 'node:v8';
 import { pino, type LevelWithSilent } from 'pino';
-import { startConsole, type ConsoleOptions } from '../console/console.ts';
-import { runTrial, type TrialOptions } from '../dry-run/run.ts';
-import { publishHistory } from '../history/history.ts';
+import { startConsole, type ConsoleOptions } from '../observability/console/console.ts';
+import { runTrial, type TrialOptions } from '../observability/dry-run/run.ts';
+import { publishHistory } from '../observability/history/history.ts';
 import { listen, type Address } from '../http.ts';
-import { metricsRoute } from '../metrics/metrics.ts';
-import { probeRoutes, serveRoutes } from '../worker/probes.ts';
-import { Worker, type WorkerOptions } from '../worker/worker.ts';
+import { metricsRoute } from '../observability/metrics/metrics.ts';
+import { probeRoutes, serveRoutes } from '../observability/probes.ts';
+import { Worker, type WorkerOptions } from '../sharding/worker.ts';
 
 export interface RunOptions extends WorkerOptions, TrialOptions, ConsoleOptions {
   readonly dryRun?: boolean;

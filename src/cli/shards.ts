@@ -1,15 +1,15 @@
 import { Command } from 'commander';
 import { formatDuration } from '../duration.ts';
 import { UserError } from '../errors.ts';
-import type { NatsSettings } from '../shards/nats.ts';
+import type { NatsSettings } from '../sharding/nats.ts';
 import { json, plain, table } from '../terminal.ts';
 import { outputOption, withNatsOptions } from './options.ts';
 
 async function showShards(options: NatsSettings & { output?: string }): Promise<void> {
   const [{ withNats }, { surveyWorkers }, { shardsHeld }] = await Promise.all([
-    import('../shards/nats.ts'),
-    import('../shards/survey.ts'),
-    import('../shards/heartbeat.ts'),
+    import('../sharding/nats.ts'),
+    import('../sharding/survey.ts'),
+    import('../sharding/heartbeat.ts'),
   ]);
   const beats = await withNats(options, (connection) => surveyWorkers(connection, options.natsPrefix));
   const [first] = beats;

@@ -1,6 +1,6 @@
 /** Resolves our AdmissionChecks to their configs and plans. */
-import { DEFAULT_RETRY_STRATEGY } from '../../machines/steps.ts';
-import type { Catalog, CheckSettings, ConfigView, FlavorView, Step } from '../../machines/view.ts';
+import { DEFAULT_RETRY_STRATEGY } from '../../machines/rules/steps.ts';
+import type { Catalog, CheckSettings, ConfigView, FlavorView, Step } from '../../machines/rules/view.ts';
 import { parseDuration } from '../duration.ts';
 import { CONFIGS, PLANS, groupOf, type Resource } from '../kube/resources.ts';
 import type { AdmissionCheck, ProvisioningPlan, ProvisioningRequestConfig, ResourceFlavor } from './objects.ts';

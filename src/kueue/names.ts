@@ -1,5 +1,5 @@
 /** Names for requests and templates: Kueue's own where it can serve, else one varied with a hash. */
-import type { Stamp } from '../../machines/view.ts';
+import type { Stamp } from '../../machines/rules/view.ts';
 import { digest } from './canonical.ts';
 
 const LONGEST_NAME = 253;

@@ -1,6 +1,13 @@
 /** Views of requests and templates: those that usher stamped, and those that Kueue's built-in controller left. */
-import { neededPodSets } from '../../machines/orders.ts';
-import type { Catalog, ObjectView, RequestCondition, RequestView, Stamp, WorkloadView } from '../../machines/view.ts';
+import { neededPodSets } from '../../machines/rules/orders.ts';
+import type {
+  Catalog,
+  ObjectView,
+  RequestCondition,
+  RequestView,
+  Stamp,
+  WorkloadView,
+} from '../../machines/rules/view.ts';
 import type { KubeObject, Metadata, OwnerReference } from '../kube/resources.ts';
 import { BUILT_IN_CONTROLLER_NAME, type ProvisioningRequest } from './objects.ts';
 import { sharedShape, sharedText } from './sharing.ts';

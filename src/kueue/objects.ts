@@ -1,7 +1,14 @@
 /** The fields of Kueue's and the autoscaler's objects that usher reads. Objects carry more, and keep it. */
 import type { V1PodTemplateSpec } from '@kubernetes/client-node';
-import type { CheckState, FailureRule, MergePolicy, RetryStrategy, Strings, Toleration } from '../../machines/view.ts';
-import type { PodSetUpdate } from '../../machines/writes.ts';
+import type {
+  CheckState,
+  FailureRule,
+  MergePolicy,
+  RetryStrategy,
+  Strings,
+  Toleration,
+} from '../../machines/rules/view.ts';
+import type { PodSetUpdate } from '../../machines/rules/writes.ts';
 import type { KubeObject } from '../kube/resources.ts';
 
 export const DEFAULT_CONTROLLER_NAME = 'kueue-usher/provisioning-request';

@@ -1,7 +1,7 @@
 /** The pod templates that a request asks for. */
 import type { V1Container, V1PodTemplateSpec, V1Toleration } from '@kubernetes/client-node';
-import type { FlavorView } from '../../machines/view.ts';
-import type { CreateWrite } from '../../machines/writes.ts';
+import type { FlavorView } from '../../machines/rules/view.ts';
+import type { CreateWrite } from '../../machines/rules/writes.ts';
 import { digest, schedulingRequirements } from './canonical.ts';
 import type { PodSet, PodSetAssignment, Workload } from './objects.ts';
 import { assignmentOf, flavorsOf } from './workload-view.ts';

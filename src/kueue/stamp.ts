@@ -1,6 +1,6 @@
 /** The annotation that says what a request or template was made for. Format version 1. */
 import { z } from 'zod';
-import type { Stamp } from '../../machines/view.ts';
+import type { Stamp } from '../../machines/rules/view.ts';
 import type { Metadata } from '../kube/resources.ts';
 import { sharedShape, sharedText } from './sharing.ts';
 

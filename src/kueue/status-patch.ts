@@ -1,6 +1,6 @@
 /** The one builder of writes to a Workload's status. */
-import { timestamp } from '../../machines/text.ts';
-import type { CheckUpdate, StatusChange } from '../../machines/writes.ts';
+import { timestamp } from '../../machines/rules/text.ts';
+import type { CheckUpdate, StatusChange } from '../../machines/rules/writes.ts';
 import type { CheckStatus, RawCondition, WorkloadStatus } from './objects.ts';
 import type { StoredWorkload } from './workload-view.ts';
 

@@ -1,6 +1,6 @@
 /** Compact views of everything that usher reads, joined by Workload. A key is `namespace/name`. */
 import { EventEmitter } from 'node:events';
-import type { Catalog, Lifecycle, ObjectView, RequestView, View } from '../../machines/view.ts';
+import type { Catalog, Lifecycle, ObjectView, RequestView, View } from '../../machines/rules/view.ts';
 import { keyOf, type KubeObject } from '../kube/resources.ts';
 import { catalogOf, type CatalogObjects } from './catalog.ts';
 import { adoptionStamp, requestView, templateView, type StoredRequest, type StoredTemplate } from './object-views.ts';

@@ -1,5 +1,5 @@
 /** A Workload without its pod templates and managedFields, which are most of its bytes. */
-import { CONSUME_ANNOTATION } from '../../machines/text.ts';
+import { CONSUME_ANNOTATION } from '../../machines/rules/text.ts';
 import type {
   CheckView,
   Condition,
@@ -7,7 +7,7 @@ import type {
   Strings,
   WorkloadCondition,
   WorkloadView,
-} from '../../machines/view.ts';
+} from '../../machines/rules/view.ts';
 import { digest, schedulingRequirements } from './canonical.ts';
 import type {
   CheckStatus,

@@ -1,6 +1,6 @@
 /** The API server's own account of who called it, and when. */
 import { readFileSync, statSync } from 'node:fs';
-import { waitFor, type Cluster } from '../../src/sandbox/index.ts';
+import { waitFor, type Cluster } from '../../tools/sandbox/index.ts';
 
 export interface Call {
   readonly user: string;

@@ -2,7 +2,7 @@
 import { METADATA_ONLY } from '../../src/kube/client.ts';
 import { EVENTS, REQUESTS, TEMPLATES, WORKLOADS, type KubeObject, type Resource } from '../../src/kube/resources.ts';
 import { DEFAULT_CONTROLLER_NAME } from '../../src/kueue/objects.ts';
-import { admitting, applyMove, reserving, setCondition } from '../../src/sandbox/index.ts';
+import { admitting, applyMove, reserving, setCondition } from '../../tools/sandbox/index.ts';
 import { PROVISIONED, RESERVATION, copier, identityOf, type Identity, type Specimen } from './specimen.ts';
 import type { Stage } from './stage.ts';
 

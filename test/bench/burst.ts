@@ -1,6 +1,6 @@
 /** One timed burst, from the first Workload's creation until all are admitted and every event is stored. */
 import assert from 'node:assert/strict';
-import { waitFor } from '../../src/sandbox/index.ts';
+import { waitFor } from '../../tools/sandbox/index.ts';
 import { callsSince, isEvent, isRead, isWrite, quiet, tally, type Call } from './audit.ts';
 import { CPU_SECONDS, fleetMetric, type Fleet } from './fleet.ts';
 import { progress, sum } from './report.ts';

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { REQUESTS } from '../../src/kube/resources.ts';
-import { scoped, startAutoscaler, startScheduler } from '../../src/sandbox/index.ts';
+import { scoped, startAutoscaler, startScheduler } from '../../tools/sandbox/index.ts';
 import { admitAll } from './burst.ts';
 import { startFleet, type Fleet } from './fleet.ts';
 import { atMost, progress, spread, type Line, type Report, type Settings } from './report.ts';

@@ -4,11 +4,11 @@ import { mkdirSync, readFileSync } from 'node:fs';
 import { basename, join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { connect } from 'nats';
-import { PACKAGE_ROOT, startNats, startWorker, waitFor, type WorkerProcess } from '../../src/sandbox/index.ts';
-import type { Defer } from '../../src/sandbox/scope.ts';
-import { Assignment, DEFAULT_SHARDS } from '../../src/shards/assignment.ts';
-import type { Heartbeat } from '../../src/shards/heartbeat.ts';
-import { followHeartbeats } from '../../src/shards/survey.ts';
+import { PACKAGE_ROOT, startNats, startWorker, waitFor, type WorkerProcess } from '../../tools/sandbox/index.ts';
+import type { Defer } from '../../tools/sandbox/scope.ts';
+import { Assignment, DEFAULT_SHARDS } from '../../src/sharding/assignment.ts';
+import type { Heartbeat } from '../../src/sharding/heartbeat.ts';
+import { followHeartbeats } from '../../src/sharding/survey.ts';
 import { progress, sum } from './report.ts';
 
 export interface FleetOptions {

@@ -2,8 +2,8 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { REQUESTS, TEMPLATES, WORKLOADS, groupOf } from '../../src/kube/resources.ts';
-import { build, createAll, waitFor, type Cluster } from '../../src/sandbox/index.ts';
-import { scoped } from '../../src/sandbox/scope.ts';
+import { build, createAll, waitFor, type Cluster } from '../../tools/sandbox/index.ts';
+import { scoped } from '../../tools/sandbox/scope.ts';
 import { callsSince, quiet, tally } from './audit.ts';
 import { CPU_SECONDS, WAITING, fleetMetric, startFleet } from './fleet.ts';
 import { grouped, type Report, type Settings } from './report.ts';

@@ -1,7 +1,7 @@
 /** One Workload at a time, by turns through usher and through the built-in controller, in one cluster. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { startAutoscaler } from '../../src/sandbox/index.ts';
-import { scoped } from '../../src/sandbox/scope.ts';
+import { startAutoscaler } from '../../tools/sandbox/index.ts';
+import { scoped } from '../../tools/sandbox/scope.ts';
 import { admitAll } from './burst.ts';
 import { profileAt, startFleet } from './fleet.ts';
 import { alternate, atMost, ratioOf, spread, times, type Report, type Settings } from './report.ts';

@@ -5,8 +5,8 @@ import { createServer, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { EVENTS, REQUESTS, TEMPLATES, WORKLOADS, pathOf, type Resource } from '../../src/kube/resources.ts';
-import { scratchDirectory } from '../../src/sandbox/index.ts';
-import type { Defer } from '../../src/sandbox/scope.ts';
+import { scratchDirectory } from '../../tools/sandbox/index.ts';
+import type { Defer } from '../../tools/sandbox/scope.ts';
 import { copier, identityOf, type Identity, type Specimen } from './specimen.ts';
 
 const PAGE_SIZE = 500;

@@ -1,8 +1,8 @@
 /** The rows on the synthetic server: memory, start-up and takeover with very many waiting Workloads. */
 import assert from 'node:assert/strict';
 import { keyOf } from '../../src/kube/resources.ts';
-import { waitFor } from '../../src/sandbox/index.ts';
-import { scoped, type Defer } from '../../src/sandbox/scope.ts';
+import { waitFor } from '../../tools/sandbox/index.ts';
+import { scoped, type Defer } from '../../tools/sandbox/scope.ts';
 import { CPU_SECONDS, WAITING, fleetMetric, memoryOf, profileAt, startFleet } from './fleet.ts';
 import type { Member } from './fleet.ts';
 import { listsOf, startReplay, type Lists } from './replay.ts';

@@ -2,8 +2,8 @@
 import { hash } from 'node:crypto';
 import * as kinds from '../../src/kube/resources.ts';
 import type { ProvisioningRequest, Workload } from '../../src/kueue/objects.ts';
-import { answer, build, createAll, reserve, waitFor } from '../../src/sandbox/index.ts';
-import { scoped } from '../../src/sandbox/scope.ts';
+import { answer, build, createAll, reserve, waitFor } from '../../tools/sandbox/index.ts';
+import { scoped } from '../../tools/sandbox/scope.ts';
 import { startFleet } from './fleet.ts';
 import { startStage, trainingJob } from './stage.ts';
 

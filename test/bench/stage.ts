@@ -2,8 +2,8 @@
 import { REQUESTS, WORKLOADS, type KubeObject, type Resource } from '../../src/kube/resources.ts';
 import { Watch } from '../../src/kube/watch.ts';
 import { BUILT_IN_CONTROLLER_NAME, holds, type ProvisioningRequest, type Workload } from '../../src/kueue/objects.ts';
-import { build, createAll, startCluster } from '../../src/sandbox/index.ts';
-import type { Defer } from '../../src/sandbox/scope.ts';
+import { build, createAll, startCluster } from '../../tools/sandbox/index.ts';
+import type { Defer } from '../../tools/sandbox/scope.ts';
 import { CRDS, startKueue } from '../support/kueue.ts';
 import { CPU_SECONDS, sampleOf } from './fleet.ts';
 

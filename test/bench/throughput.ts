@@ -1,7 +1,7 @@
 /** The rows that time bursts on a real API server, and the calls and CPU that those bursts took. */
 import assert from 'node:assert/strict';
-import { startAutoscaler, startScheduler } from '../../src/sandbox/index.ts';
-import { scoped, type Defer } from '../../src/sandbox/scope.ts';
+import { startAutoscaler, startScheduler } from '../../tools/sandbox/index.ts';
+import { scoped, type Defer } from '../../tools/sandbox/scope.ts';
 import { bareAdmission } from './bare.ts';
 import { burst, type Burst } from './burst.ts';
 import { profileAt, startFleet, type FleetOptions } from './fleet.ts';

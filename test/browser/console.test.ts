@@ -1,9 +1,9 @@
 import type { Browser, Page } from 'playwright-core';
 import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
-import { startDemoConsole } from '../../src/console/demo.ts';
+import { startDemoConsole } from '../../tools/demo/console.ts';
 import { UserError } from '../../src/errors.ts';
-import * as sandbox from '../../src/sandbox/index.ts';
-import { Assignment } from '../../src/shards/assignment.ts';
+import * as sandbox from '../../tools/sandbox/index.ts';
+import { Assignment } from '../../src/sharding/assignment.ts';
 import { NO_BACKOFF, Scene, type SceneOptions } from '../support/scene.ts';
 import { useWorld } from '../support/world.ts';
 import { launch, openPage, startInspectorPage, typeErrors } from './browser.ts';

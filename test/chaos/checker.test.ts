@@ -1,15 +1,15 @@
 /** The history of a real, calm run passes. Each test then plants one fault in it. */
 import { beforeAll, expect, test } from 'vitest';
-import { timestamp } from '../../machines/text.ts';
-import { conclude } from '../../src/chaos/chaos.ts';
-import { check } from '../../src/chaos/checker.ts';
-import { workloadOf } from '../../src/chaos/history.ts';
-import { evictionsOf, isLive } from '../../src/chaos/objects.ts';
-import { reportOf } from '../../src/chaos/report.ts';
-import { runChaos, type Outcome } from '../../src/chaos/run.ts';
-import { SCRIPTS } from '../../src/chaos/scripts.ts';
+import { timestamp } from '../../machines/rules/text.ts';
+import { conclude } from '../../tools/chaos/chaos.ts';
+import { check } from '../../tools/chaos/checker.ts';
+import { workloadOf } from '../../tools/chaos/history.ts';
+import { evictionsOf, isLive } from '../../tools/chaos/objects.ts';
+import { reportOf } from '../../tools/chaos/report.ts';
+import { runChaos, type Outcome } from '../../tools/chaos/run.ts';
+import { SCRIPTS } from '../../tools/chaos/scripts.ts';
 import { conditionOf, holds } from '../../src/kueue/objects.ts';
-import { scoped } from '../../src/sandbox/index.ts';
+import { scoped } from '../../tools/sandbox/index.ts';
 
 let calm: Outcome;
 

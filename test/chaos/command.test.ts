@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { afterAll, expect, onTestFinished, test } from 'vitest';
-import { scratchDirectory } from '../../src/sandbox/index.ts';
+import { scratchDirectory } from '../../tools/sandbox/index.ts';
 import { launch } from '../browser/browser.ts';
 import { usher } from '../support/commands.ts';
 

@@ -1,10 +1,10 @@
 /** The examples and the removal of docs/install.md, beside a real Kueue. */
 import { describe, expect, it } from 'vitest';
-import { CONSUME_ANNOTATION } from '../../machines/text.ts';
-import { examine } from '../../src/doctor/examine.ts';
+import { CONSUME_ANNOTATION } from '../../machines/rules/text.ts';
+import { examine } from '../../src/observability/doctor/examine.ts';
 import { CLUSTER_QUEUES } from '../../src/kube/resources.ts';
 import { BUILT_IN_CONTROLLER_NAME, DEFAULT_CONTROLLER_NAME, holds } from '../../src/kueue/objects.ts';
-import * as sandbox from '../../src/sandbox/index.ts';
+import * as sandbox from '../../tools/sandbox/index.ts';
 import { doctor, faultsIn, kubectl } from '../support/commands.ts';
 import { HAS_KUEUE, KUEUE_NOTE } from '../support/kueue.ts';
 import type { Scene } from '../support/scene.ts';

@@ -2,7 +2,7 @@ import { createServer } from 'node:net';
 import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { ADMISSION_CHECKS, REQUESTS, TEMPLATES } from '../../src/kube/resources.ts';
 import { BUILT_IN_CONTROLLER_NAME as controllerName } from '../../src/kueue/objects.ts';
-import * as sandbox from '../../src/sandbox/index.ts';
+import * as sandbox from '../../tools/sandbox/index.ts';
 import { readerOf, usher } from '../support/commands.ts';
 import { HAS_KUEUE } from '../support/kueue.ts';
 import { auditedCalls, isWrite } from '../support/record.ts';

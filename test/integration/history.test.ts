@@ -1,10 +1,10 @@
 import { connect, type NatsConnection } from 'nats';
 import { pino } from 'pino';
 import { beforeAll, expect, test } from 'vitest';
-import { describeRecord } from '../../src/explain/phrases.ts';
-import { MOST_WAITING, Publisher } from '../../src/history/publisher.ts';
-import { HistoryStream, RECORDS_EACH } from '../../src/history/stream.ts';
-import * as sandbox from '../../src/sandbox/index.ts';
+import { describeRecord } from '../../src/observability/explain/phrases.ts';
+import { MOST_WAITING, Publisher } from '../../src/observability/history/publisher.ts';
+import { HistoryStream, RECORDS_EACH } from '../../src/observability/history/stream.ts';
+import * as sandbox from '../../tools/sandbox/index.ts';
 import { usher } from '../support/commands.ts';
 import { NO_BACKOFF, type Scene } from '../support/scene.ts';
 import { useWorld } from '../support/world.ts';

@@ -5,7 +5,7 @@ import { afterAll, afterEach, beforeAll, describe, expect, it, onTestFinished, v
 import { stringify } from 'yaml';
 import { UserError } from '../../src/errors.ts';
 import { KubeClient, type ClientOptions } from '../../src/kube/client.ts';
-import * as sandbox from '../../src/sandbox/index.ts';
+import * as sandbox from '../../tools/sandbox/index.ts';
 import { succeed } from '../support/commands.ts';
 
 const REVIEWS = { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectReview', plural: 'selfsubjectreviews' };

@@ -1,8 +1,8 @@
 /** Eviction, reset and requeueing, with every other party's moves played by hand. */
 import { beforeAll, describe, test } from 'vitest';
-import { timestamp } from '../../machines/text.ts';
+import { timestamp } from '../../machines/rules/text.ts';
 import * as kinds from '../../src/kube/resources.ts';
-import { evicting, finish, preempt, release, setActive, setCondition } from '../../src/sandbox/index.ts';
+import { evicting, finish, preempt, release, setActive, setCondition } from '../../tools/sandbox/index.ts';
 import { NO_BACKOFF, type Scene } from '../support/scene.ts';
 import { useWorld } from '../support/world.ts';
 

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { beforeAll, expect, test } from 'vitest';
-import { boundedLabel } from '../../src/metrics/labels.ts';
-import { startRelay, type Relay } from '../../src/sandbox/index.ts';
+import { boundedLabel } from '../../src/observability/metrics/labels.ts';
+import { startRelay, type Relay } from '../../tools/sandbox/index.ts';
 import { useWorld } from '../support/world.ts';
 
 const world = useWorld({ lifecycle: false });

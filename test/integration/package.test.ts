@@ -2,7 +2,7 @@
 import { cpSync, existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { PACKAGE_ROOT, scratchDirectory, startChild, waitFor, type Child } from '../../src/sandbox/index.ts';
+import { PACKAGE_ROOT, scratchDirectory, startChild, waitFor, type Child } from '../../tools/sandbox/index.ts';
 import { CLEAN_ENV, execute, succeed } from '../support/commands.ts';
 import { useWorld } from '../support/world.ts';
 

@@ -1,9 +1,9 @@
 /** ProvisioningPlans. In a scene, a step's class is the name that the test gives the step. */
 import { describe, expect, test } from 'vitest';
-import { timestamp } from '../../machines/text.ts';
+import { timestamp } from '../../machines/rules/text.ts';
 import * as kinds from '../../src/kube/resources.ts';
 import { conditionOf } from '../../src/kueue/objects.ts';
-import { PLAN_CRD_DIRECTORY, admit, build, installCrds, readCrds, release } from '../../src/sandbox/index.ts';
+import { PLAN_CRD_DIRECTORY, admit, build, installCrds, readCrds, release } from '../../tools/sandbox/index.ts';
 import { refuse } from '../support/policy.ts';
 import { proxiedScene } from '../support/proxied.ts';
 import { NO_BACKOFF, type Scene } from '../support/scene.ts';

@@ -13,7 +13,7 @@ import {
   releasing,
   reserve,
   reserving,
-} from '../../src/sandbox/index.ts';
+} from '../../tools/sandbox/index.ts';
 import { refuse } from '../support/policy.ts';
 import { useWorld } from '../support/world.ts';
 

@@ -2,7 +2,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import * as kinds from '../../src/kube/resources.ts';
-import { USHER_BIN, freePort, startChild, startRelay, startWorker } from '../../src/sandbox/index.ts';
+import { USHER_BIN, freePort, startChild, startRelay, startWorker } from '../../tools/sandbox/index.ts';
 import { proxiedScene } from '../support/proxied.ts';
 import { useWorld } from '../support/world.ts';
 

@@ -4,7 +4,7 @@ import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vites
 import { KubeClient } from '../../src/kube/client.ts';
 import { REQUESTS, WORKLOADS } from '../../src/kube/resources.ts';
 import { holds, type ProvisioningRequest, type Workload } from '../../src/kueue/objects.ts';
-import * as sandbox from '../../src/sandbox/index.ts';
+import * as sandbox from '../../tools/sandbox/index.ts';
 
 const { build, createAll, waitFor } = sandbox;
 const timeout = 180_000;

@@ -6,7 +6,14 @@ import { promisify } from 'node:util';
 import { connect } from 'nats';
 import { beforeAll, describe, test } from 'vitest';
 import { holds } from '../../src/kueue/objects.ts';
-import { USHER_BIN, startAutoscaler, startNats, startRelay, startWorker, type Nats } from '../../src/sandbox/index.ts';
+import {
+  USHER_BIN,
+  startAutoscaler,
+  startNats,
+  startRelay,
+  startWorker,
+  type Nats,
+} from '../../tools/sandbox/index.ts';
 import { operatorSetUp } from '../support/nats-accounts.ts';
 import { useWorld } from '../support/world.ts';
 

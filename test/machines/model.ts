@@ -1,8 +1,8 @@
 /** A Workload and its objects as plain views: the other parties' moves, and what each of usher's writes does. */
 import type { CheckSettings, CheckState, CheckView, ConfigView, Lifecycle, View, Write } from '../../machines/index.ts';
 import type { ObjectView, RequestView, StatusChange, WorkloadView } from '../../machines/index.ts';
-import { CONSUME_ANNOTATION, resetMessage } from '../../machines/text.ts';
-import { isTrue } from '../../machines/view.ts';
+import { CONSUME_ANNOTATION, resetMessage } from '../../machines/rules/text.ts';
+import { isTrue } from '../../machines/rules/view.ts';
 
 export function config(name: string, more: Partial<ConfigView> = {}): ConfigView {
   const retryStrategy = { backoffLimitCount: 1, backoffBaseSeconds: 60, backoffMaxSeconds: 1800 };

@@ -1,8 +1,8 @@
 /** The pure rules: text, names, quantities, backoff. */
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { backoffSeconds } from '../../machines/steps.ts';
-import { cut } from '../../machines/text.ts';
+import { backoffSeconds } from '../../machines/rules/steps.ts';
+import { cut } from '../../machines/rules/text.ts';
 import { formatDuration, parseDuration } from '../../src/duration.ts';
 import { digest, quantityValue } from '../../src/kueue/canonical.ts';
 import { requestNames, templateNames } from '../../src/kueue/names.ts';

@@ -4,13 +4,13 @@ import { describe, expect, test } from 'vitest';
 import { getNextSnapshot } from 'xstate';
 import { workerMachine } from '../../machines/index.ts';
 import { Store } from '../../src/kueue/store.ts';
-import { build, reserving } from '../../src/sandbox/index.ts';
-import { Assignment, shardOf } from '../../src/shards/assignment.ts';
-import { yieldsTo } from '../../src/shards/heartbeat.ts';
-import { Roster } from '../../src/shards/roster.ts';
-import { Flusher } from '../../src/worker/flusher.ts';
-import { Host } from '../../src/worker/host.ts';
-import { Slots } from '../../src/worker/slots.ts';
+import { build, reserving } from '../../tools/sandbox/index.ts';
+import { Assignment, shardOf } from '../../src/sharding/assignment.ts';
+import { yieldsTo } from '../../src/sharding/heartbeat.ts';
+import { Roster } from '../../src/sharding/roster.ts';
+import { Flusher } from '../../src/controller/flusher.ts';
+import { Host } from '../../src/controller/host.ts';
+import { Slots } from '../../src/controller/slots.ts';
 
 test.for([
   ['syncing', 'peers.known', 'syncing'],

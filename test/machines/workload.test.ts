@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import type { AnyStateNode } from 'xstate';
 import { describe, expect, test } from 'vitest';
 import { LIFECYCLE_STATES, decide, workloadMachine } from '../../machines/index.ts';
-import { isTrue } from '../../machines/view.ts';
+import { isTrue } from '../../machines/rules/view.ts';
 import { Model, SETTINGS } from './model.ts';
 import { Rig, edgeName, taken } from './rig.ts';
 

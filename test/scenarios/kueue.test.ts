@@ -2,7 +2,7 @@
 import { beforeAll, describe, test } from 'vitest';
 import * as kinds from '../../src/kube/resources.ts';
 import { BUILT_IN_CONTROLLER_NAME, holds } from '../../src/kueue/objects.ts';
-import { build, setActive } from '../../src/sandbox/index.ts';
+import { build, setActive } from '../../tools/sandbox/index.ts';
 import { HAS_KUEUE, KUEUE_NOTE } from '../support/kueue.ts';
 import type { Scene } from '../support/scene.ts';
 import { useWorld } from '../support/world.ts';

@@ -1,6 +1,6 @@
 /** One short story for each race. A held call is a paused worker; a lagging watch is an old view. */
 import { describe, test } from 'vitest';
-import { applyMove, admit, finish, preempt, release, reserving } from '../../src/sandbox/index.ts';
+import { applyMove, admit, finish, preempt, release, reserving } from '../../tools/sandbox/index.ts';
 import { proxiedScene } from '../support/proxied.ts';
 import { useWorld } from '../support/world.ts';
 

@@ -2,7 +2,7 @@
 import { test } from 'vitest';
 import type { Lifecycle } from '../../machines/index.ts';
 import * as kinds from '../../src/kube/resources.ts';
-import { build, finish, preempt, setActive } from '../../src/sandbox/index.ts';
+import { build, finish, preempt, setActive } from '../../tools/sandbox/index.ts';
 import { refuse } from '../support/policy.ts';
 import { NO_BACKOFF, type Scene, type SceneOptions } from '../support/scene.ts';
 import type { World } from '../support/world.ts';

@@ -1,8 +1,8 @@
 /** Runs usher and kubectl as a user would, clear of the developer's own settings. */
 import { execFile } from 'node:child_process';
-import type { Finding } from '../../src/doctor/findings.ts';
-import { PACKAGE_ROOT, USHER_BIN, toolPath, type Cluster } from '../../src/sandbox/index.ts';
-import { environmentWithout } from '../../src/sandbox/tools.ts';
+import type { Finding } from '../../src/observability/doctor/findings.ts';
+import { PACKAGE_ROOT, USHER_BIN, toolPath, type Cluster } from '../../tools/sandbox/index.ts';
+import { environmentWithout } from '../../tools/sandbox/tools.ts';
 
 export const CLEAN_ENV = environmentWithout(/^(USHER_|KUBECONFIG$|KUBERNETES_|npm_)/);
 

@@ -2,7 +2,7 @@
 import { copyFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { WORKLOADS } from '../../src/kube/resources.ts';
-import { build, freePort, startChild, waitFor, type Child, type Cluster } from '../../src/sandbox/index.ts';
+import { build, freePort, startChild, waitFor, type Child, type Cluster } from '../../tools/sandbox/index.ts';
 
 export const KUEUE_BIN = process.env.KUEUE_BIN;
 export const CRDS = process.env.USHER_TEST_CRDS;

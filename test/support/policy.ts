@@ -1,4 +1,4 @@
-import { refuseWrites } from '../../src/sandbox/index.ts';
+import { refuseWrites } from '../../tools/sandbox/index.ts';
 import type { Scene } from './scene.ts';
 
 /** Refuses usher's writes to `resource` in the scene's namespace. Resolves with a function that lifts the policy. */

@@ -2,7 +2,7 @@
 import { text } from 'node:stream/consumers';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { listen } from '../../src/http.ts';
-import type { Cluster } from '../../src/sandbox/index.ts';
+import type { Cluster } from '../../tools/sandbox/index.ts';
 
 export interface Call {
   readonly method: string;

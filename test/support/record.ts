@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import type { KubeClient } from '../../src/kube/client.ts';
 import { keyOf, type KubeObject, type Resource } from '../../src/kube/resources.ts';
 import { Watch } from '../../src/kube/watch.ts';
-import type { Cluster } from '../../src/sandbox/index.ts';
+import type { Cluster } from '../../tools/sandbox/index.ts';
 
 export class Mirror<T extends KubeObject> {
   readonly #current = new Map<string, T>();

@@ -1,8 +1,8 @@
 /** One test's corner of a cluster. Unless told otherwise, everything here is about its Workload `train`. */
-import { CONSUME_ANNOTATION } from '../../machines/text.ts';
+import { CONSUME_ANNOTATION } from '../../machines/rules/text.ts';
 import * as kinds from '../../src/kube/resources.ts';
 import { conditionOf, holds, type CheckStatus, type ProvisioningPlan } from '../../src/kueue/objects.ts';
-import * as sandbox from '../../src/sandbox/index.ts';
+import * as sandbox from '../../tools/sandbox/index.ts';
 import { auditedCalls, isWrite } from './record.ts';
 import type { World } from './world.ts';
 

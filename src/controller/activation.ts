@@ -1,0 +1,103 @@
+/** Keeps the `Active` condition of our AdmissionChecks. Kueue stops a ClusterQueue while one is not active. */
+import type { Logger } from 'pino';
+import { cut, timestamp } from '../../machines/rules/text.ts';
+import type { CheckSettings } from '../../machines/rules/view.ts';
+import { messageOf } from '../errors.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { hasCode } from '../kube/errors.ts';
+import { ADMISSION_CHECKS } from '../kube/resources.ts';
+import { conditionOf, type AdmissionCheck, type RawCondition } from '../kueue/objects.ts';
+import type { Store } from '../kueue/store.ts';
+import { liveCatalog } from './live.ts';
+
+/** The condition to write, if the check does not have it already. */
+export function activeConditionFor(check: AdmissionCheck, { problem }: CheckSettings): RawCondition | undefined {
+  const wanted = {
+    type: 'Active',
+    ...(problem === undefined
+      ? ({ status: 'True', reason: 'Active', message: 'The admission check is active' } as const)
+      : ({ status: 'False', reason: 'BadParametersRef', message: cut(problem) } as const)),
+    observedGeneration: check.metadata.generation,
+  };
+  const present = conditionOf(check, 'Active');
+  const fields = ['status', 'reason', 'message', 'observedGeneration'] as const;
+  if (fields.every((field) => present?.[field] === wanted[field])) return undefined;
+  return {
+    ...wanted,
+    lastTransitionTime: present?.status === wanted.status ? present.lastTransitionTime : timestamp(Date.now()),
+  };
+}
+
+export class Activation {
+  #isMine: (name: string) => boolean = () => false;
+  #running?: Promise<void>;
+  #again = false;
+  #failures = 0;
+  #retry?: NodeJS.Timeout;
+  /** The resourceVersion that each check had when it was last written, which a second write could only conflict on. */
+  readonly #spent = new Map<string, string>();
+
+  constructor(
+    private readonly client: KubeClient,
+    private readonly store: Store,
+    private readonly log: Logger,
+  ) {
+    store.on('catalog', () => this.#wake());
+  }
+
+  assign(isMine: (name: string) => boolean): void {
+    this.#isMine = isMine;
+    this.#wake();
+  }
+
+  async stop(): Promise<void> {
+    this.#isMine = () => false;
+    await this.#running;
+    clearTimeout(this.#retry);
+  }
+
+  #wake(): void {
+    this.#again = true;
+    this.#running ??= this.#run().finally(() => {
+      this.#running = undefined;
+      if (this.#again) this.#wake();
+    });
+  }
+
+  async #run(): Promise<void> {
+    this.#again = false;
+    clearTimeout(this.#retry);
+    let failed = false;
+    for (const name of this.store.catalog.checks.keys()) {
+      await this.#sync(name).catch((error: unknown) => {
+        if (this.#failures === 0)
+          this.log.warn({ check: name, cause: messageOf(error) }, 'cannot write the Active condition');
+        failed = true;
+      });
+    }
+    this.#failures = failed ? this.#failures + 1 : 0;
+    if (failed) this.#retry = setTimeout(() => this.#wake(), Math.min(250 * 2 ** this.#failures, 30_000));
+  }
+
+  async #sync(name: string): Promise<void> {
+    const check = this.store.objects.checks.get(name);
+    const settings = this.store.catalog.checks.get(name);
+    if (!check || !settings || !this.#isMine(name)) return;
+    const { uid, resourceVersion } = check.metadata;
+    const condition = activeConditionFor(check, settings);
+    if (!condition || this.#spent.get(name) === resourceVersion) return;
+    // The watch of configs may only be behind the watch of checks, and that must not stop a queue.
+    if (
+      settings.problem !== undefined &&
+      (await liveCatalog(this.client, this.store)).checks.get(name)?.problem !== settings.problem
+    )
+      return;
+    const object = { metadata: { name, uid, resourceVersion }, status: { conditions: [condition] } };
+    await this.client
+      .apply(ADMISSION_CHECKS, object, this.store.fieldManager, { subresource: 'status' })
+      .catch((error: unknown) => {
+        if (!hasCode(error, 404, 409)) throw error;
+      });
+    this.#spent.set(name, resourceVersion);
+  }
+}

@@ -1,0 +1,98 @@
+/** The parts that watch Kubernetes, host the actors and make their writes, wired together. */
+import { EventEmitter } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Logger } from 'pino';
+import { cut } from '../../machines/rules/text.ts';
+import { messageOf } from '../errors.ts';
+import { KubeClient, type Verb } from '../kube/client.ts';
+import type { KubeconfigChoice } from '../kube/kubeconfig.ts';
+import { keyOf, type Resource } from '../kube/resources.ts';
+import { Store, type Identity } from '../kueue/store.ts';
+import { Activation } from './activation.ts';
+import type { Assignment } from './assignment.ts';
+import { Refusal } from './creation.ts';
+import { Flusher } from './flusher.ts';
+import { Host } from './host.ts';
+import { Recorder } from './recorder.ts';
+import { Watches } from './watches.ts';
+import { Writer } from './writer.ts';
+
+export interface ControllerOptions extends Identity, KubeconfigChoice {
+  readonly workerId: string;
+  readonly kubeQps: number;
+}
+
+interface ControllerEvents {
+  call: [verb: Verb, resource: Resource, code: number];
+}
+
+const EVENT_DRAIN_MS = 2_000;
+const MOST_REMEMBERED_FAILURES = 10_000;
+
+export class Controller extends EventEmitter<ControllerEvents> {
+  readonly client: KubeClient;
+  readonly store: Store;
+  readonly watches: Watches;
+  readonly recorder: Recorder;
+  readonly writer: Writer;
+  readonly flusher: Flusher;
+  readonly host: Host;
+  readonly #activation: Activation;
+
+  constructor(
+    options: ControllerOptions,
+    readonly log: Logger,
+  ) {
+    super();
+    const { workerId, controllerName, lifecycle, kubeconfig, context } = options;
+    this.client = new KubeClient({
+      kubeconfig,
+      context,
+      qps: options.kubeQps,
+      onCall: (...call) => this.emit('call', ...call),
+    });
+    this.store = new Store({ controllerName, lifecycle });
+    this.watches = new Watches(this.client, this.store, log);
+    this.recorder = new Recorder(this.client, workerId, log);
+    this.writer = new Writer(this.client, this.store, this.recorder);
+    this.flusher = new Flusher(this.writer, () => this.watches.probe());
+    this.host = new Host(this.store, this.flusher, log);
+    this.#activation = new Activation(this.client, this.store, log);
+    this.#narrate();
+  }
+
+  /** With `peersUnknown`, a peer's death would go unheard, so this worker also looks after their work. */
+  assign(assignment: Assignment, peersUnknown: boolean): void {
+    this.host.assign(assignment, peersUnknown);
+    this.#activation.assign((name) => peersUnknown || assignment.owns(name));
+  }
+
+  /** Finishes the writes in flight. */
+  async stop(): Promise<void> {
+    this.host.stop();
+    this.watches.stop();
+    await Promise.all([this.flusher.slots.idle(), this.#activation.stop()]);
+    await Promise.race([this.recorder.drain(), sleep(EVENT_DRAIN_MS, undefined, { ref: false })]);
+    await this.client.close();
+  }
+
+  #narrate(): void {
+    const { log } = this;
+    this.host.on('transition', ({ key, from, to }) =>
+      log[from ? 'info' : 'debug']({ workload: key, from, to }, 'transition'),
+    );
+
+    // A write that keeps failing is logged once for each cause. A server's refusal can quote a pod's
+    // environment, so a creation's cause goes only to the check, which is as private as the Workload.
+    const causes = new Map<string, string>();
+    this.writer.on('written', (_, view) => causes.delete(view.workload.uid));
+    this.writer.on('failed', (write, { workload }, error) => {
+      const cause =
+        error instanceof Refusal ? 'the creation was refused; the check has the message' : cut(messageOf(error), 1_024);
+      if (causes.get(workload.uid) === cause) return;
+      if (causes.size >= MOST_REMEMBERED_FAILURES) causes.clear();
+      causes.set(workload.uid, cause);
+      log.warn({ workload: keyOf(workload), write: write.kind, cause }, 'a write failed; it will be planned again');
+    });
+  }
+}

@@ -1,0 +1,207 @@
+/** Runs one actor for each Workload that concerns usher and falls in this worker's shards. */
+import { EventEmitter } from 'node:events';
+import type { Logger } from 'pino';
+import { createActor, fromPromise, type Actor } from 'xstate';
+import { concernsUsher } from '../../machines/rules/facts.ts';
+import type { LifecycleState } from '../../machines/rules/places.ts';
+import { workloadMachine, type FlushInput, type FlushOutput, type WorkloadContext } from '../../machines/workload.ts';
+import { messageOf } from '../errors.ts';
+import type { Store, StoredView } from '../kueue/store.ts';
+import type { Flusher } from './flusher.ts';
+import type { Assignment } from './assignment.ts';
+import { Standby } from './standby.ts';
+
+export type WorkloadActor = Actor<typeof workloadMachine>;
+
+interface Hosted {
+  readonly uid: string;
+  readonly actor: WorkloadActor;
+  state?: LifecycleState;
+}
+
+export interface Transition {
+  readonly key: string;
+  /** Absent when the actor has just started: the Workload is new, or was taken over. */
+  readonly from?: LifecycleState;
+  readonly to: LifecycleState;
+  readonly context: WorkloadContext;
+}
+
+interface HostEvents {
+  transition: [Transition];
+  /** An actor has started, or with no actor, has stopped. */
+  actor: [key: string, actor?: WorkloadActor];
+}
+
+/** Heartbeats and watches run between slices. */
+const SLICE_MS = 8;
+const RECENT_KEYS = 4_096;
+const RESTART_AFTER_MS = 30_000;
+
+export class Host extends EventEmitter<HostEvents> {
+  readonly counts = new Map<LifecycleState, number>();
+  readonly #hosted = new Map<string, Hosted>();
+  readonly #machine: typeof workloadMachine;
+  /** Changed Workloads go ahead of a backlog from a takeover or an edited config. */
+  readonly #changed = new Set<string>();
+  readonly #backlog = new Set<string>();
+  /** Others' Workloads that changed lately: after a death, these are the ones with work to do. */
+  #recent = [new Set<string>(), new Set<string>()] as const;
+  readonly #crashes = new Map<string, string>();
+  readonly #standby = new Standby(
+    (key) => this.#assignment?.rankOf(key) ?? 0,
+    (key) => this.#touch(key, this.#changed),
+  );
+  #assignment?: Assignment;
+  #blind = false;
+  #draining?: NodeJS.Immediate;
+
+  constructor(
+    private readonly store: Store,
+    private readonly flusher: Flusher,
+    private readonly log: Logger,
+  ) {
+    super();
+    const flush = fromPromise<FlushOutput, FlushInput>(({ input, signal }) => flusher.flush(input, signal));
+    this.#machine = workloadMachine.provide({ actors: { flush } });
+    store.on('workload', (key) => this.#onChange(key));
+    store.on(
+      'catalog',
+      (changed) => changed && this.#touchAll((key) => this.#blind || this.#assignment?.owns(key) === true),
+    );
+  }
+
+  get size(): number {
+    return this.#hosted.size;
+  }
+
+  /** Workloads that have yet to be shown to their actors. */
+  get backlog(): number {
+    return this.#changed.size + this.#backlog.size;
+  }
+
+  actor(key: string): WorkloadActor | undefined {
+    return this.#hosted.get(key)?.actor;
+  }
+
+  *contexts(): Generator<WorkloadContext> {
+    for (const { actor } of this.#hosted.values()) yield actor.getSnapshot().context;
+  }
+
+  assign(assignment: Assignment, blind: boolean): void {
+    const [before, wasBlind] = [this.#assignment, this.#blind];
+    [this.#assignment, this.#blind] = [assignment, blind];
+    if (!blind) this.#standby.end();
+    const moved = (key: string): boolean => assignment.owns(key) !== (before?.owns(key) ?? false);
+    const affected = (key: string): boolean => moved(key) || (blind && !wasBlind && !assignment.owns(key));
+    if (assignment === before && (wasBlind || !blind)) return;
+    for (const key of [...this.#recent[0], ...this.#recent[1]].reverse())
+      if (affected(key)) this.#touch(key, this.#changed);
+    this.#touchAll(affected);
+  }
+
+  stop(): void {
+    this.#assignment = undefined;
+    this.#standby.end();
+    clearImmediate(this.#draining);
+    for (const key of this.#hosted.keys()) this.#stopActor(key);
+  }
+
+  #onChange(key: string): void {
+    if (!this.#assignment) return;
+    if (this.#blind || this.#assignment.owns(key)) this.#touch(key, this.#changed);
+    if (this.#hosted.has(key)) return;
+    if (this.#recent[1].add(key).size >= RECENT_KEYS) this.#recent = [this.#recent[1], new Set()];
+  }
+
+  #touchAll(filter: (key: string) => boolean): void {
+    if (this.#assignment)
+      for (const key of this.store.workloads.keys()) if (filter(key)) this.#touch(key, this.#backlog);
+  }
+
+  #touch(key: string, queue: Set<string>): void {
+    if (!this.#assignment) return;
+    queue.add(key);
+    this.#draining ??= setImmediate(() => this.#drain());
+  }
+
+  #drain(): void {
+    const end = performance.now() + SLICE_MS;
+    for (const queue of [this.#changed, this.#backlog]) {
+      for (const key of queue) {
+        queue.delete(key);
+        try {
+          this.#sync(key);
+        } catch (error) {
+          this.#onCrash(key, error);
+        }
+        if (performance.now() > end) break;
+      }
+    }
+    this.#draining = this.backlog > 0 ? setImmediate(() => this.#drain()) : undefined;
+  }
+
+  #sync(key: string): void {
+    const view = this.store.view(key);
+    if (!view || !concernsUsher(view)) {
+      this.#standby.forget(key);
+      this.#crashes.delete(key);
+      return this.#stopActor(key);
+    }
+    if (!this.#assignment?.owns(key) && !(this.#blind && this.#standby.adopts(key, view))) return this.#stopActor(key);
+    const hosted = this.#hosted.get(key);
+    if (hosted?.uid === view.workload.uid) return hosted.actor.send({ type: 'observed', view });
+    this.#stopActor(key);
+    this.#startActor(key, view);
+  }
+
+  #startActor(key: string, view: StoredView): void {
+    const actor = createActor(this.#machine, { id: key, input: { view, now: Date.now } });
+    const hosted: Hosted = { uid: view.workload.uid, actor };
+    this.#hosted.set(key, hosted);
+    actor.subscribe({
+      next: ({ context }) => this.#onSnapshot(key, hosted, context),
+      error: (error) => this.#onCrash(key, error),
+    });
+    actor.start();
+    if (this.#hosted.has(key)) this.emit('actor', key, actor);
+  }
+
+  #stopActor(key: string): void {
+    const hosted = this.#hosted.get(key);
+    if (!hosted) return;
+    this.#hosted.delete(key);
+    this.#count(hosted.state, -1);
+    hosted.actor.stop();
+    this.emit('actor', key);
+  }
+
+  #onSnapshot(key: string, hosted: Hosted, context: WorkloadContext): void {
+    this.flusher.reconsider(context);
+    const [from, to] = [hosted.state, context.place];
+    if (from === to) return;
+    hosted.state = to;
+    this.#count(from, -1);
+    this.#count(to, 1);
+    try {
+      this.emit('transition', { key, from, to, context });
+    } catch (error) {
+      // XState would rethrow a subscriber's error outside any handler, and end the process.
+      this.log.error({ workload: key, cause: messageOf(error) }, 'a listener for transitions threw');
+    }
+  }
+
+  #count(state: LifecycleState | undefined, change: number): void {
+    if (state) this.counts.set(state, (this.counts.get(state) ?? 0) + change);
+  }
+
+  /** A fresh actor takes over at the Workload's next change, or after a while. */
+  #onCrash(key: string, error: unknown): void {
+    this.#stopActor(key);
+    const cause = messageOf(error);
+    if (this.#crashes.get(key) !== cause)
+      this.log.error({ workload: key, cause }, 'the actor threw; it will be started again');
+    this.#crashes.set(key, cause);
+    setTimeout(() => this.#hosted.has(key) || this.#touch(key, this.#backlog), RESTART_AFTER_MS).unref();
+  }
+}

@@ -1,0 +1,38 @@
+/** What the console's page reads. It ships with its server, so none of this is a promise to others. */
+import type { LifecycleState } from '../../../machines/rules/places.ts';
+import type { Explanation, Summary } from '../explain/explanation.ts';
+
+export const PAGE_SIZE = 100;
+export const MOST_ROWS = 500;
+
+export interface WorkerCard {
+  readonly id: string;
+  readonly state: string;
+  readonly owned: readonly number[];
+  readonly actors: number;
+}
+
+export type Row = Pick<Summary, 'state' | 'since'> & {
+  readonly key: string;
+  /** Its owner, attempt and step. */
+  readonly notes: readonly string[];
+};
+
+export interface Overview {
+  readonly now: number;
+  readonly demo: boolean;
+  /** Why what is shown may be behind. */
+  readonly warning?: string;
+  readonly shards: number;
+  readonly workers: readonly WorkerCard[];
+  readonly counts: Partial<Record<LifecycleState, number>>;
+  readonly matched: number;
+  readonly rows: readonly Row[];
+}
+
+export interface Detail {
+  readonly now: number;
+  readonly explanation: Explanation;
+  readonly shard?: number;
+  readonly worker?: string;
+}

@@ -1,0 +1,58 @@
+/** What the inspector may see. Each field is named here, so that nothing added to a view leaves by accident. */
+import type { AnyEventObject } from 'xstate';
+import { cut, isRefusal, timestamp } from '../../../../machines/rules/text.ts';
+import type { Condition, View } from '../../../../machines/rules/view.ts';
+import type { FlushOutput, WorkloadContext } from '../../../../machines/workload.ts';
+
+const MESSAGE_BYTES = 1_024;
+
+/** The API server's refusal of a template can quote its environment. */
+function safeMessage(message: string): string {
+  return isRefusal(message)
+    ? 'The creation was refused; `usher explain` has the message.'
+    : cut(message, MESSAGE_BYTES);
+}
+
+function statuses(conditions: Readonly<Record<string, Condition>>): object {
+  return Object.fromEntries(Object.entries(conditions).map(([type, { status, reason }]) => [type, { status, reason }]));
+}
+
+function redactView({ workload, requests }: View): object {
+  const { namespace, name, resourceVersion, active, conditions, checks, requeueAt } = workload;
+  return {
+    workload: `${namespace}/${name}`,
+    resourceVersion,
+    active,
+    conditions: statuses(conditions),
+    requeueAt: requeueAt && timestamp(requeueAt),
+    checks: checks.map(({ name, state, message, retryCount }) => ({
+      name,
+      state,
+      message: safeMessage(message),
+      retryCount,
+    })),
+    requests: requests.map(({ name, className, stamp: { attempt, step }, conditions }) => {
+      return { name, className, attempt, step, conditions: statuses(conditions) };
+    }),
+  };
+}
+
+export function redactContext({ facts, writes = [], holds, wakeAt }: WorkloadContext): object {
+  return {
+    view: redactView(facts.view),
+    verdicts: facts.verdicts.map(({ check, phase, state, step }) => ({ check: check.name, phase, state, step })),
+    writes: writes.map(({ kind }) => kind),
+    holds: holds.map(({ result, tries, until }) => ({ result, tries, until: timestamp(until) })),
+    wakeAt: wakeAt && timestamp(wakeAt),
+  };
+}
+
+export function redactEvent(event: AnyEventObject): AnyEventObject {
+  const { type } = event;
+  if (type === 'observed') return { type, view: redactView(event.view as View) };
+  if (type !== 'xstate.done.actor.flush') return { type };
+  return {
+    type,
+    results: (event.output as FlushOutput).results.map(({ write, result }) => ({ write: write.kind, result })),
+  };
+}

@@ -1,0 +1,62 @@
+/** Reads the cluster once, which also shows whether it serves the APIs that usher needs. */
+import { concernsUsher } from '../../../machines/rules/facts.ts';
+import { messageOf } from '../../errors.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { asUserError } from '../../kube/errors.ts';
+import { CLUSTER_QUEUES, REQUESTS, WORKLOADS, type KubeObject } from '../../kube/resources.ts';
+import { catalogFeeds, namespacedFeeds, readFeed, type Feed } from '../../kueue/feeds.ts';
+import type { ClusterQueue } from '../../kueue/objects.ts';
+import { Store, type Identity } from '../../kueue/store.ts';
+import { error, fromSentence, orOk, warning, type Finding, type Snapshot } from './findings.ts';
+
+export interface Reading {
+  readonly findings: Finding[];
+  /** Absent when a kind could not be read, since what is missing would look like a fault. */
+  readonly snapshot?: Snapshot;
+  readonly reached: boolean;
+}
+
+export async function readCluster(client: KubeClient, identity: Identity, patienceMs: number): Promise<Reading> {
+  const store = new Store(identity);
+  const queues = new Map<string, ClusterQueue>();
+  const queueFeed: Feed = {
+    resource: CLUSTER_QUEUES,
+    keys: () => queues.keys(),
+    set: (name, queue) => queue && queues.set(name, queue),
+  };
+  const { server } = client.connection;
+  // Before the reading, so that a long one does not make anything look late.
+  const now = Date.now();
+  const faults: Finding[] = [];
+  const read = async (feed: Feed): Promise<Finding | undefined> => {
+    const set = (key: string, object?: KubeObject): void => {
+      try {
+        feed.set(key, object);
+      } catch (cause) {
+        const message = `${feed.resource.kind} ${key} cannot be read (${messageOf(cause)}), so workers ignore it.`;
+        faults.push(warning('api', message, 'Mend or delete it.'));
+      }
+    };
+    try {
+      await readFeed(client, { ...feed, set });
+      return undefined;
+    } catch (cause) {
+      const known = asUserError(cause, feed.resource);
+      if (known) return fromSentence('api', known.message);
+      const message = `The API server at ${server} does not answer (${messageOf(cause)}).`;
+      return error('api', message, 'Check the network, or choose another cluster with --context.');
+    }
+  };
+  const results = await Promise.all([...catalogFeeds(store), ...namespacedFeeds(store), queueFeed].map(read));
+  const failures = [...new Map(results.flatMap((each) => (each ? [[each.message, each] as const] : []))).values()];
+  // One cause for every kind is a fault of the connection, and not of a CRD or a role.
+  const reached = failures.length !== 1 || results.includes(undefined);
+  if (failures.length > 0) return { findings: [...failures, ...faults], reached };
+
+  const views = [...store.workloads.keys()].flatMap((key) => store.view(key) ?? []).filter(concernsUsher);
+  return {
+    findings: orOk('api', faults, `${server} serves ${WORKLOADS.apiVersion} and ${REQUESTS.apiVersion}.`),
+    snapshot: { store, views, queues: [...queues.values()], now, overdue: now - patienceMs },
+    reached,
+  };
+}

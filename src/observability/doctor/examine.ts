@@ -1,0 +1,38 @@
+/** `usher doctor`: every examination, in the order in which one fault causes the next. It changes nothing. */
+import { KubeClient } from '../../kube/client.ts';
+import type { KubeconfigChoice } from '../../kube/kubeconfig.ts';
+import type { Identity } from '../../kueue/store.ts';
+import type { NatsSettings } from '../../sharding/nats.ts';
+import { readCluster } from './cluster.ts';
+import { skipped, type Finding } from './findings.ts';
+import { examineFleet } from './fleet.ts';
+import { examinePermissions } from './permissions.ts';
+import { examineChecks, examineClasses, examineTopology } from './queues.ts';
+import { examineBackoff, examineProgress, examineRemoval } from './workloads.ts';
+
+export interface DoctorOptions extends Identity, KubeconfigChoice, NatsSettings {
+  readonly serviceAccount?: string;
+  /** In milliseconds. */
+  readonly patience: number;
+  readonly removal?: boolean;
+}
+
+const OF_THE_CLUSTER = [examineProgress, examineChecks, examineClasses, examineBackoff, examineTopology];
+
+export async function examine(options: DoctorOptions): Promise<Finding[]> {
+  const client = new KubeClient(options);
+  try {
+    const { findings, snapshot, reached } = await readCluster(client, options, options.patience);
+    if (options.removal) return [...findings, ...(snapshot ? examineRemoval(snapshot) : [])];
+    const [permissions, fleet] = await Promise.all([
+      reached ? examinePermissions(client, options.lifecycle, options.serviceAccount) : [],
+      examineFleet(options),
+    ]);
+    const rest = snapshot
+      ? OF_THE_CLUSTER.flatMap((examination) => examination(snapshot))
+      : [skipped('checks', 'Checks, classes, backoffs and topology are not examined until every kind can be read.')];
+    return [...findings, ...permissions, ...fleet, ...rest];
+  } finally {
+    await client.close();
+  }
+}

@@ -1,0 +1,42 @@
+/** Explains a view by the machine's own rules, with no actor and no I/O. */
+import { factsOf, type Facts } from '../../../machines/rules/facts.ts';
+import { placeOf } from '../../../machines/rules/places.ts';
+import { timestamp } from '../../../machines/rules/text.ts';
+import type { StoredView } from '../../kueue/store.ts';
+import { checkReport } from './checks.ts';
+import type { Explanation, Summary } from './explanation.ts';
+import { sinceOf } from './since.ts';
+import { storyOf } from './stories.ts';
+
+function summaryOf({ workload }: StoredView, facts: Facts): Summary {
+  const { namespace, name, uid, owners, queue } = workload;
+  const state = placeOf(facts);
+  const since = sinceOf(state, facts);
+  return {
+    namespace,
+    name,
+    uid,
+    owners,
+    queue,
+    createdAt: timestamp(workload.createdAt),
+    state,
+    since: since === undefined ? undefined : timestamp(since),
+    checks: workload.checks.map((check) => checkReport(facts, check)),
+  };
+}
+
+export function summarize(view: StoredView, now: number): Summary {
+  return summaryOf(view, factsOf(view, now));
+}
+
+export function explain(view: StoredView, now: number): Explanation {
+  const facts = factsOf(view, now);
+  const summary = summaryOf(view, facts);
+  const eviction = view.workload.conditions.Evicted;
+  return {
+    ...summary,
+    ...storyOf(summary.state, { facts, checks: summary.checks, queue: summary.queue }),
+    // At the next reservation Kueue turns the condition False, and keeps the message behind this word.
+    lastEviction: eviction?.message.replace(/^Previously: /, ''),
+  };
+}

@@ -1,0 +1,72 @@
+/** The output of `usher explain -o json`, which the console shows too. Times are RFC 3339. Fields may be added. */
+import type { LifecycleState } from '../../../machines/rules/places.ts';
+import type { CheckState, Ending } from '../../../machines/rules/view.ts';
+
+export interface RequestReport {
+  readonly name: string;
+  readonly className: string;
+  readonly createdAt: string;
+  /** The autoscaler's last word. Absent while it has said nothing. */
+  readonly condition?: {
+    readonly type: string;
+    readonly status: boolean;
+    readonly reason: string;
+    readonly message: string;
+    readonly since: string;
+  };
+}
+
+export interface PlanReport {
+  readonly name: string;
+  /** Counted from 1. */
+  readonly step: number;
+  readonly steps: readonly { readonly config: string; readonly timeout?: string }[];
+  /** When this step times out. */
+  readonly deadline?: string;
+  /** Why the step before it ended. */
+  readonly previous?: Ending;
+}
+
+export interface CheckReport {
+  readonly name: string;
+  /** Whether usher answers it. */
+  readonly ours: boolean;
+  readonly state: CheckState;
+  readonly message: string;
+  readonly since: string;
+  readonly attempt?: number;
+  readonly attempts?: number;
+  /** What keeps usher from making a request. */
+  readonly problem?: string;
+  readonly plan?: PlanReport;
+  readonly request?: RequestReport;
+}
+
+export interface Summary {
+  readonly namespace: string;
+  readonly name: string;
+  readonly uid: string;
+  readonly owners: readonly string[];
+  readonly queue?: string;
+  readonly createdAt: string;
+  readonly state: LifecycleState;
+  /** Absent where Kubernetes keeps no time, as for a change of `spec.active`. */
+  readonly since?: string;
+  readonly checks: readonly CheckReport[];
+}
+
+export interface Advice {
+  readonly text: string;
+  readonly command?: string;
+}
+
+export interface Story {
+  readonly why: string;
+  readonly next: { readonly what: string; readonly at?: string };
+  readonly advice: readonly Advice[];
+}
+
+export interface Explanation extends Summary, Story {
+  /** The message of its latest eviction, which for a retry holds the failure. */
+  readonly lastEviction?: string;
+}

@@ -1,0 +1,73 @@
+/** Sends records to the stream, off the admission path. While NATS is away they wait, up to a limit. */
+import { randomBytes } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Logger } from 'pino';
+import { messageOf } from '../../errors.ts';
+import type { HistoryRecord } from './records.ts';
+import type { HistoryStream } from './stream.ts';
+
+export const MOST_WAITING = 5_000;
+const BATCH = 100;
+/** Records go in batches, and not while the write that follows a transition is being made. */
+const GATHER_MS = 100;
+const RETRY_MS = 1_000;
+
+export class Publisher {
+  dropped = 0;
+  /** By message id, oldest first. */
+  readonly #waiting = new Map<string, HistoryRecord>();
+  readonly #instance = randomBytes(6).toString('hex');
+  readonly #hurried = new AbortController();
+  #sequence = 0;
+  #sending = false;
+  #ensured = false;
+  #failing = false;
+
+  constructor(
+    private readonly stream: Promise<HistoryStream>,
+    private readonly log: Logger,
+  ) {}
+
+  add(record: HistoryRecord): void {
+    if (this.#waiting.size >= MOST_WAITING) return void (this.dropped += 1);
+    this.#waiting.set(`${this.#instance}.${this.#sequence++}`, record);
+    if (!this.#sending) void this.#send();
+  }
+
+  /** For a worker that is leaving: nothing more waits for a batch. */
+  hurry(): void {
+    this.#hurried.abort();
+  }
+
+  async #send(): Promise<void> {
+    this.#sending = true;
+    await sleep(GATHER_MS, undefined, { signal: this.#hurried.signal }).catch(() => undefined);
+    while (this.#waiting.size > 0) {
+      try {
+        await this.#sendBatch();
+        this.#failing = false;
+      } catch (error) {
+        if (!this.#failing)
+          this.log.warn(
+            { cause: messageOf(error) },
+            'cannot record history; is JetStream up? Admission is not affected',
+          );
+        // The stream may have been lost with its server.
+        [this.#failing, this.#ensured] = [true, false];
+        await sleep(RETRY_MS, undefined, { ref: false });
+      }
+    }
+    this.#sending = false;
+  }
+
+  async #sendBatch(): Promise<void> {
+    const stream = await this.stream;
+    if (!this.#ensured) await stream.ensure();
+    this.#ensured = true;
+    const sent: Promise<unknown>[] = [];
+    for (const [id, record] of this.#waiting)
+      if (sent.push(stream.append(record, id).then(() => this.#waiting.delete(id))) === BATCH) break;
+    const failed = (await Promise.allSettled(sent)).find((result) => result.status === 'rejected');
+    if (failed) throw failed.reason;
+  }
+}

@@ -1,0 +1,34 @@
+/** What `--http` serves. */
+import type { RequestListener } from 'node:http';
+import { messageOf } from '../errors.ts';
+import type { Worker } from '../sharding/worker.ts';
+
+export interface Reply {
+  readonly status: number;
+  readonly body: string;
+  readonly contentType?: string;
+}
+
+export type Routes = Map<string, () => Reply | Promise<Reply>>;
+
+export function probeRoutes(worker: Pick<Worker, 'ready' | 'membership'>): Routes {
+  return new Map([
+    ['/healthz', () => ({ status: 200, body: 'ok\n' })],
+    ['/readyz', () => ({ status: worker.ready ? 200 : 503, body: `${worker.membership.state}\n` })],
+  ]);
+}
+
+export function serveRoutes(routes: Routes): RequestListener {
+  return async (request, response) => {
+    const route = routes.get(request.url?.split('?')[0] ?? '');
+    let reply: Reply;
+    try {
+      reply = (await route?.()) ?? { status: 404, body: `not found; try ${[...routes.keys()].join(', ')}\n` };
+    } catch (error) {
+      reply = { status: 500, body: `${messageOf(error)}\n` };
+    }
+    response
+      .writeHead(reply.status, { 'content-type': reply.contentType ?? 'text/plain; charset=utf-8' })
+      .end(reply.body);
+  };
+}

@@ -1,0 +1,78 @@
+/** Lays one region out with ELK. It runs at build time only, since elkjs is a devDependency. */
+import { createRequire } from 'node:module';
+import type { ELK, ElkNode } from 'elkjs';
+import type { Arrow, Box, Graph } from '../../src/observability/chart/graph.ts';
+
+const CHARACTER_WIDTH = 5.9;
+const SPACING = {
+  'elk.spacing.nodeNode': '16',
+  'elk.spacing.edgeNode': '12',
+  'elk.spacing.edgeEdge': '8',
+  'elk.layered.spacing.nodeNodeBetweenLayers': '18',
+  'elk.layered.spacing.edgeNodeBetweenLayers': '9',
+  'elk.layered.spacing.edgeEdgeBetweenLayers': '7',
+  'elk.layered.nodePlacement.strategy': 'NETWORK_SIMPLEX',
+};
+
+const leavesOf = (box: Box): Box[] => (box.children.length > 0 ? box.children.flatMap(leavesOf) : [box]);
+
+/** The arrows that close a cycle. They are laid out reversed, so that the chart reads downward. */
+function backArrows(start: string, arrows: readonly Arrow[]): Set<Arrow> {
+  const back = new Set<Arrow>();
+  const seen = new Set<string>();
+  const walk = (path: readonly string[], id: string): void => {
+    seen.add(id);
+    for (const arrow of arrows.filter(({ from }) => from === id)) {
+      if (path.includes(arrow.to)) back.add(arrow);
+      else if (!seen.has(arrow.to)) walk([...path, id], arrow.to);
+    }
+  };
+  walk([], start);
+  return back;
+}
+
+/** Every position is relative to the node that it returns. */
+export function layOut(graph: Graph, region: Box, { labels = true } = {}): Promise<ElkNode> {
+  const leaves = leavesOf(region);
+  const all = graph.arrows.filter(({ to }) => to.startsWith(`${region.id}.`));
+  // A state that leads to every other would bury the chart in arrows, so a note stands for them.
+  const hub = leaves.find(
+    ({ id }) => all.filter(({ from }) => from === id).length === leaves.length - 1 && leaves.length > 4,
+  );
+  const arrows = all.filter(({ from, to }) => from !== hub?.id && to !== hub?.id);
+  // A guard names the state that it leads to, so it is written once, in that state, and not on each arrow.
+  const labelsInto = (id: string): string[] => [
+    ...new Set(all.filter(({ to }) => to === id).map(({ label }) => label)),
+  ];
+  const start = leaves.find((leaf) => leaf !== hub)?.id ?? '';
+  const back = backArrows(start, arrows);
+
+  const nodeOf = (box: Box): ElkNode => {
+    if (box.children.length > 0) {
+      const layoutOptions = { ...SPACING, 'elk.padding': '[top=24,left=12,bottom=10,right=12]' };
+      return { id: box.id, labels: [{ text: box.name }], children: box.children.map(nodeOf), layoutOptions };
+    }
+    const lines = [box.name, ...(labels ? labelsInto(box.id) : []), ...(box === hub ? ['from any, to any'] : [])];
+    const width = Math.ceil(
+      20 + CHARACTER_WIDTH * Math.max(box.name.length * 1.3, ...lines.map(({ length }) => length)),
+    );
+    return { id: box.id, labels: lines.map((text) => ({ text })), width, height: 12 + 13 * lines.length };
+  };
+  const Elk = createRequire(import.meta.url)('elkjs') as new () => ELK;
+  return new Elk().layout({
+    ...nodeOf(region),
+    layoutOptions: {
+      ...SPACING,
+      'elk.algorithm': 'layered',
+      'elk.direction': 'DOWN',
+      'elk.hierarchyHandling': 'INCLUDE_CHILDREN',
+      'elk.padding': '[top=30,left=14,bottom=14,right=14]',
+      'elk.json.shapeCoords': 'ROOT',
+      'elk.json.edgeCoords': 'ROOT',
+    },
+    edges: arrows.map((arrow) => {
+      const [source, target] = back.has(arrow) ? [arrow.to, arrow.from] : [arrow.from, arrow.to];
+      return { id: `${arrow.from} ${arrow.to}`, sources: [source], targets: [target] };
+    }),
+  });
+}

@@ -1,0 +1,100 @@
+/** The console of `usher demo`, the only one with buttons. It is no worker, so that any worker may be killed. */
+import { pino } from 'pino';
+import { explain } from '../../src/observability/explain/explain.ts';
+import { cachedHistory } from '../../src/observability/history/history.ts';
+import type { Address } from '../../src/http.ts';
+import { KubeClient } from '../../src/kube/client.ts';
+import { DEFAULT_CONTROLLER_NAME } from '../../src/kueue/objects.ts';
+import { Store } from '../../src/kueue/store.ts';
+import { connectNats } from '../../src/sharding/nats.ts';
+import { Roster } from '../../src/sharding/roster.ts';
+import { followHeartbeats } from '../../src/sharding/survey.ts';
+import { Watches } from '../../src/controller/watches.ts';
+import { natsChannel } from '../../src/observability/console/inspector/channel.ts';
+import { inspectorRoutes } from '../../src/observability/console/inspector/routes.ts';
+import { STATELY_INSPECTOR } from '../../src/observability/console/inspector/url.ts';
+import { consoleRoutes, viewOf } from '../../src/observability/console/routes.ts';
+import { Problem, reply, serveSite, type Routes } from '../../src/observability/console/site.ts';
+
+/** A UserError from any of these is shown on the page. */
+export interface DemoActions {
+  /** Gives the new Workload's `namespace/name`. */
+  readonly submit: () => Promise<string>;
+  readonly failRequest: (request: { namespace: string; name: string }) => Promise<unknown>;
+  readonly killWorker: (id: string) => Promise<unknown>;
+}
+
+export interface DemoConsoleOptions {
+  readonly address: Address;
+  /** The flag that the user would change if the address is taken. */
+  readonly flag?: string;
+  readonly kubeconfig: string;
+  readonly nats: readonly string[];
+  readonly natsPrefix?: string;
+  readonly actions: DemoActions;
+}
+
+export interface DemoConsole {
+  readonly url: string;
+  close(): Promise<void>;
+}
+
+function buttonRoutes(actions: DemoActions, store: Store, roster: Roster): Routes {
+  return {
+    'POST /api/demo/submit': reply(async () => ({ workload: await actions.submit() })),
+    'POST /api/demo/fail': reply(async (query) => {
+      const { namespace, checks } = explain(viewOf(store, query), Date.now());
+      const request = checks.find((check) => check.state === 'Pending' && check.request)?.request;
+      if (!request) throw new Problem(409, 'This Workload has no request that is waiting.');
+      await actions.failRequest({ namespace, name: request.name });
+    }),
+    'POST /api/demo/kill': reply(async (query) => {
+      const worker = roster.beats.find(({ id }) => id === query.get('worker'));
+      if (!worker) throw new Problem(404, 'That worker is not running.');
+      await actions.killWorker(worker.id);
+    }),
+  };
+}
+
+export async function startDemoConsole(options: DemoConsoleOptions): Promise<DemoConsole> {
+  const { address, flag = '--console', kubeconfig, natsPrefix = 'usher', actions } = options;
+  const connection = await connectNats({ nats: options.nats.map((url) => new URL(url)), natsPrefix }, 'usher demo');
+  const client = new KubeClient({ kubeconfig });
+  const store = new Store({ controllerName: DEFAULT_CONTROLLER_NAME, lifecycle: 'self' });
+  const watches = new Watches(client, store, pino({ level: 'silent' }));
+  const disconnect = async (): Promise<void> => {
+    watches.stop();
+    await Promise.all([connection.close(), client.close()]);
+  };
+
+  const roster = new Roster();
+  followHeartbeats(connection, natsPrefix, (beat) => roster.hear(beat, performance.now()));
+  try {
+    await watches.synced;
+    const connected = Promise.resolve(connection);
+    const site = await serveSite(address, flag, {
+      ...inspectorRoutes(natsChannel(connected, natsPrefix), new URL(STATELY_INSPECTOR)),
+      ...buttonRoutes(actions, store, roster),
+      ...consoleRoutes({
+        store,
+        demo: true,
+        fleet: () => {
+          roster.judge(performance.now());
+          return roster.beats;
+        },
+        warning: () => (watches.healthy ? undefined : 'The API server cannot be watched, so this may be out of date.'),
+        history: cachedHistory(connected, natsPrefix),
+      }),
+    });
+    return {
+      url: site.url,
+      close: () => {
+        site.close();
+        return disconnect();
+      },
+    };
+  } catch (error) {
+    await disconnect();
+    throw error;
+  }
+}

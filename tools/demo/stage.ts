@@ -1,0 +1,102 @@
+/** The demo's cluster and the parties on it. */
+import { WORKLOADS, keyOf } from '../../src/kube/resources.ts';
+import type { KubeClient } from '../../src/kube/client.ts';
+import type { ProvisioningRequest } from '../../src/kueue/objects.ts';
+import * as sandbox from '../sandbox/index.ts';
+import { Assignment, DEFAULT_SHARDS } from '../../src/sharding/assignment.ts';
+import { Narrator } from './narrator.ts';
+
+const { build } = sandbox;
+const WORKERS = 3;
+
+export const RESERVED_CLASS = 'check-capacity.autoscaling.x-k8s.io';
+
+/** What the autoscaler does with a Workload that has no script of its own, such as the user's. */
+export const GRANT: readonly sandbox.Answer[] = [
+  { type: 'Accepted', message: 'Adding nodes', afterMs: 300 },
+  { type: 'Provisioned', message: 'The nodes are up', afterMs: 1_000 },
+];
+
+/** The queue `default` has a check with one config, and the queue `planned` one with a plan. */
+const SETTING = [
+  build.flavor('default'),
+  build.config('gpus', { retryStrategy: { backoffLimitCount: 1, backoffBaseSeconds: 3 } }),
+  build.check('gpus'),
+  ...build.queues('default', { checks: ['gpus'] }),
+  build.config('reserved', { provisioningClassName: RESERVED_CLASS }),
+  build.config('queued', { provisioningClassName: 'queued-provisioning.gke.io' }),
+  build.plan('plan', { steps: [{ config: 'reserved', timeout: '5m' }, { config: 'queued' }] }),
+  build.check('plan', { plan: 'plan' }),
+  ...build.queues('planned', { checks: ['plan'] }),
+];
+
+export class Stage {
+  readonly client: KubeClient;
+  readonly narrator: Narrator;
+  readonly #scripts = new Map<string, sandbox.Script>();
+  readonly #workers = new Map<string, sandbox.WorkerProcess>();
+  #hired = 0;
+
+  private constructor(
+    readonly cluster: sandbox.Cluster,
+    readonly nats: sandbox.Nats,
+  ) {
+    this.client = cluster.client;
+    this.narrator = new Narrator(cluster.client);
+  }
+
+  static async start(defer: sandbox.Defer): Promise<Stage> {
+    const cluster = await sandbox.startCluster();
+    defer(cluster.stop);
+    const nats = await sandbox.startNats();
+    defer(nats.stop);
+    const stage = new Stage(cluster, nats);
+    defer(() => stage.narrator.stop());
+    defer(() => Promise.all([...stage.#workers.values()].map((worker) => worker.kill())));
+    await sandbox.createAll(cluster.client, ...SETTING);
+    const standIns = await Promise.all([
+      sandbox.startScheduler(cluster.clientFor('kueue')),
+      sandbox.startJobOwner(cluster.clientFor('kueue'), { drainMs: 500 }),
+      sandbox.startAutoscaler(cluster.clientFor('autoscaler'), { script: (request) => stage.#answer(request) }),
+    ]);
+    for (const { stop } of standIns) defer(stop);
+    await Promise.all([stage.narrator.synced, ...Array.from({ length: WORKERS }, () => stage.#hire())]);
+    return stage;
+  }
+
+  async submit(name: string, script?: sandbox.Script, queue = 'default'): Promise<void> {
+    if (script) this.#scripts.set(name, script);
+    const podSets = [build.podSet('main', 4, { [build.GPU]: '8' })];
+    await this.client.create(WORKLOADS, build.workload(name, { queue, podSets }));
+  }
+
+  hostOf(name: string): string {
+    const assignment = new Assignment('', [...this.#workers.keys()], DEFAULT_SHARDS);
+    return assignment.ownerOf(keyOf({ namespace: 'default', name })) ?? '';
+  }
+
+  /** Another takes its place after `replaceWhen`, as in a Deployment. */
+  async killWorker(id: string, replaceWhen?: () => Promise<unknown>): Promise<void> {
+    const worker = this.#workers.get(id);
+    if (!worker) return;
+    this.#workers.delete(id);
+    await worker.kill();
+    this.narrator.say(id, 'is killed with SIGKILL', 'red');
+    await replaceWhen?.();
+    this.narrator.say(await this.#hire(), 'has joined in its place');
+  }
+
+  async #hire(): Promise<string> {
+    const id = `worker-${++this.#hired}`;
+    const args = ['--worker-id', id, '--nats', this.nats.urls.join()];
+    const worker = await sandbox.startWorker({ kubeconfig: this.cluster.kubeconfigFor('usher'), args });
+    this.#workers.set(id, worker);
+    await worker.ready();
+    return id;
+  }
+
+  #answer(request: ProvisioningRequest): ReturnType<sandbox.Script> {
+    const script = this.#scripts.get(request.metadata.name.replace(/-\w+-\d+$/, ''));
+    return script ? script(request) : GRANT;
+  }
+}

@@ -1,0 +1,111 @@
+/** Objects to create, each with its apiVersion and kind. */
+import type { V1PodSpec } from '@kubernetes/client-node';
+import type { Strings } from '../../machines/rules/view.ts';
+import type { Draft, KubeClient } from '../../src/kube/client.ts';
+import * as kinds from '../../src/kube/resources.ts';
+import { DEFAULT_CONTROLLER_NAME, type PodSet } from '../../src/kueue/objects.ts';
+import type { ProvisioningPlan, ProvisioningRequestConfig, ResourceFlavor } from '../../src/kueue/objects.ts';
+
+export interface Manifest extends Draft {
+  apiVersion: string;
+  kind: string;
+}
+
+export const GPU = 'nvidia.com/gpu';
+export const DEFAULT_CLASS = 'best-effort-atomic-scale-up.autoscaling.x-k8s.io';
+
+function manifest({ apiVersion, kind }: kinds.Resource, metadata: Draft['metadata'], spec?: object): Manifest {
+  return { apiVersion, kind, metadata, spec };
+}
+
+/** Creates them in order. */
+export async function createAll(client: KubeClient, ...objects: Manifest[]): Promise<void> {
+  for (const object of objects) {
+    const plural = object.kind.toLowerCase().replace(/y$/, 'ie') + 's';
+    await client.create({ apiVersion: object.apiVersion, kind: object.kind, plural }, object);
+  }
+}
+
+export function namespace(name: string): Manifest {
+  return manifest(kinds.NAMESPACES, { name });
+}
+
+export function podSet(
+  name = 'main',
+  count = 1,
+  resources: Strings = { [GPU]: '1' },
+  spec: Partial<V1PodSpec> = {},
+): PodSet {
+  const containers = [{ name: 'main', image: 'trainer', resources: { requests: resources, limits: resources } }];
+  return { name, count, template: { spec: { restartPolicy: 'Never', containers, ...spec } } };
+}
+
+export interface WorkloadOptions {
+  readonly namespace?: string;
+  readonly queue?: string;
+  readonly podSets?: PodSet[];
+  readonly annotations?: Record<string, string>;
+  readonly active?: boolean;
+}
+
+export function workload(name: string, options: WorkloadOptions = {}): Manifest {
+  const { namespace = 'default', queue = 'default', podSets = [podSet()], annotations, active } = options;
+  return manifest(kinds.WORKLOADS, { namespace, name, annotations }, { queueName: queue, podSets, active });
+}
+
+export function config(name: string, spec: Partial<ProvisioningRequestConfig['spec']> = {}): Manifest {
+  return manifest(kinds.CONFIGS, { name }, { provisioningClassName: DEFAULT_CLASS, ...spec });
+}
+
+export function plan(name: string, spec: ProvisioningPlan['spec']): Manifest {
+  return manifest(kinds.PLANS, { name }, spec);
+}
+
+/** By default it is ours, and names the config of its own name. */
+export function check(
+  name: string,
+  options: { config?: string; plan?: string; controllerName?: string } = {},
+): Manifest {
+  const target = options.plan ? kinds.PLANS : kinds.CONFIGS;
+  const parameters = {
+    apiGroup: kinds.groupOf(target),
+    kind: target.kind,
+    name: options.plan ?? options.config ?? name,
+  };
+  const { controllerName = DEFAULT_CONTROLLER_NAME } = options;
+  return manifest(kinds.ADMISSION_CHECKS, { name }, { controllerName, parameters });
+}
+
+export function flavor(name: string, spec: ResourceFlavor['spec'] = {}): Manifest {
+  return manifest(kinds.FLAVORS, { name }, spec);
+}
+
+export interface QueueOptions {
+  readonly flavor?: string;
+  readonly checks?: readonly (string | { name: string; onFlavors: string[] })[];
+}
+
+export function clusterQueue(name: string, { flavor = 'default', checks = [] }: QueueOptions = {}): Manifest {
+  const coveredResources = ['cpu', 'memory', GPU];
+  const resources = coveredResources.map((resource) => ({
+    name: resource,
+    nominalQuota: resource === 'memory' ? '1E' : '1P',
+  }));
+  const admissionChecks = checks.map((each) => (typeof each === 'string' ? { name: each } : each));
+  const spec = {
+    namespaceSelector: {},
+    resourceGroups: [{ coveredResources, flavors: [{ name: flavor, resources }] }],
+    admissionChecksStrategy: checks.length > 0 ? { admissionChecks } : undefined,
+  };
+  return manifest(kinds.CLUSTER_QUEUES, { name }, spec);
+}
+
+export function localQueue(name: string, options: { namespace?: string; clusterQueue?: string } = {}): Manifest {
+  const { namespace = 'default', clusterQueue = name } = options;
+  return manifest(kinds.LOCAL_QUEUES, { namespace, name }, { clusterQueue });
+}
+
+/** A ClusterQueue and a LocalQueue of one name. */
+export function queues(name: string, options: QueueOptions & { namespace?: string } = {}): Manifest[] {
+  return [clusterQueue(name, options), localQueue(name, options)];
+}

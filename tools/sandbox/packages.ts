@@ -1,0 +1,81 @@
+/** Unpacks the servers from conda-forge and Debian into the user's cache. Neither needs root. */
+import { execFile } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { mkdir, readdir, rename } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { UserError } from '../../src/errors.ts';
+import { scratchDirectory, startChild } from './child.ts';
+
+export interface Package {
+  /** Its directory in the cache. */
+  readonly name: string;
+  readonly description: string;
+  readonly installer: string;
+  readonly binDirectories: readonly string[];
+  /** What a user without the installer should do. */
+  readonly cure: string;
+  readonly unpack: (target: string, scratch: string) => Promise<void>;
+}
+
+const run = promisify(execFile);
+
+export function cacheDirectory(): string {
+  return join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'kueue-usher');
+}
+
+export const KUBERNETES: Package = {
+  name: 'kubernetes-1.34',
+  description: 'etcd, kube-apiserver and kubectl from conda-forge',
+  installer: 'micromamba',
+  binDirectories: ['bin'],
+  cure: 'install micromamba, start Docker, or put etcd and kube-apiserver on PATH or in KUBEBUILDER_ASSETS',
+  unpack: async (target) => {
+    const options = ['--yes', '--quiet', '--root-prefix', join(cacheDirectory(), 'mamba'), '--prefix', target];
+    const specs = ['--override-channels', '-c', 'conda-forge', 'kubernetes-server=1.34', 'kubernetes-client=1.34'];
+    const child = startChild('micromamba', ['micromamba', 'create', ...options, ...specs, 'etcd']);
+    if ((await child.exited).code !== 0) child.assertRunning();
+  },
+};
+
+export const NATS: Package = {
+  name: 'nats-server',
+  description: 'nats-server from Debian',
+  installer: 'apt-get',
+  binDirectories: ['usr/sbin', 'usr/bin'],
+  cure: 'put nats-server 2.9 or later on PATH (`brew install nats-server`, or a release from nats.io), or start Docker',
+  unpack: async (target, cwd) => {
+    await run('apt-get', ['download', 'nats-server'], { cwd }).catch(async () => {
+      // The system's lists are missing or stale, and only root may refresh them: keep our own.
+      await mkdir(join(cwd, 'lists', 'partial'), { recursive: true });
+      const own = ['-o', `Dir::State::Lists=${join(cwd, 'lists')}`, '-o', `Dir::Cache=${cwd}`];
+      // One unreachable source fails the update, though the others may have the package.
+      await run('apt-get', [...own, 'update'], { cwd }).catch(() => undefined);
+      await run('apt-get', [...own, 'download', 'nats-server'], { cwd });
+    });
+    const archives = (await readdir(cwd)).filter((file) => file.endsWith('.deb'));
+    await run('dpkg-deb', ['--extract', ...archives, target], { cwd });
+  },
+};
+
+/** The package appears by one rename, so that neither a race nor an interruption leaves half of it. */
+export async function install({ name, description, cure, unpack }: Package): Promise<void> {
+  const destination = join(cacheDirectory(), name);
+  await mkdir(cacheDirectory(), { recursive: true });
+  const scratch = scratchDirectory(`.${name}-`, cacheDirectory());
+  console.error(`Fetching ${description} into ${destination}, once`);
+  let seconds = 0;
+  const progress = setInterval(() => console.error(`  still fetching ${name}, ${(seconds += 5)} s`), 5_000);
+  try {
+    await unpack(join(scratch.path, 'root'), scratch.path);
+    await rename(join(scratch.path, 'root'), destination);
+  } catch (error) {
+    if (existsSync(destination)) return;
+    const cause = String(error).trim().split('\n').at(-1)?.trim();
+    throw new UserError(`Cannot fetch ${description} (${cause}); try again, or ${cure}.`);
+  } finally {
+    clearInterval(progress);
+    await scratch.remove();
+  }
+}
