@@ -5,13 +5,14 @@ import * as kinds from '../../src/kube/resources.ts';
 import type { AdmissionCheck, ProvisioningRequest, Workload } from '../../src/kueue/objects.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import type { ClusterOptions } from '../../tools/sandbox/index.ts';
-import { CRDS, removeWebhooks, startKueue } from './kueue.ts';
+import { CRDS } from './kueue.ts';
 import { Mirror } from './record.ts';
 import { Scene, type SceneOptions } from './scene.ts';
 
 export interface WorldOptions extends ClusterOptions {
   /** Who reserves and admits. With none, tests make those moves by hand. */
   readonly scheduler?: 'stand-in' | 'kueue';
+  readonly kueue?: sandbox.KueueOptions;
   /** The mode of the worker to start, or false for no worker. */
   readonly lifecycle?: Lifecycle | false;
 }
@@ -49,15 +50,19 @@ export class World {
     this.events = await this.#mirror(kinds.EVENTS);
     this.checks = await this.#mirror(kinds.ADMISSION_CHECKS);
     await sandbox.createAll(this.client, sandbox.build.flavor('default'));
-    if (scheduler === 'kueue') this.#kueue = await startKueue(this.cluster);
+    if (scheduler === 'kueue') this.#kueue = await sandbox.startKueue(this.cluster, this.options.kueue);
     this.onStop(() => this.#kueue?.kill());
     if (scheduler === 'stand-in') this.onStop((await sandbox.startScheduler(this.client)).stop);
     if (lifecycle) this.worker = await this.startWorker(['--lifecycle', lifecycle]);
   }
 
   /** Ready when it returns, and killed with the world. */
-  async startWorker(args: string[] = [], kubeconfig = this.cluster.kubeconfigFor('usher')) {
-    const worker = await sandbox.startWorker({ kubeconfig, args });
+  async startWorker(
+    args: string[] = [],
+    kubeconfig = this.cluster.kubeconfigFor('usher'),
+    more: Partial<sandbox.WorkerOptions> = {},
+  ) {
+    const worker = await sandbox.startWorker({ kubeconfig, args, ...more });
     this.onStop(worker.kill);
     await worker.ready();
     return worker;
@@ -70,7 +75,7 @@ export class World {
 
   /** Its webhooks go too, or no Workload could be written. */
   async stopKueue() {
-    await removeWebhooks(this.cluster);
+    await sandbox.removeKueueWebhooks(this.cluster);
     await this.#kueue?.kill();
   }
 

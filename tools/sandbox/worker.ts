@@ -1,6 +1,8 @@
 /** A real `usher run` process. */
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { startChild, type Child, type Exit } from './child.ts';
-import { USHER_BIN } from './paths.ts';
+import { PACKAGE_ROOT, USHER_BIN } from './paths.ts';
 import { LOOPBACK, freePort } from './ports.ts';
 import { environmentWithout } from './tools.ts';
 import { waitFor } from './wait.ts';
@@ -9,6 +11,10 @@ export interface WorkerOptions {
   readonly kubeconfig: string;
   readonly args?: readonly string[];
   readonly env?: NodeJS.ProcessEnv;
+  /** Another release's `usher.js`. */
+  readonly bin?: string;
+  /** How far its wall clock is ahead, or behind if negative. */
+  readonly clockAheadMs?: number;
 }
 
 export interface WorkerProcess extends Child {
@@ -19,10 +25,14 @@ export interface WorkerProcess extends Child {
   readonly stop: () => Promise<Exit>;
 }
 
-export async function startWorker({ kubeconfig, args = [], env }: WorkerOptions): Promise<WorkerProcess> {
+const WRONG_CLOCK = pathToFileURL(join(PACKAGE_ROOT, 'dist/tools/sandbox/wrong-clock.js')).href;
+
+export async function startWorker(options: WorkerOptions): Promise<WorkerProcess> {
+  const { kubeconfig, args = [], env, bin = USHER_BIN, clockAheadMs } = options;
+  const node = [process.execPath, ...(clockAheadMs ? ['--import', `${WRONG_CLOCK}?aheadMs=${clockAheadMs}`] : [])];
   const address = `${LOOPBACK}:${await freePort()}`;
   const httpUrl = `http://${address}`;
-  const command = [process.execPath, USHER_BIN, 'run', '--kubeconfig', kubeconfig, '--http', address, ...args];
+  const command = [...node, bin, 'run', '--kubeconfig', kubeconfig, '--http', address, ...args];
   // The user's own settings would point it at their NATS, or at a context that this kubeconfig lacks.
   const child = startChild('usher run', command, { ...environmentWithout(/^(USHER_|KUBECONFIG$)/), ...env });
   const isReady = async (): Promise<boolean> => {
