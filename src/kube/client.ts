@@ -1,13 +1,15 @@
 /** Calls to the API server, as plain JSON: the library's typed APIs drop fields that they do not know. */
 import type { Dispatcher } from 'undici';
 import { z } from 'zod';
+import { Faults } from '../faults.ts';
+import { ServerClock } from './clock.ts';
 import { Connection } from './connection.ts';
 import { ApiError, hasCode } from './errors.ts';
 import { loadKubeconfig, type KubeconfigChoice } from './kubeconfig.ts';
 import { RateLimit } from './rate-limit.ts';
 import { pathOf, type KubeObject, type Metadata, type Ref, type Resource } from './resources.ts';
 
-export type Verb = 'get' | 'list' | 'watch' | 'create' | 'update' | 'patch' | 'delete';
+export type Verb = 'get' | 'list' | 'watch' | 'create' | 'update' | 'patch' | 'delete' | 'deletecollection';
 
 export interface Call {
   readonly verb: Verb;
@@ -30,8 +32,13 @@ export interface ClientOptions extends KubeconfigChoice {
   readonly onCall?: (verb: Verb, resource: Resource, code: number) => void;
 }
 
-export interface ListOptions {
+export interface Selection {
   readonly namespace?: string;
+  readonly labelSelector?: string;
+  readonly fieldSelector?: string;
+}
+
+export interface ListOptions extends Selection {
   readonly metadataOnly?: boolean;
   readonly signal?: AbortSignal;
 }
@@ -55,10 +62,17 @@ const METHODS = {
   update: 'PUT',
   patch: 'PATCH',
   delete: 'DELETE',
+  deletecollection: 'DELETE',
 } as const;
 const TIMEOUT_MS = 15_000;
 const PAGE_SIZE = 500;
-const statusSchema = z.object({ message: z.string() });
+const statusSchema = z.object({
+  message: z.string(),
+  details: z
+    .object({ causes: z.array(z.object({ reason: z.string().optional() })) })
+    .optional()
+    .catch(undefined),
+});
 
 function acceptMetadata(as: 'PartialObjectMetadata' | 'PartialObjectMetadataList'): Record<string, string> {
   return { accept: `application/json;as=${as};g=meta.k8s.io;v=v1,application/json` };
@@ -75,11 +89,24 @@ function asYaml(body: object): string {
 
 export class KubeClient {
   readonly connection: Connection;
+  readonly faults = new Faults();
+  readonly #clock = new ServerClock();
   readonly #limit?: RateLimit;
 
   constructor(private readonly options: ClientOptions) {
     this.connection = new Connection(() => loadKubeconfig(options));
     this.#limit = options.qps ? new RateLimit(options.qps) : undefined;
+  }
+
+  /** The API server's time, in milliseconds since 1970. Until its first answer, the local time. */
+  now(): number {
+    return this.#clock.now();
+  }
+
+  /** What to add to the local clock to get the API server's. It is 0 while they agree. */
+  get clockOffsetMs(): number {
+    const offset = this.now() - Date.now();
+    return Math.abs(offset) > 1 ? offset : 0;
   }
 
   async open(call: Call): Promise<Dispatcher.ResponseData['body']> {
@@ -91,6 +118,7 @@ export class KubeClient {
       query.map(([name, value]): [string, string] => [name, String(value)]),
     ).toString();
     let code = 0;
+    const sentAt = performance.now();
     try {
       const response = await dispatcher.request({
         origin,
@@ -109,6 +137,7 @@ export class KubeClient {
         bodyTimeout: timeoutMs,
       });
       code = response.statusCode;
+      this.#clock.learn(String(response.headers.date), sentAt, performance.now());
       if (code < 300) return response.body;
       const status = statusSchema.safeParse(await response.body.json().catch(() => undefined)).data;
       if (code === 401) this.connection.expire();
@@ -116,6 +145,7 @@ export class KubeClient {
         code,
         status?.message ?? `HTTP ${code}`,
         Number(response.headers['retry-after']) * 1000 || undefined,
+        status?.details?.causes.flatMap(({ reason }) => reason ?? []),
       );
     } finally {
       this.options.onCall?.(verb, resource, code);
@@ -136,11 +166,12 @@ export class KubeClient {
     }
   }
 
-  async *pages<T>(resource: Resource, { namespace, metadataOnly, signal }: ListOptions = {}): AsyncGenerator<Page<T>> {
+  async *pages<T>(resource: Resource, options: ListOptions = {}): AsyncGenerator<Page<T>> {
+    const { namespace, labelSelector, fieldSelector, metadataOnly, signal } = options;
     const headers = metadataOnly ? acceptMetadata('PartialObjectMetadataList') : undefined;
     let next: string | undefined;
     do {
-      const query = { limit: PAGE_SIZE, continue: next };
+      const query = { limit: PAGE_SIZE, continue: next, labelSelector, fieldSelector };
       const page: Page<T> = await this.send({
         verb: 'list',
         resource,
@@ -202,6 +233,15 @@ export class KubeClient {
       if (hasCode(error, 404)) return false;
       throw error;
     }
+  }
+
+  /** Deletes every object in the namespace that has the labels, in one call. */
+  async deleteCollection(resource: Resource, namespace: string, labelSelector: string): Promise<void> {
+    // An empty selector would match everything.
+    if (!labelSelector) throw new Error('deleteCollection needs a label selector');
+    const call = { resource, ref: { namespace }, query: { labelSelector }, timeoutMs: 60_000 };
+    // The answer lists all that was deleted, which nobody needs.
+    await (await this.open({ verb: 'deletecollection', ...call })).dump({ limit: Number.MAX_SAFE_INTEGER });
   }
 
   close(): Promise<void> {

@@ -7,6 +7,8 @@ export class ApiError extends Error {
     readonly code: number,
     message: string,
     readonly retryAfterMs?: number,
+    /** The reasons in the answer's details, such as `NamespaceTerminating`. */
+    readonly causes: string[] = [],
   ) {
     super(message);
   }

@@ -31,6 +31,22 @@ export const PLANS: Resource = {
 };
 export const TEMPLATES: Resource = { apiVersion: 'v1', kind: 'PodTemplate', plural: 'podtemplates' };
 export const NAMESPACES: Resource = { apiVersion: 'v1', kind: 'Namespace', plural: 'namespaces' };
+export const PODS: Resource = { apiVersion: 'v1', kind: 'Pod', plural: 'pods' };
+export const NODES: Resource = { apiVersion: 'v1', kind: 'Node', plural: 'nodes' };
+export const LIMIT_RANGES: Resource = { apiVersion: 'v1', kind: 'LimitRange', plural: 'limitranges' };
+export const CLAIMS: Resource = { apiVersion: 'v1', kind: 'PersistentVolumeClaim', plural: 'persistentvolumeclaims' };
+export const VOLUMES: Resource = { apiVersion: 'v1', kind: 'PersistentVolume', plural: 'persistentvolumes' };
+export const RUNTIME_CLASSES: Resource = {
+  apiVersion: 'node.k8s.io/v1',
+  kind: 'RuntimeClass',
+  plural: 'runtimeclasses',
+};
+export const PRIORITY_CLASSES: Resource = {
+  apiVersion: 'scheduling.k8s.io/v1',
+  kind: 'PriorityClass',
+  plural: 'priorityclasses',
+};
+export const CORE_EVENTS: Resource = { apiVersion: 'v1', kind: 'Event', plural: 'events' };
 export const EVENTS: Resource = { apiVersion: 'events.k8s.io/v1', kind: 'Event', plural: 'events' };
 export const CRDS: Resource = {
   apiVersion: 'apiextensions.k8s.io/v1',
@@ -85,6 +101,7 @@ export interface Metadata {
   generation?: number;
   creationTimestamp: string;
   deletionTimestamp?: string;
+  finalizers?: string[];
   labels?: Record<string, string>;
   annotations?: Record<string, string>;
   ownerReferences?: OwnerReference[];

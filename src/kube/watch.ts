@@ -1,19 +1,24 @@
 /** Lists, then watches, one kind of object for as long as it is wanted. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { METADATA_ONLY, type KubeClient } from './client.ts';
+import { METADATA_ONLY, type KubeClient, type Selection } from './client.ts';
 import { ApiError, asUserError, hasCode } from './errors.ts';
 import { keyOf, type KubeObject, type Resource } from './resources.ts';
 import { watchEvents, type WatchEvent } from './watch-events.ts';
 
-export interface WatchOptions<T> {
+/** `missing` means that the server does not serve the kind, and `forbidden` that we may not read it. */
+export type Availability = 'available' | 'missing' | 'forbidden';
+
+export interface WatchOptions<T> extends Selection {
   readonly resource: Resource;
   readonly metadataOnly?: boolean;
-  /** Its CRD may be missing, and may come later. */
+  /** The kind may be missing or forbidden, and may come later. */
   readonly optional?: boolean;
   readonly onObject: (key: string, object: T) => void;
   readonly onDelete?: (key: string, last?: T) => void;
   /** What the receiver holds, so that a relist can report the deletions that it missed. */
   readonly keys?: () => Iterable<string>;
+  /** Called at each change. A watch starts as `available`. */
+  readonly onAvailability?: (availability: Availability) => void;
   /** Called once for each run of failures. */
   readonly onError?: (error: unknown) => void;
 }
@@ -39,7 +44,7 @@ export class Watch<T extends KubeObject> {
   #listed = false;
   #interrupt = new AbortController();
   #stopped = false;
-  #missing = false;
+  #availability: Availability = 'available';
 
   constructor(
     private readonly client: KubeClient,
@@ -56,9 +61,12 @@ export class Watch<T extends KubeObject> {
     return this.#listed && performance.now() - (this.#failingSince ?? Infinity) < UNHEALTHY_AFTER_MS;
   }
 
-  /** Whether an optional CRD is absent. */
+  get availability(): Availability {
+    return this.#availability;
+  }
+
   get missing(): boolean {
-    return this.#missing;
+    return this.#availability === 'missing';
   }
 
   get silentMs(): number {
@@ -67,7 +75,10 @@ export class Watch<T extends KubeObject> {
 
   /** Reconnects now if nothing has come for a while: for when an event is known to be overdue. */
   probe(): void {
-    if (this.#missing || (this.#failures === 0 && this.#resourceVersion && this.silentMs > PROBE_SILENCE_MS))
+    if (
+      this.#availability !== 'available' ||
+      (this.#failures === 0 && this.#resourceVersion && this.silentMs > PROBE_SILENCE_MS)
+    )
       this.#interrupt.abort();
   }
 
@@ -94,14 +105,20 @@ export class Watch<T extends KubeObject> {
       } catch (error) {
         if (signal.aborted) continue;
         // A server that is starting lacks CRDs and roles for a moment, which must not empty the store.
-        if (this.options.optional && hasCode(error, 403, 404) && (this.#missing || !synced || this.#refusals >= 8)) {
-          if (error.code === 403 && !this.#missing) this.options.onError?.(error);
-          this.#missing = true;
-          this.#resourceVersion = undefined;
-          this.#finishList(new Set(this.options.keys?.()));
-          this.#succeed();
+        if (this.options.optional && hasCode(error, 403, 404)) {
+          const lasted = !synced || ++this.#refusals > 8;
+          if (error.code === 403) {
+            if (synced && this.#availability === 'available')
+              this.client.faults.raise(`watch:${this.resource.plural}`, error.message);
+            this.#setAvailability('forbidden');
+          } else if (lasted) {
+            this.#finishList(new Set(this.options.keys?.()));
+            this.#setAvailability('missing');
+          }
+          this.#resourceVersion = this.#failingSince = undefined;
+          this.#listed = true;
           markSynced();
-          pause = MISSING_CRD_POLL_MS;
+          pause = lasted ? MISSING_CRD_POLL_MS : 1_000;
         } else {
           const refusal = asUserError(error, this.resource);
           // A server that is starting refuses and lacks things for a moment.
@@ -115,7 +132,14 @@ export class Watch<T extends KubeObject> {
     }
   }
 
+  #setAvailability(availability: Availability): void {
+    if (availability === this.#availability) return;
+    this.#availability = availability;
+    this.options.onAvailability?.(availability);
+  }
+
   #succeed(): void {
+    this.client.faults.clear(`watch:${this.resource.plural}`);
     this.#heardAt = performance.now();
     this.#failingSince = undefined;
     this.#failures = this.#refusals = 0;
@@ -133,7 +157,7 @@ export class Watch<T extends KubeObject> {
   async #list(signal: AbortSignal): Promise<void> {
     const unseen = new Set(this.options.keys?.());
     let resourceVersion: string | undefined;
-    for await (const page of this.client.pages<T>(this.resource, { metadataOnly: this.options.metadataOnly, signal })) {
+    for await (const page of this.client.pages<T>(this.resource, { ...this.options, signal })) {
       // Taken out of the page, so that they die young while the next one is awaited.
       for (const object of page.items?.splice(0) ?? []) {
         const key = keyOf(object.metadata);
@@ -142,7 +166,6 @@ export class Watch<T extends KubeObject> {
       }
       resourceVersion = page.metadata.resourceVersion;
     }
-    this.#missing = false;
     this.#finishList(unseen);
     this.#resourceVersion = resourceVersion;
   }
@@ -156,7 +179,10 @@ export class Watch<T extends KubeObject> {
     const body = await this.client.open({
       verb: 'watch',
       resource: this.resource,
+      ref: { namespace: this.options.namespace },
       query: {
+        labelSelector: this.options.labelSelector,
+        fieldSelector: this.options.fieldSelector,
         watch: true,
         allowWatchBookmarks: true,
         resourceVersion: this.#resourceVersion,
@@ -166,6 +192,7 @@ export class Watch<T extends KubeObject> {
       timeoutMs: SILENCE_MS,
       signal,
     });
+    this.#setAvailability('available');
     onOpen();
     // A watch can open and then fail at once, which must not reset the backoff.
     const settled = setTimeout(() => this.#succeed(), 100);
