@@ -1,10 +1,11 @@
 /** Objects to create, each with its apiVersion and kind. */
-import type { V1PodSpec } from '@kubernetes/client-node';
+import type { V1PodSpec, V1Taint } from '@kubernetes/client-node';
 import type { Strings } from '../../machines/rules/view.ts';
 import type { Draft, KubeClient } from '../../src/kube/client.ts';
 import * as kinds from '../../src/kube/resources.ts';
 import { DEFAULT_CONTROLLER_NAME, type PodSet } from '../../src/kueue/objects.ts';
 import type { ProvisioningPlan, ProvisioningRequestConfig, ResourceFlavor } from '../../src/kueue/objects.ts';
+import { JOBS, NODES, PRIORITY_CLASSES } from './kinds.ts';
 
 export interface Manifest extends Draft {
   apiVersion: string;
@@ -21,7 +22,7 @@ function manifest({ apiVersion, kind }: kinds.Resource, metadata: Draft['metadat
 /** Creates them in order. */
 export async function createAll(client: KubeClient, ...objects: Manifest[]): Promise<void> {
   for (const object of objects) {
-    const plural = object.kind.toLowerCase().replace(/y$/, 'ie') + 's';
+    const plural = object.kind.toLowerCase().replace(/y$/, 'ie').replace(/ss$/, 'sse') + 's';
     await client.create({ apiVersion: object.apiVersion, kind: object.kind, plural }, object);
   }
 }
@@ -108,4 +109,80 @@ export function localQueue(name: string, options: { namespace?: string; clusterQ
 /** A ClusterQueue and a LocalQueue of one name. */
 export function queues(name: string, options: QueueOptions & { namespace?: string } = {}): Manifest[] {
   return [clusterQueue(name, options), localQueue(name, options)];
+}
+
+export function priorityClass(name: string, value: number, preemptionPolicy?: 'Never'): Manifest {
+  return { ...manifest(PRIORITY_CLASSES, { name }), value, preemptionPolicy };
+}
+
+export const PLACEHOLDER_NAMESPACE = 'usher-placeholders';
+
+export function placeholderNamespace(name = PLACEHOLDER_NAMESPACE): Manifest {
+  return manifest(kinds.NAMESPACES, { name, labels: { 'pod-security.kubernetes.io/enforce': 'restricted' } });
+}
+
+export function placeholderPriorityClass(name = 'usher-placeholder'): Manifest {
+  return priorityClass(name, -5, 'Never');
+}
+
+/** What the install creates for placeholders. */
+export function placeholderSetup(): Manifest[] {
+  return [placeholderNamespace(), placeholderPriorityClass()];
+}
+
+export const QUEUE_LABEL = 'kueue.x-k8s.io/queue-name';
+/** The label that names a node's pool. */
+export const POOL = 'pool';
+/** Annotations for the kubelet stand-in: how long a node takes to boot, and a pod to succeed. */
+export const BOOT_MS = 'sandbox.kueue-usher.dev/boot-ms';
+export const RUN_MS = 'sandbox.kueue-usher.dev/run-ms';
+
+export interface JobOptions extends Pick<WorkloadOptions, 'namespace' | 'queue' | 'annotations'> {
+  readonly pods?: number;
+  /** Of each pod. By default one GPU, which fills a node of a default pool. */
+  readonly resources?: Strings;
+  readonly spec?: Partial<V1PodSpec>;
+  /** By default its pods run for ever. */
+  readonly runMs?: number;
+}
+
+/** A suspended Job in a queue, whose pods all run at once. */
+export function job(name: string, options: JobOptions = {}): Manifest {
+  const { namespace = 'default', queue = 'default', annotations, pods = 1, resources, spec, runMs } = options;
+  const metadata = runMs === undefined ? undefined : { annotations: { [RUN_MS]: String(runMs) } };
+  const template = { metadata, ...podSet('main', pods, resources, spec).template };
+  return manifest(
+    JOBS,
+    { namespace, name, annotations, labels: { [QUEUE_LABEL]: queue } },
+    { suspend: true, parallelism: pods, completions: pods, template },
+  );
+}
+
+export interface Pool {
+  readonly name: string;
+  /** Beside `pool: <name>`. */
+  readonly labels?: Strings;
+  readonly taints?: readonly V1Taint[];
+  /** Of each node. By default 8 CPUs, 32 GiB and one GPU. */
+  readonly resources?: Strings;
+  /** The most nodes that it can have. */
+  readonly max?: number;
+  /** Infinity is a cloud that takes the order and delivers nothing. */
+  readonly bootMs?: number;
+}
+
+export function poolLabels({ name, labels }: Pool): Strings {
+  return { [POOL]: name, ...labels };
+}
+
+export function poolResources({ resources }: Pool): Strings {
+  return { cpu: '8', memory: '32Gi', pods: '110', [GPU]: '1', ...resources };
+}
+
+/** It is not Ready until the kubelet stand-in has booted it. */
+export function node(name: string, pool: Pool): Manifest {
+  const labels = { 'kubernetes.io/hostname': name, 'kubernetes.io/os': 'linux', ...poolLabels(pool) };
+  const metadata = { name, labels, annotations: { [BOOT_MS]: String(pool.bootMs ?? 0) } };
+  const capacity = poolResources(pool);
+  return { ...manifest(NODES, metadata, { taints: pool.taints }), status: { capacity, allocatable: capacity } };
 }

@@ -7,6 +7,8 @@ import type { Server } from './child.ts';
 const IMAGES = {
   etcd: 'registry.k8s.io/etcd:3.6.4-0',
   'kube-apiserver': 'registry.k8s.io/kube-apiserver:v1.34.1',
+  'kube-controller-manager': 'registry.k8s.io/kube-controller-manager:v1.34.1',
+  'kube-scheduler': 'registry.k8s.io/kube-scheduler:v1.34.1',
   'nats-server': 'nats:2.10-alpine',
 } as const;
 

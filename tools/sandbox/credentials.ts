@@ -4,7 +4,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 
 /** Names that tell callers apart in the audit log. All may do anything, but `nobody`, who has only what RBAC grants. */
-const USERS = ['admin', 'usher', 'kueue', 'autoscaler', 'nobody'] as const;
+const USERS = ['admin', 'usher', 'kueue', 'autoscaler', 'control-plane', 'nobody'] as const;
 
 export type User = (typeof USERS)[number];
 

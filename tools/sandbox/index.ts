@@ -1,21 +1,26 @@
 /** A local cluster, and stand-ins for the parties around usher. Shared by the demo, chaos and the tests. */
 export { answer, startAutoscaler, type Answer, type Script } from './autoscaler.ts';
 export * as build from './builders.ts';
-export { createAll } from './builders.ts';
+export { createAll, type Pool } from './builders.ts';
 export { scratchDirectory, startChild, type Child } from './child.ts';
 export { PLAN_CRD_DIRECTORY, installCrds, startCluster, type Cluster, type ClusterOptions } from './cluster.ts';
+export { startControlPlane, type ControlPlane } from './control-plane.ts';
 export { COMPACT_CRDS, readCrds } from './crds.ts';
 export { startJobOwner } from './job-owner.ts';
 export { removeKueueWebhooks, startKueue, type KueueOptions } from './kueue.ts';
+export { startJobReconciler, workloadNameOf } from './job-reconciler.ts';
+export * from './kinds.ts';
+export { setNodeReady, startKubelet } from './kubelet.ts';
 export * from './moves.ts';
 export { startNats, type Nats } from './nats.ts';
+export { startNodeAutoscaler, type NodeAutoscaler } from './node-autoscaler.ts';
 export { PACKAGE_ROOT, USHER_BIN } from './paths.ts';
 export { refuseWrites } from './policy.ts';
 export { freePort } from './ports.ts';
 export { startRelay, type Relay } from './relay.ts';
 export { startScheduler } from './scheduler.ts';
 export { scoped, untilInterrupted, type Defer } from './scope.ts';
-export type { StandIn } from './stand-in.ts';
+export { startMirror, type StandIn } from './stand-in.ts';
 export { toolPath } from './tools.ts';
 export { waitFor } from './wait.ts';
 export { startWebhook, type Webhook, type WebhookOptions } from './webhook.ts';

@@ -15,8 +15,8 @@ export interface StandIn {
 }
 
 export interface Loop extends StandIn {
-  /** Steps every object again, for when something else that the step reads has changed. */
-  readonly revisit: () => void;
+  /** Steps one object again, or all, for when something else that the step reads has changed. */
+  readonly revisit: (key?: string) => void;
 }
 
 /** A write in progress, or the time (as `Date.now()`) at which to look again, or nothing to do. */
@@ -25,6 +25,8 @@ export type Step<T> = (object: T) => Promise<T> | number | undefined;
 interface Entry<T> {
   object: T;
   busy?: boolean;
+  /** Something changed during the write in progress. */
+  stale?: boolean;
   timer?: NodeJS.Timeout;
 }
 
@@ -47,6 +49,7 @@ export async function startLoop<T extends KubeObject>(
   const visit = async (entry: Entry<T>): Promise<void> => {
     const { object } = entry;
     const key = keyOf(object.metadata);
+    entry.stale = entry.busy;
     if (entry.busy || entries.get(key) !== entry) return;
     clearTimeout(entry.timer);
     const later = (ms: number): void => void (entry.timer = setTimeout(() => void visit(entry), ms).unref());
@@ -64,7 +67,7 @@ export async function startLoop<T extends KubeObject>(
       else if (!hasCode(error, 409)) later(RETRY_MS);
     }
     entry.busy = false;
-    if (entry.object !== object) void visit(entry);
+    if (entry.stale || entry.object !== object) void visit(entry);
   };
 
   const watch = new Watch<T>(client, {
@@ -81,10 +84,43 @@ export async function startLoop<T extends KubeObject>(
   });
   await watch.synced;
   return {
-    revisit: () => entries.forEach((entry) => void visit(entry)),
+    revisit: (key) => {
+      for (const entry of key === undefined ? entries.values() : [entries.get(key)]) if (entry) void visit(entry);
+    },
     stop: () => {
       watch.stop();
       entries.clear();
     },
   };
+}
+
+export interface Mirror<T> extends StandIn {
+  /** By `keyOf`. */
+  readonly objects: Map<string, T>;
+  /** Called after an object has come, changed or gone. */
+  readonly onChange: (listener: (key: string) => void) => void;
+}
+
+export async function startMirror<T extends KubeObject>(
+  client: KubeClient,
+  resource: Resource,
+  { metadataOnly }: { metadataOnly?: boolean } = {},
+): Promise<Mirror<T>> {
+  const objects = new Map<string, T>();
+  const listeners: ((key: string) => void)[] = [];
+  const watch = new Watch<T>(client, {
+    resource,
+    metadataOnly,
+    keys: () => objects.keys(),
+    onDelete: (key) => {
+      objects.delete(key);
+      listeners.forEach((listener) => listener(key));
+    },
+    onObject: (key, object) => {
+      objects.set(key, object);
+      listeners.forEach((listener) => listener(key));
+    },
+  });
+  await watch.synced;
+  return { objects, onChange: (listener) => void listeners.push(listener), stop: () => watch.stop() };
 }

@@ -6,7 +6,7 @@ import { startChild, type Server } from './child.ts';
 import { engineAnswers, startContainer, type ServerName } from './containers.ts';
 import { KUBERNETES, NATS, cacheDirectory, install, type Package } from './packages.ts';
 
-export type Tool = ServerName | 'kubectl' | 'kube-controller-manager';
+export type Tool = ServerName | 'kubectl';
 
 const installs = new Map<Package, Promise<void>>();
 

@@ -1,0 +1,91 @@
+/** Stands in for every node's kubelet: it boots nodes, and starts, ends and removes the pods that are bound to them. */
+import { timestamp } from '../../machines/rules/text.ts';
+import type { KubeClient } from '../../src/kube/client.ts';
+import { BOOT_MS, RUN_MS } from './builders.ts';
+import { NODES, PODS, hasEnded, isTrue, type Node, type Pod } from './kinds.ts';
+import { startLoop, startMirror, type Loop, type StandIn } from './stand-in.ts';
+
+export interface KubeletOptions {
+  /** How long a new node takes to be Ready; Infinity for never. By default its `BOOT_MS` annotation, or no time. */
+  readonly bootMs?: (node: Node) => number;
+}
+
+const NOT_READY = 'node.kubernetes.io/not-ready';
+/** The second is what cluster-autoscaler's kwok provider puts on its nodes. */
+const STARTUP_TAINTS = [NOT_READY, 'kwok-provider'];
+
+/** Writes the condition, and the taint that the node controller would derive from it. */
+export async function setNodeReady(client: KubeClient, name: string, ready: boolean): Promise<Node> {
+  const now = timestamp(Date.now());
+  const [status, reason] = ready ? ['True', 'KubeletReady'] : ['False', 'KubeletNotReady'];
+  const conditions = [{ type: 'Ready', status, reason, lastHeartbeatTime: now, lastTransitionTime: now }];
+  const node = await client.merge<Node>(NODES, { name }, { status: { conditions } }, { subresource: 'status' });
+  const others = (node.spec.taints ?? []).filter(({ key }) => !STARTUP_TAINTS.includes(key));
+  const taints = ready ? others : [...others, { key: NOT_READY, effect: 'NoSchedule' }];
+  const { resourceVersion } = node.metadata;
+  return client.merge(NODES, { name }, { metadata: { resourceVersion }, spec: { taints } });
+}
+
+/** A node is booted once, so that a test can make it unready afterwards. */
+function bootNodes(client: KubeClient, bootMs: (node: Node) => number): Promise<Loop> {
+  const readyAt = new Map<string, number>();
+  const booted = new Set<string>();
+  return startLoop<Node>(client, NODES, {}, (node) => {
+    const { uid, name } = node.metadata;
+    if (booted.has(uid)) return undefined;
+    const due = readyAt.get(uid) ?? Date.now() + bootMs(node);
+    readyAt.set(uid, due);
+    if (due > Date.now()) return due;
+    return setNodeReady(client, name, true).then((written) => {
+      booted.add(uid);
+      return written;
+    });
+  });
+}
+
+function setPhase(client: KubeClient, pod: Pod, phase: string, reason?: string): Promise<Pod> {
+  const now = timestamp(Date.now());
+  const ready = { type: 'Ready', status: phase === 'Running' ? 'True' : 'False', lastTransitionTime: now };
+  const conditions = [...(pod.status.conditions ?? []).filter(({ type }) => type !== 'Ready'), ready];
+  const status = { phase, reason, conditions, startTime: pod.status.startTime ?? now };
+  const patch = { metadata: { resourceVersion: pod.metadata.resourceVersion }, status };
+  return client.merge(PODS, pod.metadata, patch, { subresource: 'status' });
+}
+
+function remove(client: KubeClient, { metadata }: Pod): Promise<Pod> {
+  const body = JSON.stringify({ gracePeriodSeconds: 0, preconditions: { uid: metadata.uid } });
+  return client.send({ verb: 'delete', resource: PODS, ref: metadata, body });
+}
+
+/** A pod runs for its `RUN_MS` annotation and succeeds; without one, until its deadline or its deletion. */
+export async function startKubelet(client: KubeClient, options: KubeletOptions = {}): Promise<StandIn> {
+  const { bootMs = ({ metadata }) => Number(metadata.annotations?.[BOOT_MS] ?? 0) } = options;
+  const startedAt = new Map<string, number>();
+  const removed = new Set<string>();
+  const nodes = await startMirror<Node>(client, NODES);
+
+  const pods = await startLoop<Pod>(client, PODS, {}, (pod) => {
+    const { uid, deletionTimestamp, annotations } = pod.metadata;
+    const { nodeName, activeDeadlineSeconds = Infinity } = pod.spec;
+    if (!nodeName || removed.has(uid)) return undefined;
+    if (deletionTimestamp) {
+      if (pod.spec.terminationGracePeriodSeconds === 0) return undefined;
+      if (!hasEnded(pod)) return setPhase(client, pod, 'Failed');
+      return remove(client, pod).then(() => (removed.add(uid), pod));
+    }
+    const node = nodes.objects.get(nodeName);
+    if (hasEnded(pod) || !node || !isTrue(node, 'Ready')) return undefined;
+    const since = startedAt.get(uid) ?? Date.now();
+    startedAt.set(uid, since);
+    if (pod.status.phase !== 'Running') return setPhase(client, pod, 'Running');
+    const succeedsAt = since + Number(annotations?.[RUN_MS] ?? Infinity);
+    const expiresAt = since + activeDeadlineSeconds * 1000;
+    if (succeedsAt <= Date.now()) return setPhase(client, pod, 'Succeeded');
+    if (expiresAt <= Date.now()) return setPhase(client, pod, 'Failed', 'DeadlineExceeded');
+    return Math.min(succeedsAt, expiresAt);
+  });
+  nodes.onChange(() => pods.revisit());
+
+  const boots = await bootNodes(client, bootMs);
+  return { stop: () => [nodes, pods, boots].forEach((each) => each.stop()) };
+}
