@@ -1,0 +1,33 @@
+/** The labels that a job's controller puts on its pods, and that a Workload's templates lack. */
+import type { V1OwnerReference } from '@kubernetes/client-node';
+
+const JOB_NAME = ['batch.kubernetes.io/job-name', 'job-name'];
+const JOB_UID = ['batch.kubernetes.io/controller-uid', 'controller-uid'];
+const JOBSET_NAME = 'jobset.sigs.k8s.io/jobset-name';
+const JOBSET_UID = 'jobset.sigs.k8s.io/jobset-uid';
+
+/** Only the pods of one job share a value of one of these. */
+export const JOB_LABELS: ReadonlySet<string> = new Set([...JOB_NAME, ...JOB_UID, JOBSET_NAME, JOBSET_UID]);
+
+/** These differ among the pods of one pod set, so no template can carry them. */
+export const PER_POD_LABELS: ReadonlySet<string> = new Set([
+  'batch.kubernetes.io/job-completion-index',
+  'jobset.sigs.k8s.io/job-index',
+  'jobset.sigs.k8s.io/job-key',
+]);
+
+/** For the pods of one pod set, given the owners of its Workload. Only a Job and a JobSet are known. */
+export function controllerLabels(
+  owners: readonly Pick<V1OwnerReference, 'apiVersion' | 'kind' | 'name' | 'uid'>[] | undefined,
+  podSet: string,
+): Record<string, string> {
+  for (const { apiVersion, kind, name, uid } of owners ?? []) {
+    if (kind === 'Job' && apiVersion.startsWith('batch/')) {
+      return Object.fromEntries([...JOB_NAME.map((key) => [key, name]), ...JOB_UID.map((key) => [key, uid])]);
+    }
+    if (kind === 'JobSet' && apiVersion.startsWith('jobset.x-k8s.io/')) {
+      return { [JOBSET_NAME]: name, [JOBSET_UID]: uid, 'jobset.sigs.k8s.io/replicatedjob-name': podSet };
+    }
+  }
+  return {};
+}

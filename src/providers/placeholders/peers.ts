@@ -1,0 +1,124 @@
+/** A job's rules about its own pods (spread, affinity and anti-affinity), rewritten to hold among its placeholders. */
+import type {
+  V1LabelSelector,
+  V1PodAffinityTerm,
+  V1PodTemplateSpec,
+  V1TopologySpreadConstraint,
+} from '@kubernetes/client-node';
+import { JOB_LABELS, PER_POD_LABELS } from '../../kueue/pods/labels.ts';
+import { pick } from '../../kueue/pods/scheduling-spec.ts';
+import { keyRequirements, meets, requirementsOf, type Requirement } from '../../kueue/pods/selectors.ts';
+import { CannotStandIn } from './cannot-stand-in.ts';
+
+export const ORDER_LABEL = 'kueue-usher.dev/order';
+export const POD_SET_LABEL = 'kueue-usher.dev/pod-set';
+const NAMESPACE_LABEL = 'kubernetes.io/metadata.name';
+
+export interface OrderedPodSet {
+  readonly name: string;
+  readonly template: V1PodTemplateSpec;
+}
+
+export interface Gang {
+  readonly orderId: string;
+  readonly podSets: readonly OrderedPodSet[];
+  /** The job's. Without it, a term that lists namespaces is taken to be about other pods. */
+  readonly namespace: string | undefined;
+}
+
+export interface PeerRules {
+  readonly affinity: V1PodAffinityTerm[];
+  readonly antiAffinity: V1PodAffinityTerm[];
+  readonly spread: V1TopologySpreadConstraint[];
+}
+
+/** A constraint of spread has the same fields for selecting pods, but for the namespaces. */
+type Term = V1PodAffinityTerm;
+
+/** What a pod only prefers keeps it off no node. Nor does anti-affinity with no selector, which matches no pod. */
+function requiredRules({ template: { spec } }: OrderedPodSet): PeerRules {
+  const { podAffinity, podAntiAffinity } = spec?.affinity ?? {};
+  const apart = podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? [];
+  return {
+    affinity: podAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? [],
+    antiAffinity: apart.filter((term) => term.labelSelector),
+    spread: (spec?.topologySpreadConstraints ?? []).filter((one) => one.whenUnsatisfiable === 'DoNotSchedule'),
+  };
+}
+
+function reachesNamespace({ namespaces = [], namespaceSelector }: Term, namespace: string | undefined): boolean {
+  if (namespace !== undefined && namespaces.includes(namespace)) return true;
+  if (!namespaceSelector) return namespaces.length === 0;
+  // Of a namespace's labels, only its name is known here.
+  return requirementsOf(namespaceSelector).every(
+    (one) => namespace !== undefined && one.key === NAMESPACE_LABEL && meets({ [NAMESPACE_LABEL]: namespace }, [one]),
+  );
+}
+
+const demandsOf = (term: Term, owner: OrderedPodSet): Requirement[] => [
+  ...requirementsOf(term.labelSelector ?? {}),
+  ...keyRequirements(term, owner.template.metadata?.labels),
+];
+
+/** The indexes of the pod sets whose pods a term of `owner` selects. */
+function selectedBy(term: Term, owner: OrderedPodSet, { podSets, namespace }: Gang): number[] {
+  if (!term.labelSelector || !reachesNamespace(term, namespace)) return [];
+  const demands = demandsOf(term, owner);
+  return podSets.flatMap(({ template }, index) => (meets(template.metadata?.labels, demands) ? index : []));
+}
+
+/** The pod set's label is there only if some rule has to tell its placeholders from the others of the order. */
+export function labelsOf(gang: Gang, index: number): Record<string, string> {
+  const isSingledOut = gang.podSets.some((owner) => {
+    const { affinity, antiAffinity, spread } = requiredRules(owner);
+    return [...affinity, ...antiAffinity, ...spread]
+      .map((term) => selectedBy(term, owner, gang))
+      .some((selected) => selected.includes(index) && selected.length < gang.podSets.length);
+  });
+  return { [ORDER_LABEL]: gang.orderId, ...(isSingledOut && { [POD_SET_LABEL]: String(index) }) };
+}
+
+export function peerRules(gang: Gang, owner: OrderedPodSet): PeerRules {
+  const selectorFor = (term: Term, field: string): V1LabelSelector => {
+    const keys = demandsOf(term, owner).map(({ key }) => key);
+    const perPod = [...keys, ...(term.matchLabelKeys ?? []), ...(term.mismatchLabelKeys ?? [])].find((key) =>
+      PER_POD_LABELS.has(key),
+    );
+    if (perPod) throw new CannotStandIn(owner.name, field, `it selects by ${perPod}, which differs from pod to pod`);
+    const selected = selectedBy(term, owner, gang);
+    if (selected.length === 0) throw new CannotStandIn(owner.name, field, 'it selects pods outside this order');
+    const matchLabels = { [ORDER_LABEL]: gang.orderId };
+    if (selected.length === gang.podSets.length) return { matchLabels };
+    return { matchLabels, matchExpressions: [{ key: POD_SET_LABEL, operator: 'In', values: selected.map(String) }] };
+  };
+
+  const { affinity, antiAffinity, spread } = requiredRules(owner);
+  return {
+    affinity: affinity.map((term) => {
+      const labelSelector = selectorFor(term, 'affinity.podAffinity');
+      // One matching pod of another job would draw this job's pods to itself, away from their machines.
+      const isOfOneJob = ({ key, operator, values }: Requirement): boolean =>
+        JOB_LABELS.has(key) && operator === 'In' && values?.length === 1;
+      if (!demandsOf(term, owner).some(isOfOneJob)) {
+        throw new CannotStandIn(owner.name, 'affinity.podAffinity', 'it may select the pods of other jobs');
+      }
+      return { topologyKey: term.topologyKey, labelSelector };
+    }),
+    antiAffinity: antiAffinity.map((term) => ({
+      topologyKey: term.topologyKey,
+      labelSelector: selectorFor(term, 'affinity.podAntiAffinity'),
+    })),
+    spread: spread.map((one) => ({
+      ...pick(one, [
+        'topologyKey',
+        'whenUnsatisfiable',
+        'maxSkew',
+        'minDomains',
+        'nodeAffinityPolicy',
+        'nodeTaintsPolicy',
+      ]),
+      // With no selector it counts no pods, but still keeps the pod off nodes that lack the topology key.
+      ...(one.labelSelector && { labelSelector: selectorFor(one, 'topologySpreadConstraints') }),
+    })),
+  };
+}
