@@ -13,23 +13,26 @@ interface FaultEvents {
 }
 
 export class Faults extends EventEmitter<FaultEvents> {
-  readonly #active = new Map<string, Fault>();
+  readonly #active = new Map<string, { cause: string; sources: Set<unknown> }>();
 
   get active(): Fault[] {
-    return [...this.#active.values()];
+    return [...this.#active].map(([topic, { cause }]) => ({ topic, cause }));
   }
 
-  /** A fault that is already active takes the newer cause, and is not announced again. */
-  raise(topic: string, cause: string): void {
-    const known = this.#active.has(topic);
-    this.#active.set(topic, { topic, cause });
+  /**
+   * A fault that is already active takes the newer cause, and is not announced again.
+   * When several parts can see the same fault, each passes itself as `source`, and it lasts until all have cleared it.
+   */
+  raise(topic: string, cause: string, source?: unknown): void {
+    const known = this.#active.get(topic);
+    this.#active.set(topic, { cause, sources: (known?.sources ?? new Set()).add(source) });
     if (!known) this.emit('raised', { topic, cause });
   }
 
-  clear(topic: string): void {
+  clear(topic: string, source?: unknown): void {
     const fault = this.#active.get(topic);
-    if (!fault) return;
+    if (!fault?.sources.delete(source) || fault.sources.size > 0) return;
     this.#active.delete(topic);
-    this.emit('cleared', fault);
+    this.emit('cleared', { topic, cause: fault.cause });
   }
 }

@@ -17,7 +17,8 @@ export interface Listening {
 
 /** `flag` is what the user would change if the address cannot be had. */
 export async function listen({ host, port }: Address, flag: string, listener: RequestListener): Promise<Listening> {
-  const server = createServer(listener).listen(port, host);
+  // With no host, Node listens on every address: IPv6 and IPv4, or IPv4 alone on a kernel without IPv6.
+  const server = createServer(listener).listen(port, host === '::' ? undefined : host);
   await once(server, 'listening').catch((error: unknown) => {
     throw new UserError(`Cannot listen on ${host}:${port} (${messageOf(error)}); give ${flag} another address.`);
   });

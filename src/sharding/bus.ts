@@ -1,10 +1,11 @@
 /** What carries heartbeats: NATS, or for a lone worker, a loop back to itself. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { NatsConnection } from 'nats';
-import type { Logger } from 'pino';
-import { UserError, messageOf } from '../errors.ts';
+import type { NatsConnection } from '@nats-io/transport-node';
+import { UserError } from '../errors.ts';
+import type { Faults } from '../faults.ts';
 import { heartbeatSubject } from './heartbeat.ts';
-import { connectNats, describeServers, type NatsSettings } from './nats.ts';
+import { clearConnectionFaults, raiseConnectionFault, reportFaults } from './nats-faults.ts';
+import { openLink, keepSubscribed, type NatsSettings } from './nats.ts';
 
 export interface Bus {
   /** How many of its own heartbeats a worker must hear before it has surely heard every peer's. */
@@ -40,18 +41,15 @@ export class NatsBus implements Bus {
   #connection?: NatsConnection;
   #closed = false;
 
-  constructor(settings: NatsSettings, workerId: string, log: Logger) {
+  constructor(settings: NatsSettings, workerId: string, faults: Faults) {
     this.prefix = settings.natsPrefix;
-    this.connected = this.#connect(settings, workerId, log);
+    this.connected = this.#connect(settings, workerId, faults);
     // listen() reports the failure.
     this.connected.catch(() => undefined);
   }
 
   async listen(receive: (text: string) => void): Promise<void> {
-    const connection = await this.connected;
-    connection.subscribe(heartbeatSubject(this.prefix), {
-      callback: (error, message) => error ?? receive(message.string()),
-    });
+    keepSubscribed(await this.connected, heartbeatSubject(this.prefix), receive);
   }
 
   publish(text: string): void {
@@ -64,14 +62,16 @@ export class NatsBus implements Bus {
     await this.#connection?.close();
   }
 
-  async #connect(settings: NatsSettings, workerId: string, log: Logger): Promise<NatsConnection> {
-    for (let failures = 0; !this.#closed; failures++) {
+  async #connect(settings: NatsSettings, workerId: string, faults: Faults): Promise<NatsConnection> {
+    while (!this.#closed) {
       try {
-        return (this.#connection = await connectNats(settings, `usher ${workerId}`));
+        const link = await openLink(settings, `usher ${workerId}`);
+        clearConnectionFaults(faults);
+        void reportFaults(link, settings, faults);
+        return (this.#connection = link.connection);
       } catch (error) {
         if (error instanceof UserError) throw error;
-        if (failures === 0)
-          log.warn({ servers: describeServers(settings), cause: messageOf(error) }, 'cannot reach NATS; still trying');
+        raiseConnectionFault(faults, settings, error);
         await sleep(250);
       }
     }

@@ -1,8 +1,11 @@
 /** What a worker says of itself, four times a second. Format version 1. */
 import { z } from 'zod';
+import type { Fault } from '../faults.ts';
 import { MOST_SHARDS } from './assignment.ts';
 
 export const BEAT_MS = 250;
+const MOST_FAULTS = 16;
+const LONGEST_CAUSE = 400;
 
 const heartbeatSchema = z.object({
   v: z.literal(1),
@@ -10,7 +13,9 @@ const heartbeatSchema = z.object({
   /** Tells two processes with one id apart. */
   instance: z.string().min(1).max(64),
   sequence: z.int().nonnegative(),
+  /** `blind` means that it cannot hear NATS, and `stale` that it cannot watch the API server. */
   state: z.enum(['syncing', 'joining', 'joined', 'blind', 'stale', 'leaving']),
+  /** Both by the API server's clock. */
   startedAt: z.number(),
   joinedAt: z.number().optional(),
   shards: z.int().min(1).max(MOST_SHARDS),
@@ -18,12 +23,24 @@ const heartbeatSchema = z.object({
   controllerName: z.string().max(253),
   owned: z.array(z.int().nonnegative()).max(MOST_SHARDS),
   actors: z.int().nonnegative(),
+  /** Absent when there is none, and from older workers. It is only for `doctor`, so a bad one spoils nothing else. */
+  faults: z
+    .array(z.object({ topic: z.string().max(64), cause: z.string().max(LONGEST_CAUSE) }))
+    .max(MOST_FAULTS)
+    .optional()
+    .catch(undefined),
 });
 
 export type Heartbeat = z.infer<typeof heartbeatSchema>;
 
 export function heartbeatSubject(prefix: string): string {
   return `${prefix}.heartbeat`;
+}
+
+/** As much of the faults as a heartbeat can carry. */
+export function faultsToSend(faults: readonly Fault[]): Heartbeat['faults'] {
+  if (faults.length === 0) return undefined;
+  return faults.slice(0, MOST_FAULTS).map(({ topic, cause }) => ({ topic, cause: cause.slice(0, LONGEST_CAUSE) }));
 }
 
 /** Undefined for a malformed message. */

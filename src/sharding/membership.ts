@@ -5,9 +5,10 @@ import { createActor } from 'xstate';
 import type { Lifecycle } from '../../machines/rules/view.ts';
 import { workerMachine, type WorkerEvent, type WorkerState } from '../../machines/worker.ts';
 import { UserError } from '../errors.ts';
+import type { Fault } from '../faults.ts';
 import { Assignment } from './assignment.ts';
 import type { Bus } from './bus.ts';
-import { BEAT_MS, conflictBetween, parseHeartbeat, yieldsTo, type Heartbeat } from './heartbeat.ts';
+import { BEAT_MS, conflictBetween, faultsToSend, parseHeartbeat, yieldsTo, type Heartbeat } from './heartbeat.ts';
 import { Roster } from './roster.ts';
 
 export interface MembershipOptions {
@@ -18,17 +19,20 @@ export interface MembershipOptions {
   readonly bus: Bus;
   readonly watchesHealthy: () => boolean;
   readonly actors: () => number;
+  readonly faults?: () => readonly Fault[];
+  /** The API server's time, so that workers with different clocks agree on who came first. */
+  readonly now?: () => number;
 }
 
 interface MembershipEvents {
   state: [state: WorkerState];
-  /** Also sent with the same assignment, when only `blind` has changed. */
-  assigned: [assignment: Assignment, blind: boolean];
+  /** `peersUnknown` is true while NATS cannot be heard. The event is also sent when only that has changed. */
+  assigned: [assignment: Assignment, peersUnknown: boolean];
   refused: [error: unknown];
 }
 
 /** Counted in heartbeats, not in time, so that a stall of our own does not look like a lost NATS. */
-const BLIND_AFTER_BEATS = 6;
+const NATS_LOST_AFTER_BEATS = 6;
 
 export class Membership extends EventEmitter<MembershipEvents> {
   malformed = 0;
@@ -36,14 +40,16 @@ export class Membership extends EventEmitter<MembershipEvents> {
   readonly #actor = createActor(workerMachine).start();
   readonly #roster = new Roster();
   readonly #instance = randomUUID();
-  readonly #startedAt = Date.now();
-  readonly #sentAt = new Map<number, number>();
+  readonly #createdAt = performance.now();
+  /** Our latest heartbeats by sequence number, to know them when NATS sends them back. */
+  readonly #sent = new Map<number, { text: string; at: number }>();
+  #startedAt = Date.now();
   #joinedAt?: number;
   #sequence = 0;
   #echoed = 0;
   #echoesInARow = 0;
   #unanswered = 0;
-  #blind = false;
+  #peersUnknown = false;
   #timer?: NodeJS.Timeout;
 
   constructor(private readonly options: MembershipOptions) {
@@ -72,9 +78,15 @@ export class Membership extends EventEmitter<MembershipEvents> {
   }
 
   tick(): void {
+    // The API server's time is learned while the watches sync.
+    if (this.state === 'syncing') this.#startedAt = Math.round(this.#now() - (performance.now() - this.#createdAt));
     this.#send({ type: this.options.watchesHealthy() ? 'watches.healthy' : 'watches.failed' });
-    if (++this.#unanswered > BLIND_AFTER_BEATS) this.#send({ type: 'heartbeat.lost' });
+    if (++this.#unanswered > NATS_LOST_AFTER_BEATS) this.#send({ type: 'heartbeat.lost' });
     this.#beat();
+  }
+
+  #now(): number {
+    return this.options.now?.() ?? Date.now();
   }
 
   #send(event: WorkerEvent): void {
@@ -82,14 +94,14 @@ export class Membership extends EventEmitter<MembershipEvents> {
     this.#actor.send(event);
     if (this.state === before) return;
     if (before === 'stale') this.#roster.forgive(performance.now());
-    if (this.state === 'joined' && this.#echoed > 0) this.#joinedAt ??= Date.now();
+    if (this.state === 'joined' && this.#echoed > 0) this.#joinedAt ??= this.#now();
     this.emit('state', this.state);
     this.#reassign();
     this.#beat();
   }
 
   #heartbeat(): Heartbeat {
-    const { id, shards, lifecycle, controllerName, actors } = this.options;
+    const { id, shards, lifecycle, controllerName, actors, faults } = this.options;
     return {
       v: 1,
       id,
@@ -103,32 +115,39 @@ export class Membership extends EventEmitter<MembershipEvents> {
       controllerName,
       owned: [...(this.assignment?.owned ?? [])],
       actors: actors(),
+      faults: faultsToSend(faults?.() ?? []),
     };
   }
 
   #beat(): void {
-    this.#sentAt.set(++this.#sequence, performance.now());
-    this.#sentAt.delete(this.#sequence - 4 * BLIND_AFTER_BEATS);
-    this.options.bus.publish(JSON.stringify(this.#heartbeat()));
+    this.#sequence += 1;
+    const text = JSON.stringify(this.#heartbeat());
+    this.#sent.set(this.#sequence, { text, at: performance.now() });
+    this.#sent.delete(this.#sequence - 4 * NATS_LOST_AFTER_BEATS);
+    this.options.bus.publish(text);
   }
 
   #receive(text: string): void {
-    const beat = parseHeartbeat(text);
-    if (!beat) this.malformed += 1;
-    else if (beat.instance === this.#instance) this.#onEcho(beat.sequence);
-    else this.#onPeer(beat);
+    // Our own latest heartbeat needs no parsing.
+    if (text === this.#sent.get(this.#sequence)?.text) this.#onEcho(this.#sequence);
+    else {
+      const beat = parseHeartbeat(text);
+      if (!beat) this.malformed += 1;
+      else if (beat.instance === this.#instance) this.#onEcho(beat.sequence);
+      else this.#onPeer(beat);
+    }
     this.#reassign();
   }
 
   #onEcho(sequence: number): void {
-    const sentAt = this.#sentAt.get(sequence);
+    const sentAt = this.#sent.get(sequence)?.at;
     if (sentAt === undefined || sequence <= this.#echoed) return;
-    const interrupted = sequence > this.#echoed + 1 || this.#unanswered > BLIND_AFTER_BEATS;
+    const interrupted = sequence > this.#echoed + 1 || this.#unanswered > NATS_LOST_AFTER_BEATS;
     if (interrupted) this.#roster.forgive(performance.now());
     this.#echoesInARow = interrupted ? 1 : this.#echoesInARow + 1;
     this.#echoed = sequence;
     this.#unanswered = 0;
-    if (this.state !== 'stale') this.#roster.judge(sentAt);
+    if (this.state !== 'stale') this.#roster.expireAsOf(sentAt);
     if (this.#echoesInARow >= this.options.bus.echoesToJoin) this.#send({ type: 'peers.known' });
   }
 
@@ -141,15 +160,15 @@ export class Membership extends EventEmitter<MembershipEvents> {
   }
 
   #reassign(): void {
-    const blind = this.state === 'blind';
-    if (this.state !== 'joined' && !blind) return;
+    const peersUnknown = this.state === 'blind';
+    if (this.state !== 'joined' && !peersUnknown) return;
     const { id, shards } = this.options;
     const members = [id, ...this.#roster.memberIds].sort();
-    // A blind worker keeps its shards. One that has never had any takes what no known peer has.
-    const keep = blind || String(members) === String(this.assignment?.members);
+    // A worker that cannot hear NATS keeps its shards. One that has never had any takes what no known peer has.
+    const keep = peersUnknown || String(members) === String(this.assignment?.members);
     const assignment = (keep && this.assignment) || new Assignment(id, members, shards);
-    if (assignment === this.assignment && blind === this.#blind) return;
-    [this.assignment, this.#blind] = [assignment, blind];
-    this.emit('assigned', assignment, blind);
+    if (assignment === this.assignment && peersUnknown === this.#peersUnknown) return;
+    [this.assignment, this.#peersUnknown] = [assignment, peersUnknown];
+    this.emit('assigned', assignment, peersUnknown);
   }
 }

@@ -1,8 +1,9 @@
 /** Connecting to NATS. */
-import { readFileSync } from 'node:fs';
-import { checkServerIdentity, type PeerCertificate } from 'node:tls';
-import { NatsError, connect, credsAuthenticator, type ConnectionOptions, type NatsConnection } from 'nats';
-import { UserError, messageOf } from '../errors.ts';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { AuthorizationError, UserAuthenticationExpiredError, connect } from '@nats-io/transport-node';
+import type { ConnectionOptions, NatsConnection, Subscription, TlsOptions } from '@nats-io/transport-node';
+import { UserError, codeOf, messageOf } from '../errors.ts';
+import { demandsTls, loginOptions, tlsOptions } from './nats-credentials.ts';
 
 /** Named as the flags are. */
 export interface NatsSettings {
@@ -16,87 +17,112 @@ export interface NatsSettings {
   readonly natsKey?: string;
 }
 
-function read(path: string | undefined, flag: string): string | undefined {
-  try {
-    return path === undefined ? undefined : readFileSync(path, 'utf8');
-  } catch (error) {
-    throw new UserError(`Cannot read the file of ${flag} (${messageOf(error)}); correct the path.`);
-  }
+export interface Link {
+  readonly connection: NatsConnection;
+  /** The client reads this object again whenever it reconnects. */
+  readonly tls?: TlsOptions;
 }
 
-function credentials({ nats, natsCreds, natsUser, natsPassword }: NatsSettings): ConnectionOptions {
-  const creds = read(natsCreds, '--nats-creds');
-  if (creds !== undefined) {
-    const authenticator = credsAuthenticator(Buffer.from(creds.replaceAll('\r\n', '\n')));
-    try {
-      authenticator();
-    } catch {
-      throw new UserError(
-        `${natsCreds} is not a NATS credentials file; give --nats-creds one that holds a user JWT and its seed.`,
-      );
-    }
-    return { authenticator };
-  }
-  if (natsUser !== undefined) return { user: natsUser, pass: natsPassword };
-  const url = nats.find(({ username }) => username);
-  if (!url) return {};
-  const [user, pass] = [url.username, url.password].map(decodeURIComponent);
-  return pass ? { user, pass } : { token: user };
-}
+const TUNING: ConnectionOptions = {
+  timeout: 2_000,
+  maxReconnectAttempts: -1,
+  reconnectTimeWait: 250,
+  reconnectJitterTLS: 100,
+  pingInterval: 1_000,
+  maxPingOut: 3,
+  ignoreAuthErrorAbort: true,
+  // The addresses that a cluster advertises are often not reachable from here.
+  ignoreClusterUpdates: true,
+  // Otherwise the client takes a stack trace for each history record.
+  noAsyncTraces: true,
+};
+const GREETING_MS = 400;
+const RESUBSCRIBE_MS = 1_000;
 
 /** The servers without their credentials, for messages. */
 export function describeServers({ nats }: NatsSettings): string {
   return nats.map(({ host }) => host).join(',');
 }
 
-/** The client would verify a server that is named by its IP address as "localhost". Any named server is as good as another. */
-function verifyAsAnyOf(servers: readonly URL[]): (host: string, certificate: PeerCertificate) => Error | undefined {
-  return (_, certificate) => {
-    const errors = servers.map(({ hostname }) => checkServerIdentity(hostname.replace(/^\[|\]$/g, ''), certificate));
-    return errors.includes(undefined) ? undefined : errors[0];
-  };
+/** A server greets first, unless it has `handshake_first` and waits for TLS. So when no greeting comes, we try both. */
+async function dial(settings: NatsSettings, name: string): Promise<Link> {
+  const options = { ...TUNING, ...loginOptions(settings), name, servers: settings.nats.map(({ host }) => host) };
+  const files = tlsOptions(settings);
+  const attempt = async (tls?: TlsOptions): Promise<Link> => ({ connection: await connect({ ...options, tls }), tls });
+
+  const usual = attempt(demandsTls(settings) ? files : undefined);
+  const prompt = await Promise.race([usual, sleep(GREETING_MS)]);
+  if (prompt) return prompt;
+  const attempts = [usual, attempt({ ...files, handshakeFirst: true })];
+  const link = await Promise.any(attempts).catch(({ errors: [ofUsual, ofTlsFirst] }: AggregateError) => {
+    const greeted = codeOf(ofTlsFirst) === 'ERR_SSL_WRONG_VERSION_NUMBER';
+    throw greeted || isRefusal(ofUsual) ? ofUsual : ofTlsFirst;
+  });
+  for (const each of attempts)
+    each.then((other) => (other === link ? undefined : other.connection.close())).catch(() => undefined);
+  return link;
+}
+
+function isLoginError(error: unknown): boolean {
+  // A login that merely took too long is worth another try.
+  if (error instanceof AuthorizationError) return !/timeout/i.test(error.message);
+  return error instanceof UserAuthenticationExpiredError;
+}
+
+function isTlsError(error: unknown): boolean {
+  return /CERT|SIGNATURE|TLS|SSL/.test(codeOf(error)) || messageOf(error).includes("'tls'");
+}
+
+function isRefusal(error: unknown): boolean {
+  return isLoginError(error) || isTlsError(error);
 }
 
 /** One try. It fails with a UserError when trying again will not help; once connected, it reconnects for ever. */
-export async function connectNats(settings: NatsSettings, name: string): Promise<NatsConnection> {
-  const tls = {
-    ca: read(settings.natsCa, '--nats-ca'),
-    cert: read(settings.natsCert, '--nats-cert'),
-    key: read(settings.natsKey, '--nats-key'),
-  };
-  const secure = Object.values(tls).some(Boolean) || settings.nats.some(({ protocol }) => protocol === 'tls:');
-  const verified = { ...tls, checkServerIdentity: verifyAsAnyOf(settings.nats) };
+export async function openLink(settings: NatsSettings, name: string): Promise<Link> {
   try {
-    return await connect({
-      ...credentials(settings),
-      name,
-      servers: settings.nats.map(({ host }) => host),
-      tls: secure ? verified : undefined,
-      timeout: 2_000,
-      maxReconnectAttempts: -1,
-      reconnectTimeWait: 250,
-      reconnectJitterTLS: 100,
-      pingInterval: 1_000,
-      maxPingOut: 3,
-      ignoreAuthErrorAbort: true,
-      // The addresses that a cluster advertises are often not reachable from here.
-      ignoreClusterUpdates: true,
-    });
+    return await dial(settings, name);
   } catch (error) {
     const where = describeServers(settings);
-    const code = error instanceof Error && 'code' in error ? String(error.code) : '';
-    if (error instanceof NatsError && error.isAuthError()) {
+    if (isLoginError(error)) {
       throw new UserError(
         `NATS at ${where} refused the credentials; give the right ones with --nats-creds, or --nats-user and --nats-password.`,
       );
     }
-    if (/CERT|SIGNATURE|TLS|SSL|SERVER_OPT_NA/.test(code)) {
+    if (isTlsError(error)) {
       throw new UserError(
         `TLS to NATS at ${where} failed (${messageOf(error).trim()}); check --nats-ca, --nats-cert and --nats-key.`,
       );
     }
     throw error;
   }
+}
+
+export async function connectNats(settings: NatsSettings, name: string): Promise<NatsConnection> {
+  return (await openLink(settings, name)).connection;
+}
+
+/** The client drops a subscription that NATS refuses, so this one asks again until it is allowed. Returns what ends it. */
+export function keepSubscribed(
+  connection: NatsConnection,
+  subject: string,
+  receive: (text: string) => void,
+): () => void {
+  let subscription: Subscription | undefined;
+  let retry: NodeJS.Timeout | undefined;
+  const subscribe = (): void => {
+    if (connection.isClosed()) return;
+    subscription = connection.subscribe(subject, {
+      callback: (error, message) => {
+        if (error) retry = setTimeout(subscribe, RESUBSCRIBE_MS).unref();
+        else receive(message.string());
+      },
+    });
+  };
+  subscribe();
+  return () => {
+    clearTimeout(retry);
+    subscription?.unsubscribe();
+  };
 }
 
 /** For a command that asks once and ends: any failure is the user's to hear. */

@@ -14,7 +14,7 @@ interface Peer {
 
 export class Roster {
   readonly #peers = new Map<string, Peer>();
-  #judgedAt = -Infinity;
+  #heardUpTo = -Infinity;
 
   hear(beat: Heartbeat, now: number): void {
     if (beat.state === 'leaving') return void this.#peers.delete(beat.instance);
@@ -28,14 +28,14 @@ export class Roster {
 
   /**
    * Our own heartbeat, sent at `sentAt`, has come back, so all that NATS had for us before then has been read.
-   * Judging by that moment, and not by the clock, keeps our own stalls from looking like others' deaths.
+   * Measuring silence up to that moment, and not up to now, keeps our own stalls from looking like others' deaths.
    */
-  judge(sentAt: number): void {
-    this.#judgedAt = sentAt;
+  expireAsOf(sentAt: number): void {
+    this.#heardUpTo = sentAt;
     for (const [instance, peer] of this.#peers) if (sentAt - peer.heardAt > DEAD_AFTER_MS) this.#peers.delete(instance);
   }
 
-  /** After a time in which we could not judge, every member gets a fresh start. */
+  /** After a time in which we could not hear the peers, their silence starts again from nothing. */
   forgive(now: number): void {
     for (const peer of this.#members()) peer.heardAt = peer.fitAt = now + GRACE_MS;
   }
@@ -49,6 +49,6 @@ export class Roster {
   }
 
   #members(): Peer[] {
-    return [...this.#peers.values()].filter(({ fitAt }) => fitAt > this.#judgedAt - DEAD_AFTER_MS);
+    return [...this.#peers.values()].filter(({ fitAt }) => fitAt > this.#heardUpTo - DEAD_AFTER_MS);
   }
 }

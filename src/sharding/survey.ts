@@ -1,6 +1,7 @@
 /** Asking who is in the fleet, from outside it. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { NatsConnection, Subscription } from 'nats';
+import type { NatsConnection, Subscription } from '@nats-io/transport-node';
+import { UserError } from '../errors.ts';
 import { BEAT_MS, heartbeatSubject, parseHeartbeat, type Heartbeat } from './heartbeat.ts';
 
 export function followHeartbeats(
@@ -23,5 +24,8 @@ export async function surveyWorkers(connection: NatsConnection, prefix: string):
   await connection.flush();
   await sleep(4 * BEAT_MS);
   subscription.unsubscribe();
+  const refusal = await subscription.closed;
+  if (refusal)
+    throw new UserError(`NATS refuses the heartbeats (${refusal.message}); let this user subscribe to them.`);
   return [...heard.values()].filter(({ state }) => state !== 'leaving').sort((a, b) => a.id.localeCompare(b.id));
 }

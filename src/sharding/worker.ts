@@ -2,6 +2,7 @@
 import type { Logger } from 'pino';
 import { Controller, type ControllerOptions } from '../controller/controller.ts';
 import { LoopbackBus, NatsBus, type Bus } from './bus.ts';
+import { logFaults } from './fault-log.ts';
 import { Membership } from './membership.ts';
 import type { NatsSettings } from './nats.ts';
 
@@ -16,6 +17,7 @@ export class Worker extends Controller {
   /** Never resolves. It rejects when the worker cannot go on: a missing CRD, a refused permission, a fleet that disagrees. */
   readonly failure: Promise<never>;
   readonly #bus: Bus;
+  readonly #stopLoggingFaults: () => void;
   #synced = false;
 
   constructor(
@@ -24,7 +26,8 @@ export class Worker extends Controller {
   ) {
     super(options, log);
     const { workerId, controllerName, lifecycle, shards } = options;
-    this.nats = options.nats.length > 0 ? new NatsBus(options, workerId, log) : undefined;
+    this.#stopLoggingFaults = logFaults(this.client, log);
+    this.nats = options.nats.length > 0 ? new NatsBus(options, workerId, this.client.faults) : undefined;
     this.#bus = this.nats ?? new LoopbackBus();
     this.membership = new Membership({
       id: workerId,
@@ -35,10 +38,15 @@ export class Worker extends Controller {
       // No actor starts until every kind has synced, since it would take what is not yet listed for absent.
       watchesHealthy: () => this.#synced && this.watches.healthy,
       actors: () => this.host.size,
+      faults: () => this.client.faults.active,
+      now: () => this.client.now(),
     });
-    this.membership.on('assigned', (assignment, blind) => {
-      log.info({ members: assignment.members, shards: assignment.owned.length, blind }, 'shards assigned');
-      this.assign(assignment, blind);
+    this.membership.on('assigned', (assignment, peersUnknown) => {
+      log.info(
+        { members: assignment.members, shards: assignment.owned.length, blind: peersUnknown },
+        'shards assigned',
+      );
+      this.assign(assignment, peersUnknown);
     });
     this.membership.on('state', (state) =>
       log[state === 'blind' || state === 'stale' ? 'warn' : 'info']({ state }, 'worker state'),
@@ -58,6 +66,7 @@ export class Worker extends Controller {
   /** Hands the shards over at once, and finishes the writes in flight. */
   override async stop(): Promise<void> {
     this.membership.leave();
+    this.#stopLoggingFaults();
     await super.stop();
     await this.#bus.close();
   }

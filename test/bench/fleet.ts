@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { mkdirSync, readFileSync } from 'node:fs';
 import { basename, join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { connect } from 'nats';
+import { connect } from '@nats-io/transport-node';
 import { PACKAGE_ROOT, startNats, startWorker, waitFor, type WorkerProcess } from '../../tools/sandbox/index.ts';
 import type { Defer } from '../../tools/sandbox/scope.ts';
 import { Assignment, DEFAULT_SHARDS } from '../../src/sharding/assignment.ts';

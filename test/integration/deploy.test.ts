@@ -1,7 +1,7 @@
 import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { V1ClusterRole, V1ConfigMap, V1Container, V1Deployment, V1Secret } from '@kubernetes/client-node';
-import { connect } from 'nats';
+import { connect } from '@nats-io/transport-node';
 import { beforeAll, describe, expect, it } from 'vitest';
 import { describePermission, workerPermissions } from '../../src/observability/doctor/permissions.ts';
 import { FLAVORS, WORKLOADS } from '../../src/kube/resources.ts';

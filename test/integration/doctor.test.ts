@@ -1,4 +1,4 @@
-import { connect } from 'nats';
+import { connect } from '@nats-io/transport-node';
 import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { timestamp } from '../../machines/rules/text.ts';
 import { examine, type DoctorOptions } from '../../src/observability/doctor/examine.ts';

@@ -1,8 +1,8 @@
-import { connect, type NatsConnection } from 'nats';
-import { pino } from 'pino';
+import { connect, type NatsConnection } from '@nats-io/transport-node';
 import { beforeAll, expect, test } from 'vitest';
 import { describeRecord } from '../../src/observability/explain/phrases.ts';
 import { MOST_WAITING, Publisher } from '../../src/observability/history/publisher.ts';
+import { Faults } from '../../src/faults.ts';
 import { HistoryStream, RECORDS_EACH } from '../../src/observability/history/stream.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import { usher } from '../support/commands.ts';
@@ -113,7 +113,7 @@ test('keeps the latest records of each Workload, and skips what it cannot read',
 });
 
 test('drops records past a limit while NATS has not been reached', () => {
-  const publisher = new Publisher(new Promise(() => undefined), pino({ level: 'silent' }));
+  const publisher = new Publisher(new Promise(() => undefined), new Faults());
   for (let index = 0; index < MOST_WAITING + 7; index++) publisher.add(record('uid', 'queued'));
   expect(publisher.dropped).toBe(7);
 });

@@ -1,5 +1,5 @@
 import { existsSync, readFileSync } from 'node:fs';
-import { connect } from 'nats';
+import { connect } from '@nats-io/transport-node';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { KubeClient } from '../../src/kube/client.ts';
 import { REQUESTS, WORKLOADS } from '../../src/kube/resources.ts';

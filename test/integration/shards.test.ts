@@ -3,7 +3,7 @@ import { execFile } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { connect } from 'nats';
+import { connect } from '@nats-io/transport-node';
 import { beforeAll, describe, test } from 'vitest';
 import { holds } from '../../src/kueue/objects.ts';
 import {

@@ -52,13 +52,13 @@ describe('shards', () => {
     const roster = new Roster();
     roster.hear({ id: 'b', instance: '1', state: 'joined' }, 0);
     roster.hear({ id: 'c', instance: '2', state: 'joining' }, 0);
-    roster.judge(1_400);
+    roster.expireAsOf(1_400);
     expect(roster.memberIds).toEqual(['b']);
     roster.forgive(60_000);
-    roster.judge(62_000);
+    roster.expireAsOf(62_000);
     expect(roster.memberIds).toEqual(['b']);
     roster.hear({ id: 'b', instance: '1', state: 'stale' }, 62_400);
-    roster.judge(62_600);
+    roster.expireAsOf(62_600);
     expect([roster.memberIds, roster.beats.length]).toEqual([[], 1]);
   });
 

@@ -1,5 +1,5 @@
 /** A NATS operator, account and user, made on the spot. */
-import { nkeys } from 'nats';
+import { nkeys } from '@nats-io/transport-node';
 
 function jwt(issuer, subject, nats: object) {
   const encode = (part: object) => Buffer.from(JSON.stringify(part)).toString('base64url');

@@ -79,7 +79,7 @@ export async function startDemoConsole(options: DemoConsoleOptions): Promise<Dem
         store,
         demo: true,
         fleet: () => {
-          roster.judge(performance.now());
+          roster.expireAsOf(performance.now());
           return roster.beats;
         },
         warning: () => (watches.healthy ? undefined : 'The API server cannot be watched, so this may be out of date.'),

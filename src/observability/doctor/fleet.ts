@@ -1,5 +1,6 @@
 /** NATS, and the workers that are heard on it. */
-import type { NatsConnection } from 'nats';
+import { jetstreamManager } from '@nats-io/jetstream';
+import type { NatsConnection } from '@nats-io/transport-node';
 import { UserError, messageOf } from '../../errors.ts';
 import type { Identity } from '../../kueue/store.ts';
 import { SHARED_FLAGS, shardsHeld, type Heartbeat } from '../../sharding/heartbeat.ts';
@@ -12,6 +13,27 @@ const UNFIT: Partial<Record<Heartbeat['state'], [what: string, cure: string]>> =
   stale: ['cannot watch the API server', 'Check its network and its credentials; its log has the cause.'],
   blind: ['does not hear its own heartbeats', 'Let its NATS user both publish and subscribe under the prefix.'],
 };
+
+/** By the start of a fault's topic. */
+const CURES = Object.entries({
+  clock: 'Set the time on its node. Deadlines are not affected.',
+  watch: 'Grant its service account the rights in deploy/base/rbac.yaml, and check that the CRD is installed.',
+  api: 'Check its network and its credentials.',
+  nats: 'Check the permissions of its NATS user.',
+  history: 'Enable JetStream for its NATS user, or bring back a majority of the nodes.',
+});
+
+/** One finding for each topic, however many workers report it. */
+function reportedFaults(beats: readonly Heartbeat[]): Finding[] {
+  const reports = beats.flatMap(({ id, faults = [] }) => faults.map((fault) => ({ id, ...fault })));
+  const byTopic = new Map(reports.map(({ topic, cause }) => [topic, cause]));
+  return [...byTopic].map(([topic, cause]) => {
+    const ids = reports.filter((report) => report.topic === topic).map(({ id }) => id);
+    const who = ids.length === 1 ? `Worker ${some(ids)} reports` : `Workers ${some(ids)} report`;
+    const cure = CURES.find(([start]) => topic.startsWith(start))?.[1] ?? 'Mend the cause. No restart is needed.';
+    return warning('workers', `${who} a fault (${topic}): ${cause.replace(/\.$/, '')}.`, cure);
+  });
+}
 
 function disagreements(beats: readonly Heartbeat[], identity: Identity): Finding[] {
   return (Object.keys(SHARED_FLAGS) as (keyof typeof SHARED_FLAGS)[]).flatMap((field) => {
@@ -35,11 +57,11 @@ function examineWorkers(beats: readonly Heartbeat[], options: NatsSettings & Ide
   const [first] = beats;
   if (!first) {
     const message = `No worker is heard under the prefix "${options.natsPrefix}".`;
-    return [
-      error('workers', message, 'Read the workers’ logs, and compare their --nats and --nats-prefix with these.'),
-    ];
+    const cure =
+      'Read the workers’ logs, compare their --nats and --nats-prefix with these, and check that their NATS user may publish.';
+    return [error('workers', message, cure)];
   }
-  const faults = disagreements(beats, options);
+  const faults = [...disagreements(beats, options), ...reportedFaults(beats)];
   for (const [index, { id, state }] of beats.entries()) {
     const unfit = UNFIT[state];
     if (unfit) faults.push(warning('workers', `Worker ${id} ${unfit[0]}.`, unfit[1]));
@@ -57,7 +79,7 @@ function examineWorkers(beats: readonly Heartbeat[], options: NatsSettings & Ide
 }
 
 async function examineJetStream(connection: NatsConnection, where: string): Promise<Finding[]> {
-  const faults = await connection.jetstreamManager({ timeout: 3_000 }).then(
+  const faults = await jetstreamManager(connection, { timeout: 3_000 }).then(
     () => [],
     (cause: unknown) => [
       warning(

@@ -1,5 +1,5 @@
 /** Where history is kept: in JetStream, or for a lone worker's console, in memory. */
-import type { NatsConnection } from 'nats';
+import type { NatsConnection } from '@nats-io/transport-node';
 import { UserError } from '../../errors.ts';
 import type { Worker } from '../../sharding/worker.ts';
 import { observe } from './observe.ts';
@@ -13,12 +13,12 @@ const MOST_IN_MEMORY = 10_000;
 const MOST_CACHED = 32;
 
 export function publishHistory(worker: Worker): Publisher | undefined {
-  const { nats, log } = worker;
+  const { nats, client } = worker;
   if (!nats) return undefined;
   const stream = nats.connected.then((connection) => new HistoryStream(connection, nats.prefix));
   // The worker reports a refused connection.
   stream.catch(() => undefined);
-  const publisher = new Publisher(stream, log);
+  const publisher = new Publisher(stream, client.faults);
   observe(worker, (record) => publisher.add(record));
   worker.membership.on('state', (state) => state === 'leaving' && publisher.hurry());
   return publisher;

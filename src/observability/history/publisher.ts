@@ -1,8 +1,8 @@
 /** Sends records to the stream, off the admission path. While NATS is away they wait, up to a limit. */
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Logger } from 'pino';
 import { messageOf } from '../../errors.ts';
+import type { Faults } from '../../faults.ts';
 import type { HistoryRecord } from './records.ts';
 import type { HistoryStream } from './stream.ts';
 
@@ -21,11 +21,10 @@ export class Publisher {
   #sequence = 0;
   #sending = false;
   #ensured = false;
-  #failing = false;
 
   constructor(
     private readonly stream: Promise<HistoryStream>,
-    private readonly log: Logger,
+    private readonly faults: Faults,
   ) {}
 
   add(record: HistoryRecord): void {
@@ -45,15 +44,14 @@ export class Publisher {
     while (this.#waiting.size > 0) {
       try {
         await this.#sendBatch();
-        this.#failing = false;
+        this.faults.clear('history');
       } catch (error) {
-        if (!this.#failing)
-          this.log.warn(
-            { cause: messageOf(error) },
-            'cannot record history; is JetStream up? Admission is not affected',
-          );
+        this.faults.raise(
+          'history',
+          `cannot record history (${messageOf(error)}); is JetStream up? Admission is not affected`,
+        );
         // The stream may have been lost with its server.
-        [this.#failing, this.#ensured] = [true, false];
+        this.#ensured = false;
         await sleep(RETRY_MS, undefined, { ref: false });
       }
     }

@@ -1,17 +1,16 @@
 /** The JetStream stream of history, with one subject for each Workload. */
-import { NatsError, StorageType, nanos } from 'nats';
-import type { JetStreamClient, JetStreamManager, MsgRequest, NatsConnection, StoredMsg } from 'nats';
+import { JetStreamApiCodes, JetStreamApiError, StorageType, jetstream, jetstreamManager } from '@nats-io/jetstream';
+import type { JetStreamClient, JetStreamManager, MsgRequest, StoredMsg } from '@nats-io/jetstream';
+import { nanos, type NatsConnection } from '@nats-io/transport-node';
 import { UserError, messageOf } from '../../errors.ts';
 import { parseRecord, type HistoryRecord } from './records.ts';
 
 export const RECORDS_EACH = 100;
 const LIMITS = { max_age: nanos(7 * 86_400_000), max_bytes: 256 * 2 ** 20, max_msgs_per_subject: RECORDS_EACH };
 const TIMEOUT_MS = 3_000;
-const STREAM_NOT_FOUND = 10_059;
-const MESSAGE_NOT_FOUND = 10_037;
 
-function hasApiCode(error: unknown, ...codes: number[]): boolean {
-  return error instanceof NatsError && codes.includes(error.api_error?.err_code ?? 0);
+function isMissingStream(error: unknown): boolean {
+  return error instanceof JetStreamApiError && error.code === JetStreamApiCodes.StreamNotFound;
 }
 
 export class HistoryStream {
@@ -25,8 +24,8 @@ export class HistoryStream {
   ) {
     // A stream's name cannot hold a dot, and a prefix cannot hold a tilde, so no two prefixes share a name.
     this.name = `${prefix.replaceAll('.', '~')}_history`;
-    this.#client = connection.jetstream({ timeout: TIMEOUT_MS });
-    this.#manager = connection.jetstreamManager({ timeout: TIMEOUT_MS, checkAPI: false });
+    this.#client = jetstream(connection, { timeout: TIMEOUT_MS });
+    this.#manager = jetstreamManager(connection, { timeout: TIMEOUT_MS, checkAPI: false });
   }
 
   /** Creates it if it is missing. One that exists is left alone, so that an operator can change its limits. */
@@ -35,7 +34,7 @@ export class HistoryStream {
     try {
       await streams.info(this.name);
     } catch (error) {
-      if (!hasApiCode(error, STREAM_NOT_FOUND)) throw error;
+      if (!isMissingStream(error)) throw error;
       await streams.add({
         ...LIMITS,
         name: this.name,
@@ -78,9 +77,9 @@ export class HistoryStream {
 
   async #get(request: MsgRequest): Promise<StoredMsg | undefined> {
     try {
-      return await (await this.#manager).streams.getMessage(this.name, request);
+      return (await (await this.#manager).streams.getMessage(this.name, request)) ?? undefined;
     } catch (error) {
-      if (hasApiCode(error, MESSAGE_NOT_FOUND, STREAM_NOT_FOUND)) return undefined;
+      if (isMissingStream(error)) return undefined;
       throw new UserError(
         `Cannot read the stream ${this.name} (${messageOf(error)}); check that NATS is up and has JetStream enabled.`,
       );

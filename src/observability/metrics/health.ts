@@ -64,6 +64,18 @@ export function readHealth(worker: Worker, registry: Registry, historyDropped: (
     (watch) => watch.silentMs / 1000,
   );
   byWatch('usher_watch_restarts_total', 'Times that the watch was opened again.', (watch) => watch.restarts);
+  // A fault that has healed stays at 0, so that a graph shows its end.
+  const { faults } = worker.client;
+  const topics = new Set(['api-server', 'api-credentials', 'clock', ...faults.active.map(({ topic }) => topic)]);
+  faults.on('raised', ({ topic }) => topics.add(topic));
+  const faulty = (): Sample[] =>
+    [...topics].map((topic) => [+faults.active.some((fault) => fault.topic === topic), topic]);
+  define('usher_faults', '1 while a connection, a credential, a right or the clock is at fault.', faulty, 'topic');
+  single(
+    'usher_clock_offset_seconds',
+    'The API server’s time minus this machine’s.',
+    () => worker.client.clockOffsetMs / 1000,
+  );
   single('usher_malformed_heartbeats_total', 'Heartbeats that could not be read.', () => membership.malformed);
   single('usher_events_dropped_total', 'Kubernetes events that were given up.', () => recorder.dropped);
   single('usher_history_dropped_total', 'History records that were given up.', historyDropped);

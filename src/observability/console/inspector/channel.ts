@@ -1,7 +1,8 @@
 /** What carries the inspector's messages between a watcher and the worker that hosts the actor. */
 import { EventEmitter } from 'node:events';
-import type { NatsConnection } from 'nats';
+import type { NatsConnection } from '@nats-io/transport-node';
 import { z } from 'zod';
+import { keepSubscribed } from '../../../sharding/nats.ts';
 
 export interface Channel {
   publish(topic: string, text: string): void;
@@ -40,10 +41,8 @@ export function natsChannel(connected: Promise<NatsConnection>, prefix: string):
   return {
     publish: (topic, text) => void use((connection) => connection.publish(subject(topic), text)),
     subscribe: (topic, receive) => {
-      const subscription = use((connection) =>
-        connection.subscribe(subject(topic), { callback: (error, message) => error ?? receive(message.string()) }),
-      );
-      return () => void subscription.then((open) => open?.unsubscribe());
+      const subscription = use((connection) => keepSubscribed(connection, subject(topic), receive));
+      return () => void subscription.then((end) => end?.());
     },
   };
 }
