@@ -25,3 +25,5 @@ export { toolPath } from './tools.ts';
 export { waitFor } from './wait.ts';
 export { startWebhook, type Webhook, type WebhookOptions } from './webhook.ts';
 export { startWorker, type WorkerOptions, type WorkerProcess } from './worker.ts';
+export { startClusterAutoscaler, type RealAutoscalerOptions } from './cluster-autoscaler.ts';
+export { CAPACITY_TYPE, startKarpenter } from './karpenter.ts';
