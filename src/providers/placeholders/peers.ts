@@ -117,8 +117,9 @@ export function peerRules(gang: Gang, owner: OrderedPodSet): PeerRules {
         'nodeAffinityPolicy',
         'nodeTaintsPolicy',
       ]),
-      // With no selector it counts no pods, but still keeps the pod off nodes that lack the topology key.
-      ...(one.labelSelector && { labelSelector: selectorFor(one, 'topologySpreadConstraints') }),
+      // With an empty selector it counts no pods, but still keeps the pod off nodes that lack the topology key.
+      ...(one.labelSelector &&
+        demandsOf(one, owner).length > 0 && { labelSelector: selectorFor(one, 'topologySpreadConstraints') }),
     })),
   };
 }
