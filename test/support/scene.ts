@@ -10,9 +10,11 @@ const { build } = sandbox;
 
 type ConfigSpec = Parameters<typeof build.config>[1];
 
+type WorkloadOptions = Parameters<typeof build.workload>[1] & { readonly priority?: number };
+
 export interface SceneOptions {
   readonly config?: ConfigSpec;
-  /** Makes the check name a plan. Each step gets a config of its own, whose class is the step's name. */
+  /** Makes the check name a plan. A step that names a config gets one of its own, with that name as its class. */
   readonly plan?: ProvisioningPlan['spec'];
   readonly controllerName?: string;
   /** The Workload's name. */
@@ -33,8 +35,9 @@ export class Scene {
     readonly world: World,
     readonly namespace: string,
     readonly options: SceneOptions,
+    check = `prov-${namespace}`,
   ) {
-    this.check = `prov-${namespace}`;
+    this.check = check;
     this.ref = { namespace, name: options.name ?? 'train' };
   }
 
@@ -44,11 +47,11 @@ export class Scene {
 
   async create() {
     const { plan, config, controllerName, queues = true, jobOwner = true } = this.options;
-    const steps = plan?.steps.map((step) => ({ ...step, config: `${this.check}-${step.config}` })) ?? [];
+    const steps = plan?.steps.map((step) => ({ ...step, config: step.config && `${this.check}-${step.config}` })) ?? [];
     const settings = plan
       ? [
-          ...plan.steps.map((step, index) =>
-            build.config(steps[index]!.config, { ...config, provisioningClassName: step.config }),
+          ...plan.steps.flatMap((step, index) =>
+            step.config ? build.config(steps[index]!.config!, { ...config, provisioningClassName: step.config }) : [],
           ),
           build.plan(this.check, { ...plan, steps }),
         ]
@@ -64,6 +67,16 @@ export class Scene {
     return this;
   }
 
+  /** The same scene, about another Workload. */
+  about(name: string, namespace = this.namespace) {
+    return new Scene(this.world, namespace, { ...this.options, name }, this.check);
+  }
+
+  /** About the Workloads `w1` to `wN`. */
+  several(count: number) {
+    return Array.from({ length: count }, (_, index) => this.about(`w${index + 1}`));
+  }
+
   add(...objects: Parameters<typeof sandbox.createAll>[1][]) {
     return sandbox.createAll(this.client, ...objects);
   }
@@ -75,23 +88,29 @@ export class Scene {
     return name;
   }
 
-  submit(options: Parameters<typeof build.workload>[1] = {}, name = this.ref.name) {
-    return this.add(build.workload(name, { namespace: this.namespace, queue: this.check, ...options }));
+  submit({ priority, ...options }: WorkloadOptions = {}, name = this.ref.name) {
+    const workload = build.workload(name, { namespace: this.namespace, queue: this.check, ...options });
+    return this.add({ ...workload, spec: { ...(workload.spec as object), priority } });
   }
 
   reserve(reservation: sandbox.Reservation = {}) {
     return sandbox.reserve(this.client, this.ref, { checks: [this.check], ...reservation });
   }
 
-  /** Submits, reserves unless a scheduler will, and waits for the first request. */
-  async start(options?: Parameters<typeof build.workload>[1], reservation?: sandbox.Reservation) {
+  /** Submits, and reserves unless a scheduler will. */
+  async arrive(options?: WorkloadOptions, reservation?: sandbox.Reservation) {
     await this.submit(options);
     if (!this.world.options.scheduler) await this.reserve(reservation);
+  }
+
+  /** Arrives, and waits for the first request. */
+  async start(options?: WorkloadOptions, reservation?: sandbox.Reservation) {
+    await this.arrive(options, reservation);
     return this.request();
   }
 
   /** From nothing to a running job. */
-  async run(options?: Parameters<typeof build.workload>[1], reservation?: sandbox.Reservation) {
+  async run(options?: WorkloadOptions, reservation?: sandbox.Reservation) {
     await this.start(options, reservation);
     await this.answer('Provisioned');
     await this.checkIs('Ready');
@@ -113,6 +132,22 @@ export class Scene {
 
   editConfig(spec: object, name = this.check) {
     return this.client.merge(kinds.CONFIGS, { name }, { spec });
+  }
+
+  editPlan(spec: object) {
+    return this.client.merge(kinds.PLANS, { name: this.check }, { spec });
+  }
+
+  async planStatus() {
+    return (await this.client.get<ProvisioningPlan>(kinds.PLANS, { name: this.check }))?.status;
+  }
+
+  /** Waits until this Workload's first attempt has a request of that class. */
+  atStep(className: string) {
+    return this.until(`${this.ref.name} to be at step ${className}`, () => {
+      const request = this.world.requests.get(this.namespace, this.requestName());
+      return request?.spec.provisioningClassName === className && request;
+    });
   }
 
   requestName(attempt = 1, check = this.check) {
@@ -153,6 +188,12 @@ export class Scene {
 
   get created() {
     return this.world.requests.created(this.namespace);
+  }
+
+  /** The class of each request that this Workload has had. */
+  get classes() {
+    const own = this.created.filter(({ metadata }) => metadata.name.startsWith(`${this.ref.name}-${this.check}-`));
+    return own.map(({ spec }) => spec.provisioningClassName);
   }
 
   /** usher's events, as `Type Reason: note`. */
@@ -213,6 +254,15 @@ export class Scene {
 
   event(text: string) {
     return this.until(`event ${text}`, () => this.events.find((event) => event.includes(text)));
+  }
+
+  /** For asserting what a moment's passing does, or does not do. */
+  past(time: string, plusMs = 0) {
+    return this.until(`${plusMs} ms after ${time}`, () => Date.now() > Date.parse(time) + plusMs);
+  }
+
+  deactivated() {
+    return this.until('deactivation', () => this.workload?.spec?.active === false);
   }
 
   swept() {
