@@ -29,7 +29,7 @@ async function withOtherCheck(s: Scene) {
 }
 
 describe.concurrent('--lifecycle self', () => {
-  test('F13: a failure evicts at once, in one write that sets the backoff', async ({ expect }) => {
+  test('a failure evicts at once, in one write that sets the backoff', async ({ expect }) => {
     const s = await world.scene(backoff(600));
     await s.start();
     await s.answer('Failed', { message: 'stock-out' });

@@ -1,25 +1,30 @@
 /** ProvisioningPlans. In a scene, a step's class is the name that the test gives the step. */
-import { describe, expect, test } from 'vitest';
+import { describe, test } from 'vitest';
 import { timestamp } from '../../machines/rules/text.ts';
 import * as kinds from '../../src/kube/resources.ts';
 import { conditionOf } from '../../src/kueue/objects.ts';
-import { PLAN_CRD_DIRECTORY, admit, build, installCrds, readCrds, release } from '../../tools/sandbox/index.ts';
+import {
+  PLAN_CRD_DIRECTORY,
+  admit,
+  build,
+  installCrds,
+  readCrds,
+  release,
+  setCondition,
+} from '../../tools/sandbox/index.ts';
 import { refuse } from '../support/policy.ts';
-import { proxiedScene } from '../support/proxied.ts';
+import { ownScene, proxiedScene } from '../support/proxied.ts';
 import { NO_BACKOFF, type Scene } from '../support/scene.ts';
 import { useWorld } from '../support/world.ts';
 
-const world = useWorld({ planCrd: false });
+const world = useWorld();
 const steps = [{ config: 'reserved' }, { config: 'queued' }];
 const hurried = [
   { config: 'reserved', timeout: '2s' },
   { config: 'queued', timeout: '2h' },
 ];
 
-const classes = (s: Scene) => s.created.map(({ spec }) => spec.provisioningClassName);
 const active = (name: string) => conditionOf(world.checks.get(undefined, name) ?? {}, 'Active');
-const atStep = (s: Scene, name: string) =>
-  s.until(`step ${name}`, () => s.requests.find(({ spec }) => spec.provisioningClassName === name));
 
 function mostAtOnce(s: Scene) {
   const live = new Set<string>();
@@ -30,10 +35,14 @@ function mostAtOnce(s: Scene) {
   return Math.max(...sizes);
 }
 
-test('usher runs without the CRD, and notices when it is installed', async () => {
-  const s = await world.scene();
+test('usher runs without the CRD, and notices when it is installed', async ({ expect, onTestFinished }) => {
+  const crd = { name: kinds.qualifiedName(kinds.PLANS) };
+  await world.client.delete(kinds.CRDS, crd);
+  await expect.poll(() => world.client.get(kinds.CRDS, crd)).toBeUndefined();
+  const { s, start } = await ownScene(world, onTestFinished);
+  await start();
   await s.run();
-  await s.add(build.check('early', { plan: 'early' }));
+  await s.add(build.check('early', { plan: 'early', controllerName: s.options.controllerName }));
   await expect
     .poll(() => active('early'))
     .toMatchObject({ status: 'False', message: 'ProvisioningPlan "early" not found' });
@@ -60,12 +69,40 @@ describe.concurrent('a plan', () => {
     });
   });
 
+  const withStep = (step: object) => ({ steps: [{ config: 'a', ...step }] });
+  test.for([
+    ['maxInFlight', { steps, maxInFlight: 0 }],
+    ['maxInFlight', { steps, maxInFlight: 'many' }],
+    ['maxInFlight', { steps, maxInFlight: 1.5 }],
+    ['managedResources', { steps, managedResources: ['not a resource'] }],
+    ['backoffLimitCount', { steps, retryStrategy: { backoffLimitCount: -1 } }],
+    ['backoffBaseSeconds', { steps, retryStrategy: { backoffBaseSeconds: '1m' } }],
+    ['backoffMaxSeconds', { steps, retryStrategy: { backoffMaxSeconds: -1 } }],
+    ['name', withStep({ name: 'Spot Pool' })],
+    ['provider', withStep({ provider: 'Karpenter' })],
+    ['readyWhen', withStep({ readyWhen: 'Soon' })],
+    ['readyWhen', withStep({ provider: 'Placeholders', readyWhen: 'Provisioned' })],
+    ['nodeSelector', withStep({ nodeSelector: { pool: 'a b' } })],
+    ['nodeSelector', withStep({ nodeSelector: { 'a b': 'spot' } })],
+    ['tolerations', withStep({ tolerations: [{ key: 'gpu', operator: 'Exists', value: 'yes' }] })],
+    ['tolerations', withStep({ tolerations: [{ key: 'gpu', effect: 'Never' }] })],
+    ['omit.resources', withStep({ omit: { resources: ['not a resource'] } })],
+    ['omit.volumes', withStep({ omit: { volumes: 'all' } })],
+    ['podSets', withStep({ podSets: 'Smallest' })],
+    ...['10', '1d', '0s', '-1m', 600].map((coolDown) => ['coolDown', withStep({ coolDown })]),
+  ] as [string, object][])('is refused, by name, for a bad %s: %j', async ([field, spec], { expect }) => {
+    await expect(world.client.create(kinds.PLANS, { metadata: { name: 'bad' }, spec })).rejects.toMatchObject({
+      code: 422,
+      message: expect.stringMatching(new RegExp(`spec\\S*\\.${field}\\b`)),
+    });
+  });
+
   test('falls back after a failure, with quota kept and one request at a time', async ({ expect }) => {
     const s = await world.scene({ plan: { steps: [steps[0]!, hurried[1]!] } });
     await s.start();
     await s.checkSays(`Step 1 of 2 (${s.check}-reserved)`);
     await s.answer('Failed', { reason: 'StockOut', message: 'none left' });
-    const request = await atStep(s, 'queued');
+    const request = await s.atStep('queued');
     const until = timestamp(Date.parse(request.metadata.creationTimestamp) + 7_200_000);
     const message = `Step 2 of 2 (${s.check}-queued), until ${until}, after step 1 ended with StockOut (none left)`;
     await s.checkSays(message);
@@ -76,7 +113,7 @@ describe.concurrent('a plan', () => {
     await expect
       .poll(() => s.templates.map(({ metadata }) => metadata.name))
       .toEqual([request.spec.podSets[0]?.podTemplateRef.name]);
-    expect([classes(s), mostAtOnce(s), s.condition('Evicted')]).toEqual([['reserved', 'queued'], 1, undefined]);
+    expect([s.classes, mostAtOnce(s), s.condition('Evicted')]).toEqual([['reserved', 'queued'], 1, undefined]);
   });
 
   test("times a step out from its request's creation", async ({ expect }) => {
@@ -93,7 +130,7 @@ describe.concurrent('a plan', () => {
     await s.answer('Provisioned');
     await s.checkIs('Ready');
     await s.answer('BookingExpired');
-    await atStep(s, 'queued');
+    await s.atStep('queued');
     expect([s.status()?.state, s.consumes(), s.condition('Evicted')]).toEqual(['Pending', undefined, undefined]);
   });
 
@@ -109,7 +146,7 @@ describe.concurrent('a plan', () => {
     await s.reserve();
     await s.answer('Failed', {}, s.requestName(2));
     await s.event('to Rejected with message: Step 2 of 2');
-    expect(classes(s)).toEqual(['reserved', 'queued', 'reserved', 'queued']);
+    expect(s.classes).toEqual(['reserved', 'queued', 'reserved', 'queued']);
   });
 
   test.for([
@@ -130,15 +167,41 @@ describe.concurrent('a plan', () => {
     await s.start();
     if (reason !== 'Timeout') await s.answer('Failed', { reason });
     await s.event(outcome!);
-    await expect.poll(() => classes(s)).toEqual(reason === 'Twice' ? ['reserved', 'queued'] : ['reserved']);
+    await expect.poll(() => s.classes).toEqual(reason === 'Twice' ? ['reserved', 'queued'] : ['reserved']);
+  });
+
+  const onQuota = [{ reason: 'QuotaExceeded', action: 'NextStep' as const }];
+
+  test('follows a rule for the reason of Provisioned=False, and waits through any other', async ({ expect }) => {
+    const s = await world.scene({ plan: { steps, onFailure: onQuota } });
+    await s.start();
+    await s.answer('Accepted', { reason: 'ResourcePoolExhausted', message: 'none yet' });
+    await s.checkSays(/^Step 1 of 2 .*none yet$/);
+    await s.answer('Accepted', { reason: 'QuotaExceeded', message: 'over quota' });
+    await s.checkSays(/after step 1 ended with QuotaExceeded \(over quota\)/);
+    await expect.poll(() => s.classes).toEqual(['reserved', 'queued']);
+  });
+
+  test('shows the cause of Accepted=False, and follows a rule for its reason', async () => {
+    const s = await world.scene({ plan: { steps, onFailure: onQuota } });
+    const { metadata } = await s.start();
+    const decline = (reason: string, message: string) => {
+      const status = {};
+      setCondition(status, 'Accepted', false, reason, message);
+      return s.client.merge(kinds.REQUESTS, metadata, { status }, { subresource: 'status' });
+    };
+    await decline('NoNodePool', 'no pool has this shape');
+    await s.checkSays(/^Step 1 of 2 .*no pool has this shape/);
+    await decline('QuotaExceeded', 'over quota');
+    await s.atStep('queued');
   });
 
   test('that names a missing config makes the check inactive, and says which', async ({ expect }) => {
     const s = await world.scene({ plan: { steps } });
-    await s.start();
     await s.client.delete(kinds.CONFIGS, { name: `${s.check}-queued` });
     const message = `step 2 of ProvisioningPlan "${s.check}": ProvisioningRequestConfig "${s.check}-queued" not found`;
     await expect.poll(() => active(s.check)).toMatchObject({ status: 'False', reason: 'BadParametersRef', message });
+    await s.arrive();
     await s.checkSays('the check is not active');
   });
 
@@ -146,7 +209,7 @@ describe.concurrent('a plan', () => {
     const s = await world.scene({ plan: { steps } });
     await s.start();
     await s.answer('Failed');
-    await atStep(s, 'queued');
+    await s.atStep('queued');
     await s.answer('Provisioned');
     const ready = await s.checkIs('Ready');
     await s.client.merge(
@@ -158,7 +221,7 @@ describe.concurrent('a plan', () => {
     await admit(s.client, s.ref);
     await s.client.delete(kinds.PLANS, { name: s.check });
     await s.settle();
-    expect([s.status(), classes(s), s.requests.length]).toEqual([ready, ['reserved', 'queued'], 1]);
+    expect([s.status(), s.classes, s.requests.length]).toEqual([ready, ['reserved', 'queued'], 1]);
   });
 
   test('stays at a step whose request is deleted or refused', async ({ expect }) => {
@@ -168,8 +231,8 @@ describe.concurrent('a plan', () => {
     await s.answer('Failed');
     await s.checkSays(/^Error creating ProvisioningRequest/);
     await lift();
-    await s.client.delete(kinds.REQUESTS, (await atStep(s, 'queued')).metadata);
-    await expect.poll(() => classes(s)).toEqual(['reserved', 'queued', 'queued']);
+    await s.client.delete(kinds.REQUESTS, (await s.atStep('queued')).metadata);
+    await expect.poll(() => s.classes).toEqual(['reserved', 'queued', 'queued']);
   });
 
   test('lets capacity that arrives before the deletion win', async ({ expect, onTestFinished }) => {
@@ -182,7 +245,7 @@ describe.concurrent('a plan', () => {
     await deletion.forward();
     await s.checkIs('Ready');
     await expect.poll(() => s.templates).toHaveLength(1);
-    expect([deletion.call.code, classes(s)]).toEqual([409, ['reserved']]);
+    expect([deletion.call.code, s.classes]).toEqual([409, ['reserved']]);
   });
 
   test("lets capacity that the watch has yet to show win over the last step's timeout", async ({
@@ -223,13 +286,13 @@ describe.concurrent('a plan', () => {
       if (when === 'after') await call.forward({ lose: true }).then(worker.kill);
       else await worker.kill();
       await startRival();
-      const { metadata } = await atStep(s, 'queued');
+      const { metadata } = await s.atStep('queued');
       await s.checkSays(
         new RegExp(
           `until ${timestamp(Date.parse(metadata.creationTimestamp) + 7_200_000)}, after step 1 ended with StockOut`,
         ),
       );
-      expect([classes(s), mostAtOnce(s)]).toEqual([['reserved', 'queued'], 1]);
+      expect([s.classes, mostAtOnce(s)]).toEqual([['reserved', 'queued'], 1]);
     },
   );
 });

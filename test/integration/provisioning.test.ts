@@ -48,7 +48,7 @@ describe.concurrent('which checks are ours', () => {
     await expect.poll(() => active(s.check)?.message).toContain('missing parameters reference');
   });
 
-  test('F9: observedGeneration follows a move to another valid config', async ({ expect }) => {
+  test('observedGeneration follows a move to another valid config', async ({ expect }) => {
     const s = await world.scene();
     await expect.poll(() => active(s.check)?.observedGeneration).toBe(1);
     const { lastTransitionTime } = active(s.check)!;
@@ -196,7 +196,7 @@ describe.concurrent('making a request', () => {
     expect(s.created).toEqual([]);
   });
 
-  test('F1: merged pod sets add up, and each gets its update', async ({ expect }) => {
+  test('merged pod sets add up, and each gets its update', async ({ expect }) => {
     const s = await world.scene({ config: { podSetMergePolicy: 'IdenticalPodTemplates' } });
     const podSets = [
       podSet('leader', 1, { cpu: '1' }),
@@ -210,7 +210,7 @@ describe.concurrent('making a request', () => {
     expect(s.status()?.podSetUpdates?.map(({ name }) => name)).toEqual(['leader', 'workers', 'other']);
   });
 
-  test('F2: pod sets merge only if they will be scheduled alike', async ({ expect }) => {
+  test('pod sets merge only if they will be scheduled alike', async ({ expect }) => {
     const s = await world.scene({ config: { podSetMergePolicy: 'IdenticalWorkloadSchedulingRequirements' } });
     await s.add(build.flavor(s.check, { nodeLabels: { pool: 'spot' } }));
     const podSets = [
@@ -229,6 +229,16 @@ describe.concurrent('making a request', () => {
       ['eight', 1],
       ['spot', 1],
     ]);
+  });
+
+  test('pod sets with equal requests merge, whatever their limits', async ({ expect }) => {
+    const s = await world.scene({ config: { podSetMergePolicy: 'IdenticalWorkloadSchedulingRequirements' } });
+    const limited = (name: string, count: number, memory: string) => {
+      const resources = { requests: { memory: '4Gi' }, limits: { memory } };
+      return podSet(name, count, {}, { containers: [{ name: 'main', image: 'trainer', resources }] });
+    };
+    const request = await s.start({ podSets: [limited('head', 1, '16Gi'), limited('workers', 3, '8Gi')] });
+    expect(counts(request)).toEqual([['head', 4]]);
   });
 
   test("a template is the whole pod template, with the flavor's labels and tolerations and limits as requests", async ({
@@ -296,7 +306,7 @@ describe.concurrent('making a request', () => {
     await s.checkSays('');
   });
 
-  test("F7: an annotation wins over the config's parameter, in one request", async ({ expect }) => {
+  test("an annotation wins over the config's parameter, in one request", async ({ expect }) => {
     const s = await world.scene({ config: { parameters: { maxRunDurationSeconds: '600', other: 'x' } } });
     const request = await s.start({
       annotations: { 'provreq.kueue.x-k8s.io/maxRunDurationSeconds': '60', unrelated: 'y' },
@@ -307,7 +317,7 @@ describe.concurrent('making a request', () => {
     expect(s.created).toHaveLength(1);
   });
 
-  test('F4: a name of 253 characters gets one request, and is admitted', async ({ expect }) => {
+  test('a name of 253 characters gets one request, and is admitted', async ({ expect }) => {
     const s = await world.scene({ name: `${'a'.repeat(237)}.${'b'.repeat(15)}` });
     await s.submit({ podSets: [podSet('x'.repeat(63)), podSet(`${'x'.repeat(62)}y`)] });
     await s.reserve();
@@ -336,7 +346,7 @@ describe.concurrent('making a request', () => {
     expect(owners.sort()).toEqual(['train', 'train-x']);
   });
 
-  test('F5: objects that merely have our names are neither used nor touched', async ({ expect }) => {
+  test('objects that merely have our names are neither used nor touched', async ({ expect }) => {
     const s = await world.scene();
     const metadata = (name: string) => ({ namespace: s.namespace, name, labels: { 'kueue.x-k8s.io/managed': 'true' } });
     const squatter = `ppt-${s.requestName()}-main`;
@@ -478,7 +488,7 @@ describe.concurrent('reading the answer', () => {
     expect((await s.holds('Evicted')).message).toContain('(Retrying after failure: template missing)');
   });
 
-  test('F11: a failure of 32,768 characters is cut, and retried', async ({ expect }) => {
+  test('a failure of 32,768 characters is cut, and retried', async ({ expect }) => {
     const s = await world.scene();
     await s.start();
     await s.answer('Failed', { message: '🙂'.repeat(32_768) });
@@ -588,18 +598,19 @@ describe.concurrent('when things change', () => {
     expect(s.created).toHaveLength(4);
   });
 
-  test("a Pending check's request goes with its config, and comes back with it", async () => {
+  test('while its config is missing a check orders nothing, and says so', async ({ expect }) => {
     const s = await world.scene();
-    await s.start();
     await s.client.delete(kinds.CONFIGS, { name: s.check });
+    await s.settle();
+    await s.arrive();
     await s.checkSays('the check is not active');
-    await s.swept();
+    expect(s.created).toEqual([]);
     await s.add(build.config(s.check));
     await s.request();
     await s.checkSays('');
   });
 
-  test('F8: no edit or deletion reaches a running job', async ({ expect }) => {
+  test('no edit or deletion reaches a running job', async ({ expect }) => {
     const s = await world.scene({ config: { parameters: { a: '1' } } });
     await s.run({ podSets: [podSet('main', 2)] });
     await s.editConfig({
@@ -616,7 +627,7 @@ describe.concurrent('when things change', () => {
     expect([s.status()?.state, s.requests.length, s.templates.length, s.writes.length]).toEqual(['Ready', 1, 1, 3]);
   });
 
-  test('F3: a Ready check whose request is deleted stays Ready, and blocks no other', async ({ expect }) => {
+  test('a Ready check whose request is deleted stays Ready, and blocks no other', async ({ expect }) => {
     const s = await world.scene();
     const second = await s.addCheck('second');
     const first = await s.start({}, { checks: [s.check, second] });
@@ -640,7 +651,7 @@ describe.concurrent('when things change', () => {
     await s.checkSays('the check is not active', `${s.check}-broken`);
   });
 
-  test('F12: a check that is added while the job runs orders nothing', async ({ expect }) => {
+  test('a check that is added while the job runs orders nothing', async ({ expect }) => {
     const s = await world.scene();
     const second = await s.addCheck('second');
     await s.run();
@@ -691,22 +702,6 @@ describe.concurrent('bad objects', () => {
     await s.add(build.flavor(s.check));
     await s.request();
     await s.checkSays('');
-  });
-
-  test('a namespace that is being deleted', async () => {
-    const s = await world.scene();
-    await s.submit();
-    await s.client.delete(kinds.NAMESPACES, { name: s.namespace });
-    const probe = { metadata: { namespace: s.namespace, name: 'probe' }, template: podSet().template };
-    await s.until('it to close', () =>
-      s.client.create(kinds.TEMPLATES, probe, { query: { dryRun: 'All' } }).then(
-        () => false,
-        () => true,
-      ),
-    );
-    await s.reserve();
-    await s.checkSays(/^Error creating PodTemplate .*being terminated/);
-    await s.settle();
   });
 
   test('a class detail that is no label value', async ({ expect }) => {

@@ -1,10 +1,12 @@
 /** Beside a stock Kueue: its scheduler, core, webhooks, job reconciler and built-in provisioning controller. */
-import { beforeAll, describe, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import * as kinds from '../../src/kube/resources.ts';
 import { BUILT_IN_CONTROLLER_NAME, holds } from '../../src/kueue/objects.ts';
-import { build, setActive } from '../../tools/sandbox/index.ts';
+import { build, setActive, type WorkerProcess } from '../../tools/sandbox/index.ts';
+import { usher } from '../support/commands.ts';
 import { HAS_KUEUE, KUEUE_NOTE } from '../support/kueue.ts';
 import type { Scene } from '../support/scene.ts';
+import { viewJumpsOf } from '../support/workers.ts';
 import { useWorld } from '../support/world.ts';
 import { stories } from './stories.ts';
 
@@ -34,12 +36,18 @@ function submitUrgent(s: Scene) {
 }
 
 describe.skipIf(!HAS_KUEUE)(`beside Kueue${KUEUE_NOTE}`, () => {
-  const world = useWorld({ scheduler: 'kueue', lifecycle: false });
+  const world = useWorld({
+    scheduler: 'kueue',
+    lifecycle: false,
+    kueue: { featureGates: { ConcurrentAdmission: true } },
+  });
 
   describe.concurrent.each(['self', 'kueue'] as const)('--lifecycle %s', (lifecycle) => {
     const controllerName = `example.com/${lifecycle}`;
+    let worker: WorkerProcess;
+    afterAll(async () => expect(await viewJumpsOf(worker), 'passes through resuming').toBe(0));
     beforeAll(async () => {
-      world.worker = await world.startWorker(['--lifecycle', lifecycle, '--controller-name', controllerName]);
+      worker = world.worker = await world.startWorker(['--lifecycle', lifecycle, '--controller-name', controllerName]);
     });
     const { scene, requireChecks } = stories(world, lifecycle, controllerName);
 
@@ -105,23 +113,115 @@ describe.skipIf(!HAS_KUEUE)(`beside Kueue${KUEUE_NOTE}`, () => {
       expect([s.status(), s.created.length]).toEqual([undefined, 1]);
     });
 
-    test.runIf(lifecycle === 'self')('F10 holds when Kueue has dropped the check that rejected', async () => {
-      const s = await scene({ queues: false, config: { retryStrategy: { backoffLimitCount: 0 } } });
+    test.runIf(lifecycle === 'self')(
+      'a rejected Workload can be reactivated when Kueue has dropped the check that rejected',
+      async () => {
+        const s = await scene({ queues: false, config: { retryStrategy: { backoffLimitCount: 0 } } });
+        await s.add(build.flavor(s.check));
+        await addQueue(s, { default: 0, [s.check]: 1 }, [{ name: s.check, onFlavors: [s.check] }]);
+        await s.start();
+        await s.answer('Failed');
+        await s.until(
+          'the check to be dropped',
+          () => s.workload.spec?.active === false && !s.status() && !s.condition('DeactivationTarget'),
+        );
+        await s.swept();
+        await setActive(s.client, s.ref, true);
+        await s.answer('Provisioned');
+        await s.holds('Admitted');
+      },
+    );
+
+    test.runIf(lifecycle === 'self')(
+      'jobs that are reactivated as soon as their rejection evicts them are all requeued',
+      async ({ expect }) => {
+        const s = await scene({ config: { retryStrategy: { backoffLimitCount: 0 } } });
+        const fates = s.several(10).map(async (job) => {
+          await job.start();
+          await job.answer('Failed');
+          await job.holds('Evicted');
+          await setActive(s.client, job.ref, true);
+          const deactivatedAgain = () => job.workload.spec?.active === false && job.workload.metadata.generation! > 3;
+          await job.until('its fate', () => job.classes.length === 2 || deactivatedAgain());
+          return job.classes.length;
+        });
+        expect(await Promise.all(fates)).toEqual(Array(10).fill(2));
+      },
+    );
+
+    test('a check required only on one flavor counts on when another job has had the quota', async ({ expect }) => {
+      const s = await scene({
+        queues: false,
+        config: { retryStrategy: { backoffBaseSeconds: 2, backoffLimitCount: 1 } },
+      });
       await s.add(build.flavor(s.check));
       await addQueue(s, { default: 0, [s.check]: 1 }, [{ name: s.check, onFlavors: [s.check] }]);
       await s.start();
+      const other = s.about('other');
+      await other.submit();
       await s.answer('Failed');
-      await s.until(
-        'the check to be dropped',
-        () => s.workload.spec?.active === false && !s.status() && !s.condition('DeactivationTarget'),
-      );
-      await s.swept();
-      await setActive(s.client, s.ref, true);
-      await s.answer('Provisioned');
-      await s.holds('Admitted');
+      await other.request();
+      await s.until('the check to be dropped', () => !s.status());
+      await setActive(s.client, other.ref, false);
+      await s.until('another request', () => s.classes.length === 2);
+      expect(s.created.at(-1)?.metadata.name).toBe(s.requestName(2));
+      await s.answer('Failed', {}, s.requestName(2));
+      await s.deactivated();
     });
 
-    test('F12: a check added to the queue while the job runs orders nothing', async ({ expect }) => {
+    test('a rejected variant of a ConcurrentAdmission orders no more, though Kueue reactivates it', async ({
+      expect,
+    }) => {
+      const s = await scene({ queues: false, jobOwner: false, config: { retryStrategy: { backoffLimitCount: 0 } } });
+      const concurrentAdmissionPolicy = { migration: { mode: 'TryPreferredFlavors' } };
+      await addQueue(s, { default: 1 }, [{ name: s.check }], { concurrentAdmissionPolicy });
+      await s.settle();
+      await s.submit();
+      const request = await s.until('a request', () => s.requests[0]);
+      const variant = s.about((await s.templateOf(request)).metadata.ownerReferences![0]!.name);
+      await s.answer('Failed', {}, request.metadata.name);
+      const isParked = () => (variant.status()?.requeueAfterSeconds ?? 0) >= 600;
+      await variant.until(
+        'it to rest or order again',
+        () => isParked() || variant.status()?.message.includes('variant') || s.created[1],
+      );
+      await s.settle();
+      const { resourceVersion } = variant.workload.metadata;
+      await s.settle();
+      expect([s.created.length, s.requests.length, variant.workload.metadata.resourceVersion]).toEqual([
+        1,
+        0,
+        resourceVersion,
+      ]);
+    });
+
+    test('a Job obeys usher-max-wait', async ({ expect }) => {
+      const s = await scene({ jobOwner: false });
+      const annotations = { 'provreq.kueue.x-k8s.io/usher-max-wait': '5s' };
+      const metadata = { ...s.ref, annotations, labels: { 'kueue.x-k8s.io/queue-name': s.check } };
+      await s.client.create(JOBS, { metadata, spec: { template: podSet().template } });
+      const job = s.about((await s.until('its Workload', () => world.workloads.in(s.namespace)[0])).metadata.name);
+      expect((await s.until('a request', () => s.created[0])).spec.parameters).toBeUndefined();
+      await job.deactivated();
+      await s.swept();
+      expect(await s.client.get(JOBS, s.ref)).toMatchObject({ spec: { suspend: true } });
+    });
+
+    test('explain gives Kueue’s reason for a job that can never fit, and makes no promise', async ({ expect }) => {
+      const s = await scene({ queues: false });
+      await addQueue(s, { default: 1 }, [{ name: s.check }]);
+      await s.submit({ podSets: [podSet('main', 8)] });
+      await s.until(
+        'Kueue’s reason',
+        () => s.status() && s.condition('QuotaReserved')?.message.includes('maximum capacity'),
+      );
+      const flags = ['--kubeconfig', world.cluster.kubeconfig, '--controller-name', controllerName, '-o', 'json'];
+      const { why, next } = JSON.parse((await usher(['explain', 'train', '-n', s.namespace, ...flags])).stdout);
+      expect(why).toContain('maximum capacity');
+      expect(next.what).not.toContain('when its turn comes');
+    });
+
+    test('a check added to the queue while the job runs orders nothing', async ({ expect }) => {
       const s = await scene();
       await s.run();
       const second = await s.addCheck('second', controllerName);

@@ -149,6 +149,35 @@ describe.concurrent('races', () => {
     expect([calls('DELETE provisioningrequests'), s.created.length]).toEqual([[], 2]);
   });
 
+  test('a worker with an old Workload and an old config leaves the next reservation’s request', async ({
+    expect,
+    onTestFinished,
+  }) => {
+    const { s, proxy, start, startRival, calls } = await proxiedScene(world, onTestFinished);
+    await start();
+    await s.start();
+    await s.settle();
+    const lag = (...plurals: string[]) => plurals.map((plural) => proxy.lag(plural));
+    const inputs = lag('workloads', 'provisioningrequestconfigs');
+    const objects = lag('podtemplates', 'provisioningrequests');
+    await preempt(s.client, s.ref);
+    await release(s.client, s.ref);
+    await s.editConfig({ provisioningClassName: 'other' });
+    await s.reserve();
+    const rival = await startRival();
+    const { metadata } = await s.atStep('other');
+    await rival.kill();
+    const reads = calls('GET workloads').length;
+    for (const each of objects) each();
+    await s.until('it to doubt', () => calls('GET workloads').length > reads);
+    // A new answer makes it decide again, now that it has surely seen the request.
+    await s.answer('Accepted');
+    await s.until('it to doubt again', () => calls('GET workloads').length > reads + 1);
+    for (const each of inputs) each();
+    await s.settle();
+    expect(s.requests.map((request) => request.metadata.uid)).toEqual([metadata.uid]);
+  });
+
   test('a paused worker wakes before its read, and creates nothing', async ({ expect, onTestFinished }) => {
     const { s, proxy, start } = await proxiedScene(world, onTestFinished);
     await start();

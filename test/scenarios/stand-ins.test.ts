@@ -1,11 +1,15 @@
-import { describe, expect, test } from 'vitest';
+import { afterAll, describe, expect, test } from 'vitest';
 import { auditedCalls, isWrite } from '../support/record.ts';
+import { viewJumpsOf } from '../support/workers.ts';
 import { useWorld } from '../support/world.ts';
 import { stories } from './stories.ts';
 
 const world = useWorld({ scheduler: 'stand-in' });
 
-describe.concurrent('with the stand-ins', () => void stories(world, 'self'));
+describe.concurrent('with the stand-ins', () => {
+  afterAll(async () => expect(await viewJumpsOf(world.worker), 'passes through resuming').toBe(0));
+  stories(world, 'self');
+});
 
 test('a restart on all that those stories left, and on a waiting Workload, writes nothing', async () => {
   const waiting = await world.scene();

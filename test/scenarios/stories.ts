@@ -26,7 +26,7 @@ export function stories(world: World, lifecycle: Lifecycle, controllerName?: str
     expect(names(s)).toEqual([s.requestName()]);
   });
 
-  test('F6: the backoff counts from the failure, and the second attempt is admitted', async ({ expect }) => {
+  test('the backoff counts from the failure, and the second attempt is admitted', async ({ expect }) => {
     const s = await scene({ config: { retryStrategy: { backoffBaseSeconds: 3 } } });
     const first = await s.start();
     await s.until(
@@ -57,7 +57,7 @@ export function stories(world: World, lifecycle: Lifecycle, controllerName?: str
   });
 
   test.runIf(lifecycle === 'self')(
-    'F10: a rejected Workload is reactivated with a fresh retry budget',
+    'a rejected Workload is reactivated with a fresh retry budget',
     async ({ expect }) => {
       const s = await scene({ config: { retryStrategy: { backoffBaseSeconds: 0, backoffLimitCount: 1 } } });
       await s.start();
@@ -75,7 +75,7 @@ export function stories(world: World, lifecycle: Lifecycle, controllerName?: str
     },
   );
 
-  test.runIf(lifecycle === 'self')('F13: quota is given back during a backoff', async ({ expect }) => {
+  test.runIf(lifecycle === 'self')('quota is given back during a backoff', async ({ expect }) => {
     const s = await scene({ config: { retryStrategy: { backoffBaseSeconds: 600 } } });
     await s.start();
     await s.answer('Failed');
@@ -147,7 +147,7 @@ export function stories(world: World, lifecycle: Lifecycle, controllerName?: str
     ]);
   });
 
-  test('F1, F4, F7: merged pod sets, a long name and an annotation get one request', async ({ expect }) => {
+  test('merged pod sets, a long name and an annotation get one request', async ({ expect }) => {
     const config = {
       podSetMergePolicy: 'IdenticalPodTemplates',
       managedResources: [GPU],
@@ -163,7 +163,7 @@ export function stories(world: World, lifecycle: Lifecycle, controllerName?: str
     expect([s.status()?.podSetUpdates?.map(({ name }) => name), s.created.length]).toEqual([['leader', 'workers'], 1]);
   });
 
-  test('F11: the longest failure message is retried', async () => {
+  test('the longest failure message is retried', async () => {
     const s = await scene({ config: NO_BACKOFF });
     await s.start();
     await s.answer('Failed', { message: 'x'.repeat(32_768) });
