@@ -1,5 +1,6 @@
 import { Command, Option } from 'commander';
 import { loadTool } from './tools.ts';
+import { inspectorUrlOption } from './inspect.ts';
 import { address } from './options.ts';
 
 export function demoCommand(): Command {
@@ -10,6 +11,7 @@ export function demoCommand(): Command {
         .argParser(address)
         .default(address('0'), 'a free port on loopback'),
     )
+    .addOption(inspectorUrlOption())
     .option('--exit', 'stop after the stories, without waiting for Ctrl-C')
     .action(async (options) => (await loadTool(import('../../tools/demo/demo.ts'))).runDemo(options));
 }

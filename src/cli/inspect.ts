@@ -43,7 +43,9 @@ async function inspect(target: string, options: InspectOptions): Promise<void> {
     const site = await serveSite(options.listen, '--listen', inspectorRoutes(channel, options.inspectorUrl));
     const signalled = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
     console.log(`Open ${site.url}/inspect?workload=${key}`);
-    console.log(`That page loads the inspector from ${options.inspectorUrl.host}. Press Ctrl-C to stop.`);
+    console.log(
+      `That page lists the events, and adds a diagram if it can reach ${options.inspectorUrl.host}. Press Ctrl-C to stop.`,
+    );
     await signalled;
     site.close();
   });
@@ -52,7 +54,7 @@ async function inspect(target: string, options: InspectOptions): Promise<void> {
 export function inspectCommand(): Command {
   const listen = new Option('--listen <host:port>', 'where to serve the page').argParser(address);
   return withNatsOptions(withReadOptions(new Command('inspect')))
-    .description('stream a Workload’s actor to the Stately inspector')
+    .description('watch a Workload’s actor in a browser, with the Stately inspector')
     .addArgument(targetArgument())
     .addOption(listen.default(address('0'), 'a free port on loopback'))
     .addOption(inspectorUrlOption())

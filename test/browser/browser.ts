@@ -1,7 +1,7 @@
 /** Real Chromium, and a local page in place of stately.ai's. */
 import { execFileSync } from 'node:child_process';
 import { build } from 'esbuild';
-import { chromium, type Browser } from 'playwright-core';
+import { chromium, type Browser, type Page } from 'playwright-core';
 import ts from 'typescript';
 import { expect, onTestFinished } from 'vitest';
 import { listen } from '../../src/http.ts';
@@ -29,6 +29,16 @@ export async function openPage(browser: Browser, url: string) {
   const page = await context.newPage();
   await page.goto(url);
   return page;
+}
+
+export const textOf = (page: Page, selector: string) =>
+  expect.poll(async () => (await page.locator(selector).allTextContents()).join('\n'));
+
+/** The elements that are wider than the window, or that hide some of their text. */
+export function overflowing(page: Page) {
+  return page.evaluate<string[]>(`[...document.querySelectorAll('html, body *:not(svg *, input)')]
+    .filter((each) => each.scrollWidth > each.clientWidth + 1 && each.clientWidth > 0)
+    .map((each) => each.cloneNode().outerHTML)`);
 }
 
 /** It listens with the package's own receiver, and keeps what comes in `received`. */

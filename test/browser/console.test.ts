@@ -1,12 +1,13 @@
 import type { Browser, Page } from 'playwright-core';
 import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
-import { startDemoConsole } from '../../tools/demo/console.ts';
+import { startDemoConsole, type DemoActions } from '../../tools/demo/console.ts';
+import { WORKLOADS } from '../../src/kube/resources.ts';
 import { UserError } from '../../src/errors.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import { Assignment } from '../../src/sharding/assignment.ts';
 import { NO_BACKOFF, Scene, type SceneOptions } from '../support/scene.ts';
 import { useWorld } from '../support/world.ts';
-import { launch, openPage, startInspectorPage, typeErrors } from './browser.ts';
+import { launch, openPage, startInspectorPage, textOf, typeErrors } from './browser.ts';
 
 const world = useWorld({ lifecycle: false, scheduler: 'stand-in' });
 const HTML = '<img src="/planted" onerror="window.planted = true"><b>sold out</b>';
@@ -34,9 +35,28 @@ async function doomed(options: SceneOptions) {
   return { s: new Scene(world, namespace, { name }), key: `${namespace}/${name}`, worker };
 }
 
-const textOf = (page: Page, selector: string) =>
-  expect.poll(async () => (await page.locator(selector).allTextContents()).join('\n'));
 const lit = (page: Page, state: string) => page.waitForSelector(`#chart .state.lit[data-state="${state}"]`);
+
+async function openDemo(s: Scene, killWorker: DemoActions['killWorker'] = vi.fn()) {
+  let submitted = 0;
+  const site = await startDemoConsole({
+    address: { host: '127.0.0.1', port: 0 },
+    kubeconfig: world.cluster.kubeconfig,
+    nats: [nats],
+    actions: {
+      submit: async ({ queue }) => {
+        const name = `yours-${++submitted}`;
+        await s.submit({ queue }, name);
+        return `${s.namespace}/${name}`;
+      },
+      failRequest: (request) =>
+        sandbox.answer(s.client, request, { type: 'Failed', reason: 'Stockout', message: 'sold out' }),
+      killWorker,
+    },
+  });
+  onTestFinished(site.close);
+  return openPage(browser, site.url);
+}
 
 function inspectorOf(page: Page) {
   const received = async () => (await page.frames()[1]?.evaluate<Message[]>('window.received')) ?? [];
@@ -63,16 +83,15 @@ beforeAll(async () => {
 
 test('the console follows a Workload through a retry and its worker’s death', async () => {
   const { s, key, worker } = await doomed({ config: NO_BACKOFF, jobOwner: false });
-  const bystander = await world.scene();
   const page = await openPage(browser, consoleUrl);
-  await Promise.all([s.start(), bystander.run()]);
-  await textOf(page, '.chip').toBe('all 2\nprovisioning.waiting 1\nready.admitted 1');
+  await s.start();
   await page.getByLabel('Search').fill(key);
+  await textOf(page, '.chip').toBe('all 1\nstill waiting 1\nprovisioning.waiting 1');
   await textOf(page, '.row strong').toBe(s.ref.name);
   await page.click('.row');
   await lit(page, 'provisioning.waiting');
   await textOf(page, '.about').toMatch(/shard \d+ on doomed/);
-  expect(await page.locator('button').count()).toBe(0);
+  expect(await page.locator('button:visible').count()).toBe(0);
 
   await s.answer('Failed', { reason: 'Stockout', message: HTML });
   await lit(page, 'eviction.draining');
@@ -86,7 +105,7 @@ test('the console follows a Workload through a retry and its worker’s death', 
 
   await worker.kill();
   await page.waitForSelector('.worker[data-worker="doomed"][data-state="gone"]');
-  await textOf(page, '.worker[data-worker="server"]').toContain('256 of 256 shards · 2 actors');
+  await textOf(page, '.worker[data-worker="server"]').toContain('256 of 256 shards');
   await textOf(page, '.about').toMatch(/shard \d+ on server/);
   await s.answer('Provisioned', {}, s.requestName(2));
   await lit(page, 'ready.admitted');
@@ -157,34 +176,56 @@ test('the demo’s console has buttons, and shows a plan’s step', async () => 
     },
   });
   const killWorker = vi.fn(() => Promise.reject(new UserError('That is the last worker.')));
-  const site = await startDemoConsole({
-    address: { host: '127.0.0.1', port: 0 },
-    kubeconfig: world.cluster.kubeconfig,
-    nats: [nats],
-    actions: {
-      submit: () => s.submit().then(() => `${s.namespace}/train`),
-      failRequest: (request) =>
-        sandbox.answer(s.client, request, { type: 'Failed', reason: 'Stockout', message: 'sold out' }),
-      killWorker,
-    },
-  });
-  onTestFinished(site.close);
-  const page = await openPage(browser, site.url);
+  const page = await openDemo(s, killWorker);
   await page.getByRole('button', { name: 'Submit a Workload' }).click();
+  await page.getByLabel('Queue').fill(s.check);
+  await page.keyboard.press('Enter');
   await page.getByRole('button', { name: 'Fail the request' }).click();
   await textOf(page, '#detail dd').toMatch(/step 2 of 2 .*\nstep 1 ended with Stockout: sold out\nin (2h|1h5\dm), at /);
   await page.getByRole('button', { name: 'Kill server' }).click();
-  await textOf(page, '#notices').toBe('That is the last worker.');
+  await textOf(page, '#notices').toContain('That is the last worker.');
   expect(killWorker).toHaveBeenCalledExactlyOnceWith('server');
 
   const refused = await fetch(`${consoleUrl}/api/demo/submit`, { method: 'POST', headers: { origin: consoleUrl } });
   expect(refused.status).toBe(405);
 });
 
-test('a lone worker has a timeline and an inspector, and the page says when it is gone', async () => {
-  await world.worker.stop();
-  const { worker, url } = await startConsole();
+test('a job with a mistyped queue is listed with the cause, and a form sent twice makes one job', async () => {
   const s = await world.scene();
+  const page = await openDemo(s);
+  const sent: Promise<unknown>[] = [];
+  page.on('request', (request) => request.method() === 'POST' && sent.push(request.response()));
+  await page.getByRole('button', { name: 'Submit a Workload' }).click();
+  await page.getByLabel('Queue').fill('defualt');
+  await page.evaluate(`for (const press of [1, 2]) document.querySelector('form .primary').click()`);
+  await textOf(page, '.story').toContain("LocalQueue defualt doesn't exist");
+  await textOf(page, '.row[aria-current]').toMatch(/^yours-1.*queued.*queue defualt/);
+  expect(await Promise.all(sent)).toHaveLength(2);
+  expect(await s.client.list(WORKLOADS, { namespace: s.namespace })).toHaveLength(1);
+});
+
+test('with no route to the Stately inspector, the page says so and lists the events, and seven tabs leave the console free', async () => {
+  const s = await world.scene();
+  await s.start();
+  const key = `${s.namespace}/train`;
+  const page = await openPage(browser, `${consoleUrl}/#workload=${key}`);
+  await page.context().route(`${inspectorUrl}/**`, (route) => route.abort('internetdisconnected'));
+  const tabs = await Promise.all(Array.from({ length: 7 }, () => page.context().newPage()));
+  await Promise.all(tabs.map((tab) => tab.goto(`${consoleUrl}/inspect?workload=${key}`)));
+  for (const tab of tabs) await textOf(tab, '#status').toContain(`Streaming ${key}`);
+  await s.answer('Provisioned');
+  await lit(page, 'ready.admitted');
+
+  const tab = tabs[6]!;
+  await textOf(tab, '#notices').toMatch(/at 127\.0\.0\.1:\d+ has not answered.*--inspector-url/);
+  await textOf(tab, '.event summary').toMatch(/ready\.admitted.*provisioning\.waiting/s);
+  expect(await tab.locator('.event summary', { hasText: 'usher.attached' }).count()).toBe(1);
+});
+
+test('a lone worker has a timeline and an inspector, and the page says when it is gone', async () => {
+  const controllerName = 'example.com/lone';
+  const { worker, url } = await startConsole('--controller-name', controllerName);
+  const s = await world.scene({ controllerName });
   await s.run();
   const inspector = inspectorOf(await openPage(browser, `${url}/inspect?workload=${s.namespace}/train`));
   await expect.poll(inspector.latest).toEqual({ ready: 'admitted' });

@@ -5,35 +5,25 @@ import { afterAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { createActor, createMachine } from 'xstate';
 import { LIFECYCLE_STATES, workloadMachine } from '../../machines/index.ts';
 import { Census } from '../../src/observability/console/census.ts';
-import { LEASE_MS, LEASE_TOPIC, feedTopic, localChannel } from '../../src/observability/console/inspector/channel.ts';
+import {
+  LEASE_MS,
+  LEASE_TOPIC,
+  MOST_WATCHERS,
+  feedTopic,
+  localChannel,
+} from '../../src/observability/console/inspector/channel.ts';
 import { serveInspectors } from '../../src/observability/console/inspector/leases.ts';
+import { Watchers } from '../../src/observability/console/inspector/watchers.ts';
 import { consoleRoutes } from '../../src/observability/console/routes.ts';
 import { serveSite } from '../../src/observability/console/site.ts';
-import { DEFAULT_CONTROLLER_NAME } from '../../src/kueue/objects.ts';
-import { Store } from '../../src/kueue/store.ts';
-import { build, finishing, reserving, type Move } from '../../tools/sandbox/index.ts';
+import type { Store } from '../../src/kueue/store.ts';
+import { finishing, reserving, type Move } from '../../tools/sandbox/index.ts';
 import { usher } from '../support/commands.ts';
+import { emptyStore, putWorkload } from '../support/store.ts';
 
-let version = 0;
-
-function emptyStore() {
-  const store = new Store({ controllerName: DEFAULT_CONTROLLER_NAME, lifecycle: 'self' });
-  store.setCatalogObject('configs', 'gpus', build.config('gpus') as never);
-  store.setCatalogObject('checks', 'gpus', build.check('gpus') as never);
-  return store;
-}
-
-function put(store: Store, index: number, ...moves: Move[]) {
-  const { metadata, spec } = build.workload(`w${index}`, { namespace: `team-${index % 10}` });
-  const creationTimestamp = new Date(index * 1000).toISOString();
-  const workload = {
-    metadata: { ...metadata, uid: `${index}`, resourceVersion: `${++version}`, creationTimestamp },
-    spec,
-    status: {},
-  };
-  for (const move of [reserving({ checks: ['gpus'] }), ...moves]) move(workload.status, workload as never);
-  store.setWorkload(`${metadata.namespace}/${metadata.name}`, workload as never);
-}
+const put = (store: Store, index: number, ...moves: Move[]) =>
+  putWorkload(store, `team-${index % 10}/w${index}`, index * 1000, ...moves);
+const NEWEST = { text: '', sort: 'newest', page: 1, limit: 1 } as const;
 
 test('the list counts, searches and follows changes, and lets other work run meanwhile', async () => {
   const store = emptyStore();
@@ -43,22 +33,31 @@ test('the list counts, searches and follows changes, and lets other work run mea
   let turns = 0;
   const timer = setInterval(() => turns++);
   onTestFinished(() => clearInterval(timer));
-  expect(await census.search({ text: '', limit: 2 })).toEqual({
+  expect(await census.search({ ...NEWEST, limit: 2 })).toEqual({
     counts: { 'provisioning.requesting': 20_000 },
+    waiting: 20_000,
     matched: 20_000,
+    page: 1,
     keys: ['team-9/w19999', 'team-8/w19998'],
   });
   expect(turns).toBeGreaterThan(0);
+  expect((await census.search({ ...NEWEST, sort: 'wait', page: 300, limit: 2 })).keys).toEqual([
+    'team-8/w598',
+    'team-9/w599',
+  ]);
+  expect(await census.search({ ...NEWEST, page: 1e9 })).toMatchObject({ page: 20_000, keys: ['team-0/w0'] });
 
   put(store, 1_233, finishing);
   store.setWorkload('team-3/w12343');
-  expect(await census.search({ text: 'W123 team-3', state: 'provisioning', limit: 1 })).toEqual({
-    counts: { 'provisioning.requesting': 19_998, finished: 1 },
+  expect(await census.search({ ...NEWEST, text: 'W123 team-3', state: 'provisioning' })).toEqual({
+    counts: { 'provisioning.requesting': 10, finished: 1 },
+    waiting: 10,
+    page: 1,
     matched: 10,
     keys: ['team-3/w12393'],
   });
   store.setCatalogObject('configs', 'gpus');
-  expect((await census.search({ text: '', limit: 1 })).counts).toEqual({ 'provisioning.blocked': 19_998, finished: 1 });
+  expect((await census.search(NEWEST)).counts).toEqual({ 'provisioning.blocked': 19_998, finished: 1 });
 });
 
 describe('the server', async () => {
@@ -88,6 +87,8 @@ describe('the server', async () => {
     [404, 'GET /api/workload?workload=a/b', {}],
     [400, 'GET /api/workload?workload=>', {}],
     [400, 'GET /api/overview?limit=501', {}],
+    [400, 'GET /api/overview?page=0', {}],
+    [400, 'GET /api/overview?sort=constructor', {}],
   ] as const)('answers %i to %s with %j', async ([status, line, headers]) => {
     const [method, path] = line.split(' ');
     const answered = new Promise((resolve, reject) =>
@@ -133,6 +134,26 @@ test('an actor is tapped only while it is watched, and a refusal, which can quot
   ]);
   expect(heard.join()).toContain('The creation was refused');
   expect(heard.join()).not.toContain('hunter2');
+});
+
+test('an inspector gets a lost answer again, and gives up its place when it stops asking', () => {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  const channel = localChannel();
+  const watchers = new Watchers(channel);
+  const { cursor } = watchers.collect('a/b');
+  const send = (text: string) => channel.publish(feedTopic(cursor.split(':')[0]!), text);
+  send('one');
+  expect(watchers.collect('a/b', cursor).messages).toEqual(['one']);
+  send('two');
+  const again = watchers.collect('a/b', cursor);
+  expect(again.messages).toEqual(['one', 'two']);
+  expect(watchers.collect('a/b', again.cursor).messages).toEqual([]);
+
+  for (let count = 1; count < MOST_WATCHERS; count++) watchers.collect('a/b');
+  expect(() => watchers.collect('a/b')).toThrow('close one');
+  vi.advanceTimersByTime(2 * LEASE_MS);
+  expect(watchers.collect('a/b', again.cursor).cursor).toMatch(/:0$/);
 });
 
 describe.concurrent('usher machine', () => {

@@ -1,9 +1,11 @@
 /** The console of `usher demo`, the only one with buttons. It is no worker, so that any worker may be killed. */
+import { randomUUID } from 'node:crypto';
 import { pino } from 'pino';
 import { explain } from '../../src/observability/explain/explain.ts';
 import { cachedHistory } from '../../src/observability/history/history.ts';
 import type { Address } from '../../src/http.ts';
 import { KubeClient } from '../../src/kube/client.ts';
+import { LOCAL_QUEUES, type KubeObject } from '../../src/kube/resources.ts';
 import { DEFAULT_CONTROLLER_NAME } from '../../src/kueue/objects.ts';
 import { Store } from '../../src/kueue/store.ts';
 import { connectNats } from '../../src/sharding/nats.ts';
@@ -15,11 +17,12 @@ import { inspectorRoutes } from '../../src/observability/console/inspector/route
 import { STATELY_INSPECTOR } from '../../src/observability/console/inspector/url.ts';
 import { consoleRoutes, viewOf } from '../../src/observability/console/routes.ts';
 import { Problem, reply, serveSite, type Routes } from '../../src/observability/console/site.ts';
+import { play, setCondition } from '../sandbox/moves.ts';
 
 /** A UserError from any of these is shown on the page. */
 export interface DemoActions {
   /** Gives the new Workload's `namespace/name`. */
-  readonly submit: () => Promise<string>;
+  readonly submit: (form: { queue: string }) => Promise<string>;
   readonly failRequest: (request: { namespace: string; name: string }) => Promise<unknown>;
   readonly killWorker: (id: string) => Promise<unknown>;
 }
@@ -31,6 +34,7 @@ export interface DemoConsoleOptions {
   readonly kubeconfig: string;
   readonly nats: readonly string[];
   readonly natsPrefix?: string;
+  readonly inspectorUrl?: URL;
   readonly actions: DemoActions;
 }
 
@@ -39,9 +43,41 @@ export interface DemoConsole {
   close(): Promise<void>;
 }
 
+/** Kueue says this of a Workload whose queue is missing. The scheduler's stand-in only passes it over. */
+async function noteMissingQueue(client: KubeClient, key: string, queue: string): Promise<void> {
+  const [namespace, name] = key.split('/');
+  if (await client.get(LOCAL_QUEUES, { namespace, name: queue })) return;
+  await play(client, { namespace, name }, (status) =>
+    setCondition(status, 'QuotaReserved', false, 'Misconfigured', `LocalQueue ${queue} doesn't exist`),
+  );
+}
+
+function formRoutes(actions: DemoActions, client: KubeClient): Routes {
+  const byTicket = new Map<string, Promise<string>>();
+  const submit = async (queue: string): Promise<string> => {
+    const key = await actions.submit({ queue });
+    await noteMissingQueue(client, key, queue);
+    return key;
+  };
+  return {
+    'GET /api/demo/queues': reply(async () =>
+      (await client.list<KubeObject>(LOCAL_QUEUES, { namespace: 'default' })).map(({ metadata }) => metadata.name),
+    ),
+    // A form that is sent twice has one ticket, and gets one Workload.
+    'POST /api/demo/submit': reply(async (query) => {
+      const [queue, ticket] = [query.get('queue') ?? 'default', query.get('ticket') ?? randomUUID()];
+      if (!/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/.test(queue))
+        throw new Problem(400, 'Give a queue’s name: lower-case letters, digits and "-".');
+      const made = byTicket.get(ticket) ?? submit(queue);
+      byTicket.set(ticket, made);
+      made.catch(() => byTicket.delete(ticket));
+      return { workload: await made };
+    }),
+  };
+}
+
 function buttonRoutes(actions: DemoActions, store: Store, roster: Roster): Routes {
   return {
-    'POST /api/demo/submit': reply(async () => ({ workload: await actions.submit() })),
     'POST /api/demo/fail': reply(async (query) => {
       const { namespace, checks } = explain(viewOf(store, query), Date.now());
       const request = checks.find((check) => check.state === 'Pending' && check.request)?.request;
@@ -73,11 +109,13 @@ export async function startDemoConsole(options: DemoConsoleOptions): Promise<Dem
     await watches.synced;
     const connected = Promise.resolve(connection);
     const site = await serveSite(address, flag, {
-      ...inspectorRoutes(natsChannel(connected, natsPrefix), new URL(STATELY_INSPECTOR)),
+      ...inspectorRoutes(natsChannel(connected, natsPrefix), options.inspectorUrl ?? new URL(STATELY_INSPECTOR)),
+      ...formRoutes(actions, client),
       ...buttonRoutes(actions, store, roster),
       ...consoleRoutes({
         store,
         demo: true,
+        now: () => client.now(),
         fleet: () => {
           roster.expireAsOf(performance.now());
           return roster.beats;

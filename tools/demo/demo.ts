@@ -11,6 +11,7 @@ import { STORIES } from './stories.ts';
 
 export interface DemoOptions {
   readonly console: Address;
+  readonly inspectorUrl: URL;
   readonly exit?: boolean;
 }
 
@@ -24,19 +25,24 @@ function typed(path: string): string {
   return /^[\w@%+=:,./-]+$/.test(shortest) ? shortest : `'${shortest.replaceAll("'", `'\\''`)}'`;
 }
 
-async function serveConsole(stage: Stage, address: Address, defer: Defer): Promise<string> {
+async function serveConsole(stage: Stage, options: DemoOptions, defer: Defer): Promise<string> {
   let submitted = 0;
   const site = await startDemoConsole({
-    address,
+    address: options.console,
+    inspectorUrl: options.inspectorUrl,
     kubeconfig: stage.cluster.kubeconfig,
     nats: stage.nats.urls,
     actions: {
-      submit: async () => {
+      submit: async ({ queue }) => {
         const name = `yours-${++submitted}`;
-        await stage.submit(name, () => [
-          { type: 'Accepted', message: 'Adding nodes; ETA 20 seconds' },
-          { type: 'Provisioned', message: 'The nodes are up', afterMs: BUTTON_WAIT_MS },
-        ]);
+        await stage.submit(
+          name,
+          () => [
+            { type: 'Accepted', message: 'Adding nodes; ETA 20 seconds' },
+            { type: 'Provisioned', message: 'The nodes are up', afterMs: BUTTON_WAIT_MS },
+          ],
+          queue,
+        );
         return `default/${name}`;
       },
       failRequest: (request) => answer(stage.client, request, { type: 'Failed', message: 'You failed this request' }),
@@ -63,7 +69,7 @@ ${paint('bold', 'Your turn.')} The console is at ${consoleUrl}. In another termi
 async function perform(options: DemoOptions, defer: Defer): Promise<void> {
   console.log('Starting etcd, kube-apiserver, nats-server and three workers on loopback…');
   const stage = await Stage.start(defer);
-  const consoleUrl = await serveConsole(stage, options.console, defer);
+  const consoleUrl = await serveConsole(stage, options, defer);
   console.log(`Kubeconfig: ${stage.cluster.kubeconfig}\nConsole:    ${consoleUrl}`);
   for (const [index, { title, tell }] of STORIES.entries()) {
     console.log(`\n${paint('bold', `${index + 1}. ${title}`)}`);

@@ -1,38 +1,40 @@
-/** Counts and searches every Workload in the fleet, from one store. Nothing is worked out until someone looks. */
+/** Counts, searches and sorts every Workload in the fleet, from one store. Nothing is worked out until someone looks. */
 import { concernsUsher, factsOf } from '../../../machines/rules/facts.ts';
 import { placeOf, type LifecycleState } from '../../../machines/rules/places.ts';
-import { isWithin } from '../explain/phrases.ts';
 import type { Store } from '../../kueue/store.ts';
 import type { StoredWorkload } from '../../kueue/workload-view.ts';
 import { inSlices } from '../../slices.ts';
+import { isWithin } from '../explain/phrases.ts';
+import { sinceOf } from '../explain/since.ts';
+import { comparing, type Sort, type Sortable } from '../explain/sorting.ts';
+import { hasNoCheckYet, namesMissingQueue } from '../explain/unqueued.ts';
+import { totalWait } from '../explain/wait.ts';
+import { STILL_WAITING, type Overview } from './api.ts';
 
 export interface Search {
   /** Words that must each be in the namespace and name, an owner, or the queue. */
   readonly text: string;
   readonly state?: string;
+  readonly sort: Sort;
+  readonly page: number;
   readonly limit: number;
 }
 
-export interface Found {
-  readonly counts: Partial<Record<LifecycleState, number>>;
-  readonly matched: number;
-  /** Newest first. */
+export interface Found extends Pick<Overview, 'counts' | 'waiting' | 'matched' | 'page'> {
   readonly keys: readonly string[];
 }
 
 interface Known {
   /** Absent for a Workload that is not usher's. */
   readonly state?: LifecycleState;
+  readonly since?: number;
+  /** When the same view means something else. */
   readonly until?: number;
+  /** It may never be usher's, and a cluster can hold thousands such, so only a search finds it. */
+  readonly onRequest?: boolean;
 }
 
-type Hit = readonly [key: string, workload: StoredWorkload];
-
-function newestFirst([keyA, a]: Hit, [keyB, b]: Hit): number {
-  return b.createdAt - a.createdAt || (keyA < keyB ? -1 : 1);
-}
-
-function mentions([key, { owners, queue }]: Hit, word: string): boolean {
+function mentions(key: string, { owners, queue }: StoredWorkload, word: string): boolean {
   return key.includes(word) || queue?.includes(word) === true || owners.some((owner) => owner.includes(word));
 }
 
@@ -40,7 +42,10 @@ export class Census {
   readonly #known = new Map<string, Known>();
   #turn: Promise<unknown> = Promise.resolve();
 
-  constructor(private readonly store: Store) {
+  constructor(
+    private readonly store: Store,
+    private readonly now: () => number = Date.now,
+  ) {
     store.on('workload', (key) => this.#known.delete(key));
     store.on('catalog', (changed) => changed && this.#known.clear());
   }
@@ -52,42 +57,46 @@ export class Census {
     return found;
   }
 
-  async #scan({ text, state: filter, limit }: Search): Promise<Found> {
+  async #scan({ text, state: filter, sort, page: asked, limit }: Search): Promise<Found> {
     const words = text.toLowerCase().split(/\s+/).filter(Boolean);
-    const now = Date.now();
+    const now = this.now();
+    const compare = comparing(sort);
     const counts: Found['counts'] = {};
-    let matched = 0;
-    let best: Hit[] = [];
-    await inSlices(this.store.workloads, (hit) => {
-      const state = this.#stateOf(hit[0], now);
-      if (!state) return;
+    let [waiting, matched] = [0, 0];
+    let best: Sortable[] = [];
+    await inSlices(this.store.workloads, ([key, workload]) => {
+      if (!words.every((word) => mentions(key, workload, word))) return;
+      const { state, since, onRequest } = this.#knownOf(key, now);
+      if (!state || (onRequest && words.length === 0)) return;
+      const wait = totalWait(workload, now);
       counts[state] = (counts[state] ?? 0) + 1;
-      if ((filter && !isWithin(state, filter)) || !words.every((word) => mentions(hit, word))) return;
+      if (wait.waiting) waiting += 1;
+      if (filter && !(filter === STILL_WAITING ? wait.waiting : isWithin(state, filter))) return;
       matched += 1;
-      if (best.push(hit) >= 4 * limit) best = best.sort(newestFirst).slice(0, limit);
+      best.push({ key, createdAt: workload.createdAt, waitSeconds: wait.waitSeconds, since });
+      // Only those up to the end of the page are kept, so that no one sort is long.
+      if (best.length >= 4 * asked * limit) best = best.sort(compare).slice(0, asked * limit);
     });
-    return {
-      counts,
-      matched,
-      keys: best
-        .sort(newestFirst)
-        .slice(0, limit)
-        .map(([key]) => key),
-    };
+    const page = Math.max(1, Math.min(asked, Math.ceil(matched / limit)));
+    const shown = best.sort(compare).slice((page - 1) * limit, page * limit);
+    return { counts, waiting, matched, page, keys: shown.map(({ key }) => key) };
   }
 
-  #stateOf(key: string, now: number): LifecycleState | undefined {
+  #knownOf(key: string, now: number): Known {
     let known = this.#known.get(key);
     if (!known || (known.until ?? Infinity) <= now) this.#known.set(key, (known = this.#assess(key, now)));
-    return known.state;
+    return known;
   }
 
   #assess(key: string, now: number): Known {
     try {
       const view = this.store.view(key);
-      if (!view || !concernsUsher(view)) return {};
+      const ours = view !== undefined && concernsUsher(view);
+      if (!view || !(ours || hasNoCheckYet(view.workload))) return {};
       const facts = factsOf(view, now);
-      return { state: placeOf(facts), until: facts.deadline };
+      const state = placeOf(facts);
+      const onRequest = !ours && !namesMissingQueue(view.workload);
+      return { state, since: sinceOf(state, facts), until: facts.deadline, onRequest };
     } catch {
       // Its actor throws too, and its worker logs why. It must not hide the others.
       return {};

@@ -29,6 +29,7 @@ export async function startConsole(worker: Worker, options: ConsoleOptions): Pro
     ...inspectorRoutes(channel, options.inspectorUrl),
     ...consoleRoutes({
       store,
+      now: () => worker.client.now(),
       fleet: () => membership.fleet,
       warning: () => WARNINGS[membership.state],
       history: nats ? cachedHistory(nats.connected, nats.prefix) : rememberHistory(worker),

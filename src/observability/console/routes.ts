@@ -1,12 +1,14 @@
 /** The console's routes. All of them only read. */
 import { explain, summarize } from '../explain/explain.ts';
 import { leadingCheck } from '../explain/phrases.ts';
+import { SORTS } from '../explain/sorting.ts';
+import { totalWait } from '../explain/wait.ts';
 import type { ReadHistory } from '../history/history.ts';
 import type { Store, StoredView } from '../../kueue/store.ts';
 import { shardOf } from '../../sharding/assignment.ts';
 import { shardsHeld, type Heartbeat } from '../../sharding/heartbeat.ts';
 import { MOST_ROWS, PAGE_SIZE, type Detail, type Overview, type Row } from './api.ts';
-import { Census } from './census.ts';
+import { Census, type Search } from './census.ts';
 import { Problem, asset, reply, workloadKey, type Routes } from './site.ts';
 
 export interface Source {
@@ -14,21 +16,43 @@ export interface Source {
   readonly fleet: () => readonly Heartbeat[];
   readonly warning: () => string | undefined;
   readonly history: ReadHistory;
+  /** The API server's time. */
+  readonly now?: () => number;
   /** Tells the page to show the demo's buttons. Their routes are the demo's own. */
   readonly demo?: boolean;
 }
 
 const LONGEST_SEARCH = 320;
 
+function searchOf(query: URLSearchParams): Search {
+  const limit = Number(query.get('limit') ?? PAGE_SIZE);
+  if (!Number.isInteger(limit) || limit < 1 || limit > MOST_ROWS)
+    throw new Problem(400, `Give a limit from 1 to ${MOST_ROWS}.`);
+  const page = Number(query.get('page') ?? 1);
+  if (!Number.isSafeInteger(page) || page < 1) throw new Problem(400, 'Give a page from 1 up.');
+  const sort = SORTS.find((each) => each === (query.get('sort') ?? 'newest'));
+  if (!sort) throw new Problem(400, `Sort by one of ${SORTS.join(', ')}.`);
+  const text = query.get('search') ?? '';
+  if (text.length > LONGEST_SEARCH) throw new Problem(400, `Search for at most ${LONGEST_SEARCH} characters.`);
+  return { text, state: query.get('state') ?? undefined, sort, page, limit };
+}
+
 function rowOf(key: string, view: StoredView, now: number): Row {
   const summary = summarize(view, now);
   const { attempt = 1, attempts, plan } = leadingCheck(summary) ?? {};
   const notes = [
     summary.owners[0],
+    summary.queue && `queue ${summary.queue}`,
     attempt > 1 && `attempt ${attempt} of ${attempts}`,
     plan && `step ${plan.step} of ${plan.steps.length}`,
   ];
-  return { key, state: summary.state, since: summary.since, notes: notes.filter((note) => typeof note === 'string') };
+  return {
+    key,
+    state: summary.state,
+    since: summary.since,
+    ...totalWait(view.workload, now),
+    notes: notes.filter((note) => typeof note === 'string'),
+  };
 }
 
 export function viewOf(store: Store, query: URLSearchParams): StoredView {
@@ -38,17 +62,12 @@ export function viewOf(store: Store, query: URLSearchParams): StoredView {
   return view;
 }
 
-export function consoleRoutes({ store, fleet, warning, history, demo = false }: Source): Routes {
-  const census = new Census(store);
+export function consoleRoutes({ store, fleet, warning, history, now: clock = Date.now, demo = false }: Source): Routes {
+  const census = new Census(store, clock);
 
   const overview = async (query: URLSearchParams): Promise<Overview> => {
-    const limit = Number(query.get('limit') ?? PAGE_SIZE);
-    if (!Number.isInteger(limit) || limit < 1 || limit > MOST_ROWS)
-      throw new Problem(400, `Give a limit from 1 to ${MOST_ROWS}.`);
-    const text = query.get('search') ?? '';
-    if (text.length > LONGEST_SEARCH) throw new Problem(400, `Search for at most ${LONGEST_SEARCH} characters.`);
-    const { counts, matched, keys } = await census.search({ text, state: query.get('state') ?? undefined, limit });
-    const now = Date.now();
+    const { keys, ...found } = await census.search(searchOf(query));
+    const now = clock();
     const beats = fleet().toSorted((a, b) => a.id.localeCompare(b.id));
     const rows = keys.flatMap((key) => {
       const view = store.view(key);
@@ -60,11 +79,11 @@ export function consoleRoutes({ store, fleet, warning, history, demo = false }: 
       owned: shardsHeld(beat),
       actors: beat.actors,
     }));
-    return { now, demo, warning: warning(), shards: beats[0]?.shards ?? 0, workers, counts, matched, rows };
+    return { now, demo, warning: warning(), shards: beats[0]?.shards ?? 0, workers, ...found, rows };
   };
 
   const detail = (query: URLSearchParams): Detail => {
-    const now = Date.now();
+    const now = clock();
     const beats = fleet();
     const shard = beats[0] && shardOf(workloadKey(query), beats[0].shards);
     const worker = beats.find((beat) => shardsHeld(beat).includes(shard ?? -1))?.id;

@@ -1,13 +1,11 @@
 /** One Workload: its explanation and its timeline. */
 import type { Advice, CheckReport, PlanReport } from '../../explain/explanation.ts';
-import { ageOf, checkFacts, describeRecord, relative } from '../../explain/phrases.ts';
-import type { HistoryRecord } from '../../history/records.ts';
+import { ageOf, checkFacts, relative } from '../../explain/phrases.ts';
 import type { Detail } from '../api.ts';
 import { h, render, type Child } from './dom.ts';
 import { badge, toneOf } from './parts.ts';
 import { encode } from './server.ts';
-
-export type History = readonly HistoryRecord[] | Error | undefined;
+import { timeline, type History } from './timeline.ts';
 
 const CHECK_TONES = { Pending: 'busy', Ready: 'good', Retry: 'warn', Rejected: 'bad' } as const;
 
@@ -44,29 +42,6 @@ function check(report: CheckReport, now: number): HTMLElement {
   );
 }
 
-function entry(record: HistoryRecord): HTMLElement {
-  const time = new Date(record.at);
-  const today = time.toDateString() === new Date().toDateString();
-  const tone = record.type === 'transition' ? toneOf(record.to) : record.result === 'Ready' ? 'good' : 'bad';
-  return h(
-    `li.${record.type}`,
-    {},
-    h(
-      'time.muted',
-      { datetime: record.at, title: record.at },
-      today ? time.toLocaleTimeString('en-GB') : time.toLocaleDateString('en-GB', { day: 'numeric', month: 'short' }),
-    ),
-    h(`span.dot.${tone}`, {}, describeRecord(record)),
-    h('span.muted.by', { title: record.worker }, record.worker),
-  );
-}
-
-function timeline(history: History): Child {
-  if (history instanceof Error) return h('p.muted', {}, history.message);
-  if (history?.length === 0) return h('p.muted', {}, 'Nothing is recorded.');
-  return history && h('ol.timeline', { reversed: '' }, ...history.toReversed().map(entry));
-}
-
 function advice({ text, command }: Advice): HTMLElement {
   return h('div.advice', {}, text, command && h('code', {}, command));
 }
@@ -78,7 +53,7 @@ export function showDetail({ explanation, worker, shard, now }: Detail, history:
   const inspect = {
     href: `inspect?${encode({ workload })}`,
     target: '_blank',
-    title: 'Opens the Stately inspector, which is loaded from the internet',
+    title: 'Shows the events of this Workload’s actor as they happen',
   };
   render(
     'detail',
@@ -102,9 +77,13 @@ export function showDetail({ explanation, worker, shard, now }: Detail, history:
       ]),
     ),
     h('div', {}, ...checks.map((each) => check(each, now))),
+    h(
+      'section',
+      {},
+      explanation.advice.length > 0 && h('h2', {}, 'What you can do'),
+      ...explanation.advice.map(advice),
+    ),
     h('section', {}, h('h2', {}, 'Timeline'), timeline(history)),
-    explanation.advice.length > 0 &&
-      h('section', {}, h('h2', {}, 'What you can do'), ...explanation.advice.map(advice)),
   );
 }
 

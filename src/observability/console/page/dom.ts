@@ -23,20 +23,35 @@ export function byId(id: string): HTMLElement {
   return element;
 }
 
-function morph(old: ChildNode, fresh: ChildNode): void {
-  if (old.isEqualNode(fresh)) return;
-  if (old instanceof Text && fresh instanceof Text) return void (old.data = fresh.data);
-  if (!(old instanceof Element && fresh instanceof Element) || old.tagName !== fresh.tagName)
-    return old.replaceWith(fresh);
-  for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
-  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-  morphChildren(old, fresh);
+function morph(old: ChildNode, fresh: ChildNode): ChildNode {
+  if (old.isEqualNode(fresh)) return old;
+  if (old instanceof Element && fresh instanceof Element) {
+    for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+    for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+    morphChildren(old, fresh);
+  } else old.nodeValue = fresh.nodeValue;
+  return old;
 }
 
+const keyOf = (node: ChildNode): string | undefined => (node instanceof HTMLElement ? node.dataset.key : undefined);
+
+/** A child with a `data-key` stays the same element wherever it moves. The others are paired in order. */
 function morphChildren(old: Element, fresh: Element): void {
-  const [before, after] = [[...old.childNodes], [...fresh.childNodes]];
-  after.forEach((node, index) => (before[index] ? morph(before[index], node) : old.append(node)));
-  for (const node of before.slice(after.length)) node.remove();
+  const before = [...old.childNodes];
+  const keyed = new Map(before.map((node) => [keyOf(node), node]));
+  const unkeyed = before.filter((node) => keyOf(node) === undefined);
+  const after = [...fresh.childNodes].map((node) => {
+    const match = keyOf(node) === undefined ? unkeyed.shift() : keyed.get(keyOf(node));
+    return match?.nodeName === node.nodeName ? morph(match, node) : node;
+  });
+  const kept = new Set(after);
+  for (const node of before) if (!kept.has(node)) node.remove();
+  // Moving an element takes the focus from it, so the others move around the one that has it.
+  let next = old.firstChild;
+  for (const node of after) {
+    if (node === next || node.contains(document.activeElement)) next = node.nextSibling;
+    else old.insertBefore(node, next);
+  }
 }
 
 /** Changes only what differs, so that focus, selection and scrolling outlive a refresh. */

@@ -22,8 +22,8 @@ function card({ id, state, owned, actors }: WorkerCard, { shards, demo }: Overvi
   const alive = state !== 'gone';
   return h(
     'div.worker',
-    { 'data-worker': id, 'data-state': state },
-    h('strong', { title: id }, id),
+    { 'data-key': id, 'data-worker': id, 'data-state': state },
+    h('strong', {}, id),
     h(`span.dot.${TONES[state] ?? 'idle'}`, {}, state),
     h(
       'span.muted',
@@ -47,5 +47,5 @@ export function showFleet(overview: Overview): void {
       card(workers.find((worker) => worker.id === id) ?? { id, state: 'gone', owned: [], actors: 0 }, overview),
     );
   render('workers', ...cards, workers.length === 0 && h('span.muted', {}, 'No worker is heard.'));
-  render('actions', overview.demo && h('button.primary', { 'data-action': 'submit' }, 'Submit a Workload'));
+  render('actions', overview.demo && h('button.primary', { 'data-action': 'compose' }, 'Submit a Workload'));
 }

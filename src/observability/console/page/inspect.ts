@@ -1,39 +1,45 @@
-/** Frames the inspector, and passes it one actor's messages. They go to that frame's origin and nowhere else. */
+/** The inspector's page: one actor's events in a list of our own, and in the Stately inspector when that loads. */
 import type { StatelyInspectionEvent } from '@statelyai/inspect';
-import { byId, render } from './dom.ts';
-import { call, encode } from './server.ts';
+import { render } from './dom.ts';
+import { showEvent } from './events.ts';
+import { encode } from './server.ts';
+import { forward, frameInspector } from './stately.ts';
+
+/** A worker that hosts the actor answers within a second. */
+const UNHOSTED_AFTER_MS = 5_000;
 
 const workload = new URLSearchParams(location.search).get('workload') ?? '';
-const frame = byId('inspector') as HTMLIFrameElement;
-let feed: EventSource | undefined;
+const feed = new EventSource(`api/inspect?${encode({ workload })}`);
+let actor: string | undefined;
+let answered = false;
+let reachedAt: number | undefined;
 
-function stream(origin: string): void {
-  feed?.close();
-  const source = (feed = new EventSource(`api/inspect?${encode({ workload })}`));
-  source.onopen = () => render('status', `Waiting for a worker that hosts ${workload}…`);
-  source.onerror = () =>
-    render(
-      'status',
-      source.readyState === source.CLOSED
-        ? 'usher refused: check the Workload’s name, or close other inspectors.'
-        : 'usher cannot be reached. Still trying.',
-    );
-  source.onmessage = ({ data }: MessageEvent<string>) => {
-    const message = JSON.parse(data) as StatelyInspectionEvent;
-    if (message.type === '@xstate.actor') render('status', `Streaming ${message.name}`);
-    frame.contentWindow?.postMessage(message, origin);
-  };
+function status(): string {
+  if (feed.readyState === feed.CLOSED)
+    return 'usher refused. Check the Workload’s name, or close other inspectors, and reload.';
+  if (reachedAt === undefined) return 'usher cannot be reached. Still trying.';
+  if (actor) return `Streaming ${actor}`;
+  return Date.now() - reachedAt < UNHOSTED_AFTER_MS
+    ? `Waiting for a worker that hosts ${workload}…`
+    : `No worker has an actor for ${workload}. It may be deleted, or list none of usher’s checks. Still waiting.`;
 }
 
-const inspector = await call<{ url: string }>('inspector');
-if (inspector instanceof Error) render('status', inspector.message);
-else {
-  const { origin, host } = new URL(inspector.url);
-  document.title = `${workload} · usher inspector`;
-  render('status', `Loading the inspector from ${host}…`);
-  // The inspector says this each time that it loads, and a new stream starts with the actor and its snapshot.
-  window.addEventListener('message', (event: MessageEvent<{ type?: string } | null>) => {
-    if (event.source === frame.contentWindow && event.data?.type === '@statelyai.connected') stream(origin);
-  });
-  frame.src = inspector.url;
-}
+feed.onopen = () => {
+  answered = true;
+  reachedAt ??= Date.now();
+};
+// Each answer ends with an error event, so only one with no answer before it is a failure.
+feed.onerror = () => {
+  if (!answered) reachedAt = undefined;
+  answered = false;
+  render('status', status());
+};
+feed.onmessage = ({ data }: MessageEvent<string>) => {
+  const message = JSON.parse(data) as StatelyInspectionEvent;
+  if (message.type === '@xstate.actor') actor = message.name;
+  showEvent(message);
+  forward(message);
+};
+
+document.title = `${workload} · usher inspector`;
+await frameInspector();

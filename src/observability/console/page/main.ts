@@ -1,27 +1,23 @@
-/** The console's page: three polls, and the clicks that change what they ask for. */
+/** The console's page: its polls, and the changes of place that alter what they ask for. */
 import type { HistoryRecord } from '../../history/records.ts';
-import { MOST_ROWS, PAGE_SIZE, type Detail, type Overview } from '../api.ts';
+import type { Detail, Overview } from '../api.ts';
 import { lightChart, loadChart } from './chart.ts';
-import { showDetail, showNoDetail, type History } from './detail.ts';
-import { byId, h, render } from './dom.ts';
+import { serveDemoButtons } from './demo.ts';
+import { showDetail, showNoDetail } from './detail.ts';
+import { byId } from './dom.ts';
 import { showFleet } from './fleet.ts';
 import { showList } from './list.ts';
+import { notify } from './notices.ts';
 import { here, linkTo } from './place.ts';
-import { call, poll } from './server.ts';
+import { Unreachable, call, poll } from './server.ts';
+import type { History } from './timeline.ts';
 
 const search = byId('search') as HTMLInputElement;
-const notices: { server?: string; action?: string } = {};
-let limit = PAGE_SIZE;
 let typing: number | undefined;
 let demo = false;
 let shown = here().workload;
 let detail: Detail | Error | undefined;
 let timeline: History;
-
-function notify(kind: keyof typeof notices, text?: string): void {
-  notices[kind] = text;
-  render('notices', ...Object.values(notices).map((notice) => notice && h('p', {}, notice)));
-}
 
 function showWorkload(): void {
   document.title = shown ? `${shown} · usher` : 'usher';
@@ -39,11 +35,15 @@ function showWorkload(): void {
 }
 
 await loadChart();
+serveDemoButtons();
 search.value = here().search ?? '';
 
 const refreshOverview = poll(
   1_000,
-  () => call<Overview>('overview', { search: here().search, state: here().state, limit: String(limit) }),
+  () => {
+    const { search, state, sort, page } = here();
+    return call<Overview>('overview', { search, state, sort, page });
+  },
   (overview) => {
     if (overview instanceof Error) return notify('server', overview.message);
     notify('server', overview.warning);
@@ -56,7 +56,8 @@ const refreshDetail = poll(
   500,
   async () => (shown ? call<Detail>('workload', { workload: shown }) : undefined),
   (answer) => {
-    detail = answer;
+    // The last explanation stays, under the banner that says that it may be out of date.
+    if (!(answer instanceof Unreachable && detail)) detail = answer;
     showWorkload();
   },
 );
@@ -65,7 +66,7 @@ const refreshTimeline = poll(
   500,
   async () => (shown ? call<HistoryRecord[]>('history', { workload: shown }) : undefined),
   (answer) => {
-    timeline = answer;
+    if (!(answer instanceof Unreachable && timeline)) timeline = answer;
     if (detail) showWorkload();
   },
 );
@@ -76,32 +77,21 @@ window.addEventListener('hashchange', () => {
   if (shown === here().workload) return;
   [shown, detail, timeline] = [here().workload, undefined, undefined];
   byId('detail').scrollTo(0, 0);
+  // In a narrow window it is below the list.
+  byId('detail').scrollIntoView({ block: 'nearest' });
   refreshDetail();
   refreshTimeline();
 });
 
 search.addEventListener('input', () => {
-  history.replaceState(null, '', linkTo({ search: search.value }));
-  limit = PAGE_SIZE;
+  history.replaceState(null, '', linkTo({ search: search.value, page: undefined }));
   // Each search is a pass over every Workload.
   window.clearTimeout(typing);
   typing = window.setTimeout(refreshOverview, 120);
 });
 
 document.addEventListener('keydown', (event) => {
-  if (event.key !== '/' || event.target === search) return;
+  if (event.key !== '/' || event.target instanceof HTMLInputElement) return;
   event.preventDefault();
   search.select();
-});
-
-document.addEventListener('click', async ({ target }) => {
-  const { action, worker } = (target as Element).closest('button')?.dataset ?? {};
-  if (!action) return;
-  if (action === 'more') limit = Math.min(limit + PAGE_SIZE, MOST_ROWS);
-  else {
-    const answer = await call<{ workload?: string }>(`demo/${action}`, { worker, workload: shown }, 'POST');
-    notify('action', answer instanceof Error ? answer.message : undefined);
-    if (!(answer instanceof Error) && answer.workload) location.hash = linkTo({ workload: answer.workload });
-  }
-  refreshOverview();
 });

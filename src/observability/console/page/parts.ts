@@ -13,3 +13,9 @@ export function badge(state: string): HTMLElement {
 export function counted(count: number, noun: string): string {
   return `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
 }
+
+/** The time of day in the browser's zone. */
+export function clockTime(at: number): HTMLElement {
+  const time = new Date(at);
+  return h('time.muted', { datetime: time.toISOString(), title: time.toISOString() }, time.toLocaleTimeString('en-GB'));
+}

@@ -3,6 +3,9 @@ export type Query = Readonly<Record<string, string | undefined>>;
 
 const TIMEOUT_MS = 15_000;
 
+/** No answer came, so what the page shows may still be true. */
+export class Unreachable extends Error {}
+
 export function encode(query: Query): string {
   const given = Object.entries(query).filter((entry): entry is [string, string] => Boolean(entry[1]));
   return new URLSearchParams(given).toString().replaceAll('%2F', '/');
@@ -15,7 +18,7 @@ export async function call<T>(path: string, query: Query = {}, method = 'GET'): 
     const body: unknown = await response.json();
     return response.ok ? (body as T) : new Error((body as { error: string }).error);
   } catch {
-    return new Error('The console’s server cannot be reached, so this may be out of date. Still trying.');
+    return new Unreachable('The console’s server cannot be reached, so this may be out of date. Still trying.');
   }
 }
 
