@@ -1,5 +1,8 @@
 import { randomInt } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { Command, InvalidArgumentError, Option } from 'commander';
+import { UserError } from '../errors.ts';
 import { FAULT_NAMES, type FaultName } from './fault-names.ts';
 import { loadTool } from './tools.ts';
 import { duration } from './duration.ts';
@@ -21,6 +24,14 @@ function faultList(value: string): FaultName[] {
   return FAULT_NAMES.filter((name) => given.includes(name));
 }
 
+function kueueOf(bin?: string, crds?: string): { bin: string; crds: string } | undefined {
+  if (!bin) return undefined;
+  if (!crds) throw new UserError('Kueue needs its published CRDs; name their directory with --kueue-crds.');
+  for (const [flag, path] of Object.entries({ '--kueue': bin, '--kueue-crds': crds }))
+    if (!existsSync(path)) throw new UserError(`${path} does not exist; give another path for ${flag}.`);
+  return { bin: resolve(bin), crds: resolve(crds) };
+}
+
 export function chaosCommand(): Command {
   return new Command('chaos')
     .description('inject faults into a local cluster of its own, and check the result')
@@ -37,5 +48,14 @@ export function chaosCommand(): Command {
         .default(FAULT_NAMES, 'all'),
     )
     .option('--report <file>', 'where to write the HTML report (default: usher-chaos-SEED.html)')
-    .action(async (options) => (await loadTool(import('../../tools/chaos/chaos.ts'))).chaos(options));
+    .addOption(new Option('--kueue <program>', 'run beside this real Kueue').env('KUEUE_BIN'))
+    .addOption(
+      new Option('--kueue-crds <directory>', 'the published CRDs of Kueue and of ProvisioningRequest, for --kueue').env(
+        'USHER_TEST_CRDS',
+      ),
+    )
+    .action(async ({ kueue: bin, kueueCrds, ...options }) => {
+      const kueue = kueueOf(bin, kueueCrds);
+      await (await loadTool(import('../../tools/chaos/chaos.ts'))).chaos({ ...options, kueue });
+    });
 }

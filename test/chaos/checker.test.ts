@@ -1,48 +1,91 @@
 /** The history of a real, calm run passes. Each test then plants one fault in it. */
-import { beforeAll, expect, test } from 'vitest';
-import { timestamp } from '../../machines/rules/text.ts';
-import { conclude } from '../../tools/chaos/chaos.ts';
-import { check } from '../../tools/chaos/checker.ts';
-import { workloadOf } from '../../tools/chaos/history.ts';
-import { evictionsOf, isLive } from '../../tools/chaos/objects.ts';
-import { reportOf } from '../../tools/chaos/report.ts';
+import { readFileSync, readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { beforeAll, describe, expect, test } from 'vitest';
+import { printResult } from '../../tools/chaos/chaos.ts';
+import { check } from '../../tools/chaos/checker/checker.ts';
+import { LAG_MS } from '../../tools/chaos/checker/cluster-state.ts';
+import { conditionOf, evictionsOf, isLive, isTrue, originOf, turnsOf, workloadOf } from '../../tools/chaos/objects.ts';
+import { reportOf } from '../../tools/chaos/report/report.ts';
+import { waitsIn } from '../../tools/chaos/report/waits.ts';
 import { runChaos, type Outcome } from '../../tools/chaos/run.ts';
-import { SCRIPTS } from '../../tools/chaos/scripts.ts';
-import { conditionOf, holds } from '../../src/kueue/objects.ts';
-import { scoped } from '../../tools/sandbox/index.ts';
+import { BATCHES, SCRIPTS } from '../../tools/chaos/scripts.ts';
+import { PACKAGE_ROOT, scoped } from '../../tools/sandbox/index.ts';
 
 let calm: Outcome;
 
 beforeAll(async () => {
-  const options = { seed: 7, duration: 500 * Object.keys(SCRIPTS).length, workers: 1, faults: [] };
+  const options = { seed: 7, duration: 500 * BATCHES.flat().length, workers: 1, faults: [] };
   calm = await scoped((defer) => runChaos(options, defer, () => undefined));
 });
 
-/** `plant` edits the changes of the one Workload that follows `script`. */
-function judged(script: string, plant: (changes) => unknown) {
-  const name = calm.submitted.find((each) => each.replace(/-\d+$/, '') === script)!;
-  const changes = structuredClone(calm.history.filter((change) => workloadOf(change) === name));
-  plant(changes);
-  return check(changes, [name]);
+const scriptName = (workload: string) => workload.replace(/-\d+$/, '');
+
+/** A copy of the changes of the one Workload that follows `script`. */
+function changesOf(script: string) {
+  const name = calm.submitted.find((each) => scriptName(each) === script)!;
+  return structuredClone(calm.history.filter((change) => workloadOf(change) === name));
+}
+
+function checkPlanted(script: string, plant: (changes) => unknown, faults = calm.faults) {
+  const history = changesOf(script);
+  const submitted = [workloadOf(history[0]!)!];
+  plant(history);
+  return check({ ...calm, history, submitted, faults });
 }
 
 const isRequest = ({ kind }) => kind === 'ProvisioningRequest';
+const isPod = ({ kind }) => kind === 'Pod';
+const isPodDeletion = (change) => isPod(change) && (change.deleted || change.object.metadata.deletionTimestamp);
+const isPlan = ({ kind, object }) => kind === 'ProvisioningPlan' && object.metadata.name === 'capped';
+const isReady = ({ object }) => object.status?.admissionChecks?.[0]?.state === 'Ready';
+const inStep = (step: number) => (change) => originOf(change.object).step === step;
 const versions = (changes) => changes.flatMap(({ kind, object }) => (kind === 'Workload' ? object : []));
 const requests = (changes) => changes.filter(isRequest).map(({ object }) => object);
-const evicted = (changes) => versions(changes).filter((workload) => holds(workload, 'Evicted'));
+const evicted = (changes) => versions(changes).filter((workload) => isTrue(workload, 'Evicted'));
 const firstCheck = ({ status }) => status.admissionChecks[0];
 const drop = (changes, which) => changes.splice(0, Infinity, ...changes.filter((change) => !which(change)));
-const twin = (change, metadata = {}) => {
-  return { ...change, object: { ...change.object, metadata: { ...change.object.metadata, uid: 'twin', ...metadata } } };
-};
+const insertAfter = (changes, which, ...added) => changes.splice(changes.findIndex(which) + 1, 0, ...added);
+const deleteAtOnce = (changes, which) => insertAfter(changes, which, { ...changes.find(which), deleted: true });
+const twin = (change) => ({
+  ...change,
+  object: { ...change.object, metadata: { ...change.object.metadata, uid: 'twin' } },
+});
+const timestamp = (time: number) => new Date(time).toISOString();
+const postpone = (changes) =>
+  changes.forEach(({ object }) => (object.metadata.creationTimestamp = timestamp(Date.now())));
+const violation = (rule: number, message: RegExp) =>
+  expect.objectContaining({ rule, message: expect.stringMatching(message) });
+
+/** A placeholder that is made a minute after its gang was handed over, and is swept. */
+function putBack(changes) {
+  const late = { ...twin(changes.find(isPod)), at: changes.at(-1).at + 60_000 };
+  changes.push(late, { ...late, deleted: true });
+}
 
 test('a calm run plays every script, and breaks no rule', () => {
-  expect(calm.submitted.map((name) => name.replace(/-\d+$/, '')).sort()).toEqual(Object.keys(SCRIPTS).sort());
+  expect(new Set(calm.submitted.map(scriptName))).toEqual(new Set(Object.keys(SCRIPTS)));
   expect([calm.violations, calm.crashes]).toEqual([[], []]);
 });
 
+test('the checker takes nothing but types from the code that it checks', () => {
+  const folder = join(PACKAGE_ROOT, 'tools/chaos');
+  const files = ['objects.ts', 'scripts.ts', ...readdirSync(join(folder, 'checker')).map((name) => `checker/${name}`)];
+  const imported = files.flatMap((file) => {
+    const imports = readFileSync(join(folder, file), 'utf8').matchAll(/^import (?!type )[^;]*'(.*)';/gm);
+    return [...imports].map(([, path]) => join(file, '..', path!));
+  });
+  expect(files).toEqual(expect.arrayContaining([...new Set(imported)]));
+});
+
 test.for<[number, string, string, RegExp, (changes) => unknown]>([
-  [1, 'a Workload is stuck', 'admitted', /is waiting after 0 .* should be running/, (all) => all.pop()],
+  [
+    1,
+    'a Workload is stuck',
+    'admitted',
+    /is waiting after 0 .* should be running/,
+    (all) => all.splice(all.findIndex(isReady)),
+  ],
   [1, 'a Workload is lost', 'admitted', /does not exist/, (all) => all.splice(0)],
   [
     1,
@@ -136,7 +179,7 @@ test.for<[number, string, string, RegExp, (changes) => unknown]>([
     3,
     'a plan skips its first step',
     'plan-fallback',
-    /is request 1 of this reservation, and is for step 2/,
+    /nothing was ordered for step 1/,
     (all) => drop(all, ({ object }) => object.metadata.uid === requests(all)[0].metadata.uid),
   ],
   [
@@ -153,30 +196,284 @@ test.for<[number, string, string, RegExp, (changes) => unknown]>([
     /^PodTemplate .* while it was wanted/,
     (all) => all.push({ ...all.find(({ kind }) => kind === 'PodTemplate'), deleted: true }),
   ],
-  [
-    4,
-    'a step is given up before its deadline',
-    'plan-timeout',
-    /while it was wanted/,
-    (all) => requests(all).forEach(({ metadata }) => (metadata.creationTimestamp = timestamp(Date.now()))),
-  ],
   [4, 'a check has two requests at rest', 'admitted', /is left over/, (all) => all.push(twin(all.find(isRequest)))],
   [4, 'a finished job leaves an orphan', 'finished', /is left over/, (all) => drop(all, ({ deleted }) => deleted)],
+  [
+    1,
+    'a deleted Workload stays',
+    'deleted',
+    /is waiting .* should be deleted/,
+    (all) => drop(all, ({ deleted }) => deleted),
+  ],
+  [
+    2,
+    'Ready comes with half a gang',
+    'gang',
+    /with 1 of 2 placeholders bound/,
+    (all) => {
+      const { uid } = all.find(isPod).object.metadata;
+      for (const { object } of all) if (object.metadata.uid === uid) delete object.spec.nodeName;
+    },
+  ],
+  [
+    2,
+    'Ready counts a placeholder that has ended',
+    'gang',
+    /with 1 of 2 placeholders bound/,
+    (all) => (all.slice(0, all.findIndex(isReady)).findLast(isPod).object.status.phase = 'Failed'),
+  ],
+  [2, 'readyWhen: Placed takes the autoscaler’s word', 'placed', /with 0 of 2 placeholders/, (all) => drop(all, isPod)],
+  [
+    2,
+    'the job is sent to the pool that was given up',
+    'gang-fallback',
+    /to the pool on-demand/,
+    (all) => (firstCheck(all.find(isReady).object).podSetUpdates[0].nodeSelector.pool = 'spot'),
+  ],
+  [
+    3,
+    'a worker’s wrong clock dates an eviction',
+    'retried',
+    /dated \d+ s from the API server's time/,
+    (all) => (conditionOf(evicted(all)[0], 'Evicted')!.lastTransitionTime = timestamp(calm.startedAt - 600_000)),
+  ],
+  [
+    4,
+    'placeholders go before the job can take their places',
+    'gang',
+    /^Pod .* while it was wanted/,
+    (all) => {
+      for (const change of all) if (isPodDeletion(change)) change.at = all.find(isReady).at;
+    },
+  ],
+  [
+    4,
+    'a deleted Workload’s request stays',
+    'deleted',
+    /is left over/,
+    (all) => drop(all, (change) => isRequest(change) && change.deleted),
+  ],
+  [
+    4,
+    'the template of a step that was given up stays',
+    'gang-fallback',
+    /is left over/,
+    (all) => drop(all, ({ kind, deleted }) => kind === 'PodTemplate' && deleted),
+  ],
+  [
+    5,
+    'a waiting request is deleted',
+    'admitted',
+    /^ProvisioningRequest .* for no cause/,
+    (all) => deleteAtOnce(all, isRequest),
+  ],
+  [
+    5,
+    'a waiting request’s template is deleted',
+    'admitted',
+    /^PodTemplate .* for no cause/,
+    (all) => insertAfter(all, isRequest, { ...all.find(({ kind }) => kind === 'PodTemplate'), deleted: true }),
+  ],
+  [5, 'a waiting placeholder is deleted', 'gang', /^Pod .* for no cause/, (all) => deleteAtOnce(all, isPod)],
+  [5, 'a request is given up before its deadline', 'plan-timeout', /for no cause|nor reached its deadline/, postpone],
+  [5, 'a gang is given up before its deadline', 'gang-fallback', /for no cause|nor reached its deadline/, postpone],
+  [
+    5,
+    'the next step begins beside an open order',
+    'plan-fallback',
+    /step 2 began, though step 1/,
+    (all) => insertAfter(all, isRequest, all.find(inStep(2))),
+  ],
+  [
+    6,
+    'a gang is doubled',
+    'gang',
+    /is placeholder 3 for 2 pods/,
+    (all) => insertAfter(all, isPod, twin(all.find(isPod))),
+  ],
+  [
+    6,
+    'half a gang outlives its step',
+    'gang-fallback',
+    /of an earlier order remained/,
+    (all) => drop(all, isPodDeletion),
+  ],
+  [
+    6,
+    'a gang outlives its reservation',
+    'gang-preempted',
+    /of an earlier order remained/,
+    (all) => drop(all, isPodDeletion),
+  ],
+  [
+    6,
+    'a placeholder outlives the hand-over',
+    'gang',
+    /outlived its order/,
+    (all) => drop(all, ({ deleted }) => deleted),
+  ],
+  [
+    6,
+    'a placeholder outlives its Workload',
+    'gang-deleted',
+    /outlived its order/,
+    (all) => all.push(twin(all.find(isPod))),
+  ],
+  [6, 'a placeholder is put back after admission', 'gang', /had long been closed/, putBack],
 ])('rule %i is broken when %s', ([rule, , script, message, plant]) => {
-  expect(judged(script, plant).violations).toContainEqual(
-    expect.objectContaining({ rule, message: expect.stringMatching(message) }),
-  );
+  expect(checkPlanted(script, plant).violations).toContainEqual(violation(rule, message));
+});
+
+test('a paused worker’s late placeholder is counted, and breaks no rule if it is swept', () => {
+  const pause = { name: 'pause', lane: 'workers', detail: '', from: calm.startedAt } as const;
+  expect(checkPlanted('gang', putBack, [pause])).toMatchObject({ violations: [], latePlaceholders: 1 });
+});
+
+describe('turns', () => {
+  function checkTurns(plant: (changes) => unknown, faults = calm.faults) {
+    const history = structuredClone([...calm.history]);
+    plant(history);
+    return check({ ...calm, history, faults }).violations;
+  }
+
+  /** In the order in which they first had a turn. */
+  const granted = (all): string[] => [...new Set<string>(all.filter(isPlan).flatMap(({ object }) => turnsOf(object)))];
+  const ofWorkload = (name?: string) => (change) => workloadOf(change) === name;
+  const reservationOf = (all, name?: string) =>
+    all.find((change) => ofWorkload(name)(change) && change.kind === 'Workload' && isLive(change.object));
+  const grantTo = (all, name?: string) =>
+    all.find((change) => isPlan(change) && turnsOf(change.object).includes(name!));
+  const editTurns = (all, edit) =>
+    all.filter(isPlan).forEach(({ object: { status } }) => status?.turns && (status.turns = edit(status.turns)));
+
+  /** Puts one more Workload in line, from the start. It is reserved before the others, or else just after the first. */
+  function addRival(all, { priority = 0, ageMs = 0, isLast = false }) {
+    const rival = structuredClone(reservationOf(all, granted(all)[0]));
+    Object.assign(rival.object.metadata, { name: 'rival', resourceVersion: isLast ? '999999' : '1' });
+    for (const { spec } of versions(all)) spec.priority = 0;
+    rival.object.spec.priority = priority;
+    conditionOf(rival.object, 'QuotaReserved')!.lastTransitionTime = timestamp(rival.at - 5_000);
+    all.unshift({ ...rival, at: (isLast ? all.at(-1).at : rival.at) - ageMs });
+  }
+
+  test.for<[number, string, RegExp, (changes) => unknown]>([
+    [7, 'an order is made without a turn', /was made without a turn/, (all) => drop(all, isPlan)],
+    [
+      7,
+      'a third order is opened',
+      /while .* and .* had open orders/,
+      (all) => {
+        const orders = granted(all).map((name) => all.find((change) => isRequest(change) && ofWorkload(name)(change)));
+        all.splice(
+          0,
+          Infinity,
+          ...granted(all).map((name) => reservationOf(all, name)),
+          grantTo(all, granted(all)[0]),
+          ...orders,
+        );
+      },
+    ],
+    [
+      7,
+      'a third turn is granted',
+      /given turn [34] of 2/,
+      (all) => editTurns(all, (turns) => [{ workload: 'default/a' }, { workload: 'default/b' }, ...turns]),
+    ],
+    [
+      7,
+      'a turn is taken from an open order',
+      /lost its turn while its order was open/,
+      (all) => {
+        const [name] = granted(all);
+        const emptied = structuredClone(grantTo(all, name));
+        emptied.object.status.turns = [];
+        insertAfter(all, (change) => isRequest(change) && ofWorkload(name)(change), emptied);
+      },
+    ],
+    [7, 'a turn is never given back', /still has a turn/, (all) => all.push(grantTo(all, granted(all)[0]))],
+    [
+      8,
+      'a higher priority is passed over',
+      /before rival, which has a higher/,
+      (all) => addRival(all, { priority: 1 }),
+    ],
+    [8, 'an older reservation is passed over', /before rival, which has an older/, (all) => addRival(all, {})],
+    [
+      8,
+      'a later, more urgent job is passed over for long',
+      /before rival/,
+      (all) => addRival(all, { priority: 1, isLast: true, ageMs: 600_000 }),
+    ],
+    [
+      8,
+      'a job with no quota is given a turn',
+      /without a reservation/,
+      (all) => all.unshift(grantTo(all, granted(all)[0])),
+    ],
+  ])('rule %i is broken when %s', ([rule, , message, plant]) => {
+    expect(checkTurns(plant)).toContainEqual(violation(rule, message));
+  });
+
+  test('a job that the granting worker may not have seen can be passed over', () => {
+    const pause = { name: 'pause', lane: 'workers', detail: '', from: 0 } as const;
+    expect(checkTurns((all) => addRival(all, { priority: 1, isLast: true, ageMs: LAG_MS - 1 }))).toEqual([]);
+    expect(checkTurns((all) => addRival(all, { priority: 1, isLast: true, ageMs: 600_000 }), [pause])).toEqual([]);
+  });
+
+  test('no fault excuses passing over a job that was reserved earlier', () => {
+    const pause = { name: 'pause', lane: 'workers', detail: '', from: 0 } as const;
+    expect(checkTurns((all) => addRival(all, { priority: 1 }), [pause])).toContainEqual(violation(8, /before rival/));
+  });
+});
+
+describe('the report’s waits', () => {
+  const figuresOf = (outcome: Outcome) => /id="wait-figures">(.*)</.exec(reportOf(outcome))![1];
+
+  /** One admission, with its quota at 1 s, its request at 2 s, its capacity at 10 s and its Ready at 40 s. */
+  function slowAdmission() {
+    const history = changesOf('admitted');
+    const moments = [({ object }) => isLive(object), isRequest, ({ object }) => isTrue(object, 'Provisioned'), isReady];
+    const times = [0, 1_000, 2_000, 10_000, 40_000];
+    return history.map((change, index) => {
+      const passed = moments.filter((moment) => history.findIndex(moment) <= index).length;
+      return { ...change, at: times[passed]! };
+    });
+  }
+
+  test('a wait across a restart of the API server counts in full, also in that fault’s row', () => {
+    const restart = { name: 'api-restart', lane: 'servers', detail: '<killed>', from: 11_000, to: 35_000 } as const;
+    const outcome = { ...calm, history: slowAdmission(), faults: [restart], startedAt: 0, endedAt: 100_000 };
+    expect(figuresOf(outcome)).toMatch(
+      /^Median 1.00 s, .* longest 30.00 s \(admitted-\d+, from 10.0 s\). 0 of 2 waits/,
+    );
+    const cells = [...reportOf(outcome).matchAll(/<td.*>(.*)<\/td>/g)].map(([, text]) => text!.trim());
+    expect(cells).toEqual(['11.0 s', '24.0 s', 'api-restart', '&#60;killed&#62;', '30.00 s']);
+  });
+
+  test('a wait that never ended counts until the end of the run', () => {
+    const history = slowAdmission().filter(({ at }) => at < 2_000);
+    const outcome = { ...calm, history, startedAt: 0, endedAt: 100_000 };
+    expect(figuresOf(outcome)).toMatch(
+      /longest 99.00 s \(admitted-\d+, from 1.0 s\). 1 of 1 waits were never answered/,
+    );
+    expect(reportOf(outcome)).toMatch(/<circle class="unanswered".*99000 ms, never answered/);
+  });
+
+  test('a gang waits on usher for its placeholders, and again once they are bound', () => {
+    const waits = waitsIn(changesOf('gang'), calm.endedAt);
+    expect(waits.map(({ kind }) => kind)).toEqual(['quota to request', 'capacity to Ready']);
+  });
 });
 
 test('a violation fails the command, with the seed and the offending history, as text', () => {
-  const judgement = judged('retried', (all) => (firstCheck(evicted(all)[1]).state = '<b>\x1b[31m'));
-  const outcome = { ...calm, ...judgement };
+  const result = checkPlanted('retried', (all) => (firstCheck(evicted(all)[1]).state = '<b>\x1b[31m'));
+  const outcome = { ...calm, ...result };
   const lines: string[] = [];
-  expect([conclude(calm, () => undefined), conclude(outcome, (line) => lines.push(line))]).toEqual([0, 1]);
+  expect([printResult(calm, () => undefined), printResult(outcome, (line) => lines.push(line))]).toEqual([0, 1]);
   expect(lines.join('\n')).toMatch(
     /^Rule 3, Workload retried-\d+: .*\n( .*\n)+> +\d+ +Workload retried-\d+: .*one: <b>, /m,
   );
-  expect(lines.at(-1)).toContain('usher chaos --seed 7 --duration 9s --workers 1 --faults none');
+  expect(lines.at(-1)).toContain('usher chaos --seed 7 --duration 15s --workers 1 --faults none');
   expect(reportOf(outcome)).toContain('one: &#60;b&#62;');
-  expect(conclude({ ...calm, crashes: ['worker-1 did not end cleanly'] }, () => undefined)).toBe(1);
+  expect(printResult({ ...calm, crashes: ['worker-1 did not end cleanly'] }, () => undefined)).toBe(1);
 });

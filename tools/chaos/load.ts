@@ -1,16 +1,18 @@
-/** Plays the scripts: the stand-ins, and the user who preempts, deactivates and reactivates. */
+/** Plays the scripts: the stand-ins, and the user who preempts, deactivates, reactivates and deletes. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { KubeClient } from '../../src/kube/client.ts';
 import { hasCode } from '../../src/kube/errors.ts';
 import { REQUESTS, WORKLOADS } from '../../src/kube/resources.ts';
-import { conditionOf, holds, type ProvisioningRequest, type Workload } from '../../src/kueue/objects.ts';
+import type { ProvisioningRequest, Workload } from '../../src/kueue/objects.ts';
 import * as sandbox from '../sandbox/index.ts';
 import { startLoop, type Step } from '../sandbox/stand-in.ts';
-import { evictionsOf, isLive, originOf } from './objects.ts';
+import { checksOf, conditionOf, evictionsOf, isLive, isTrue, originOf } from './objects.ts';
 import { Random } from './random.ts';
-import { FIRST_STEP_CLASS, SCRIPTS, SETTING, scriptOf, type Round } from './scripts.ts';
+import { BATCHES, CAPPED, GANG_SIZE, QUEUES, scriptOf, stepsOf, type Round } from './scripts.ts';
+import { LOAD_NAMESPACE, MANIFESTS, POOLS } from './setup.ts';
 
 const WORKLOADS_A_SECOND = 2;
+const PRIORITIES = [0, 0, 100, 1000];
 
 const ANSWERS: Readonly<Record<Round['answer'], readonly sandbox.Answer[]>> = {
   provision: [{ type: 'Provisioned' }],
@@ -21,6 +23,9 @@ const ANSWERS: Readonly<Record<Round['answer'], readonly sandbox.Answer[]>> = {
   revoke: [{ type: 'Provisioned' }, { type: 'CapacityRevoked', message: 'Time is up' }],
 };
 
+/** What a check says while its request, or its gang, waits. */
+const WAITING = /Waiting for capacity|\d of \d placed/;
+
 function roundOf(request: ProvisioningRequest): Round | undefined {
   const { workload, round } = originOf(request);
   return scriptOf(workload)?.rounds[round];
@@ -29,8 +34,8 @@ function roundOf(request: ProvisioningRequest): Round | undefined {
 function answersTo(request: ProvisioningRequest, seed: number): sandbox.Answer[] | undefined {
   const round = roundOf(request);
   if (!round) return undefined;
-  const { workload, check } = originOf(request);
-  const firstStep = request.spec.provisioningClassName === FIRST_STEP_CLASS ? round.firstStep : undefined;
+  const { workload, check, step } = originOf(request);
+  const firstStep = step === 1 ? round.firstStep : undefined;
   const answer = scriptOf(workload)?.queue === 'double' && check === 'one' ? 'provision' : (firstStep ?? round.answer);
   const random = new Random(seed, request.metadata.name);
   return ANSWERS[answer].map((each) => ({ ...each, afterMs: random.between(0, 1_000) }));
@@ -41,33 +46,42 @@ function setActive(client: KubeClient, { metadata }: Workload, active: boolean):
   return client.merge(WORKLOADS, metadata, patch);
 }
 
-/** Every move is fenced and decided from the Workload alone, so one that is lost or sent twice does no harm. */
+const startingPods: sandbox.Move = (status) => sandbox.setCondition(status, 'PodsReady', true, 'Started');
+
+const MOVES: Readonly<
+  Record<NonNullable<Round['move']>, (client: KubeClient, workload: Workload) => Promise<Workload>>
+> = {
+  preempt: (client, workload) => sandbox.applyMove(client, workload, sandbox.evicting()),
+  finish: (client, workload) => sandbox.applyMove(client, workload, sandbox.finishing),
+  startPods: (client, workload) => sandbox.applyMove(client, workload, startingPods),
+  deactivate: (client, workload) => setActive(client, workload, false),
+  delete: (client, workload) => client.delete(WORKLOADS, workload.metadata).then(() => workload),
+};
+
+/** Every move is decided from the Workload alone and can be made only once, so one that is sent twice does no harm. */
 function userOf(client: KubeClient, answered: ReadonlyMap<string, number>): Step<Workload> {
   return (workload) => {
     const { metadata, spec, status } = workload;
     const evictions = evictionsOf(workload);
     const round = scriptOf(metadata.name)?.rounds[evictions];
     if (!round) return undefined;
-    const checks = status?.admissionChecks ?? [];
+    const checks = checksOf(workload);
     if (spec?.active === false) {
       const remembers = status?.requeueState ?? conditionOf(workload, 'DeactivationTarget');
-      const atRest = !holds(workload, 'QuotaReserved') && !remembers && !checks.some(({ retryCount }) => retryCount);
-      return atRest ? setActive(client, workload, true) : undefined;
+      const isClear = !isTrue(workload, 'QuotaReserved') && !remembers && !checks.some(({ retryCount }) => retryCount);
+      return isClear ? setActive(client, workload, true) : undefined;
     }
-    if (!round.move || !isLive(workload)) return undefined;
-    const waits = round.answer === 'silence' && checks.some(({ message }) => message === ANSWERS.silence[0]?.message);
+    if (!round.move || !isLive(workload) || isTrue(workload, 'PodsReady')) return undefined;
+    const waits = round.answer === 'silence' && checks.some(({ message }) => WAITING.test(message));
     const raced = answered.get(metadata.name) === evictions;
-    if (!waits && !raced && !holds(workload, 'Admitted')) return undefined;
-    if (round.move === 'deactivate') return setActive(client, workload, false);
-    return sandbox.applyMove(client, workload, round.move === 'finish' ? sandbox.finishing : sandbox.evicting());
+    return waits || raced || isTrue(workload, 'Admitted') ? MOVES[round.move](client, workload) : undefined;
   };
 }
 
-export async function startParties(cluster: sandbox.Cluster, seed: number, defer: sandbox.Defer): Promise<void> {
-  const { client } = cluster;
-  await sandbox.createAll(client, ...SETTING);
+async function startUser(client: KubeClient, defer: sandbox.Defer): Promise<void> {
   const answered = new Map<string, number>();
   const user = await startLoop(client, WORKLOADS, {}, userOf(client, answered));
+  defer(user.stop);
   const onAnswer: Step<ProvisioningRequest> = (request) => {
     const { workload, round } = originOf(request);
     if (!roundOf(request)?.races || !request.status || answered.has(workload)) return undefined;
@@ -75,29 +89,62 @@ export async function startParties(cluster: sandbox.Cluster, seed: number, defer
     user.revisit();
     return undefined;
   };
-  const others = await Promise.all([
-    startLoop(client, REQUESTS, {}, onAnswer),
-    sandbox.startScheduler(client),
+  defer((await startLoop(client, REQUESTS, {}, onAnswer)).stop);
+}
+
+/** Resolves with a function that throws if one of the real programs has exited. */
+export async function startParties(
+  cluster: sandbox.Cluster,
+  { seed, kueueBin }: { seed: number; kueueBin?: string },
+  defer: sandbox.Defer,
+): Promise<() => void> {
+  const { client } = cluster;
+  const controlPlane = await sandbox.startControlPlane(cluster, { controllers: [] });
+  defer(controlPlane.stop);
+  await sandbox.createAll(client, ...MANIFESTS);
+  const kueue = kueueBin ? await sandbox.startKueue(cluster, { bin: kueueBin }) : undefined;
+  defer(kueue?.kill ?? (await sandbox.startScheduler(client)).stop);
+  await startUser(client, defer);
+  const [nodeAutoscaler, ...others] = await Promise.all([
+    sandbox.startNodeAutoscaler(client, { pools: POOLS }),
+    sandbox.startKubelet(client),
     sandbox.startJobOwner(client, { drainMs: 200 }),
     sandbox.startAutoscaler(client, { script: (request) => answersTo(request, seed) }),
   ]);
-  for (const { stop } of [user, ...others]) defer(stop);
+  for (const { stop } of [nodeAutoscaler, ...others]) defer(stop);
+  await nodeAutoscaler.grow('reserved', 1);
+  return () => {
+    controlPlane.assertRunning();
+    kueue?.assertRunning();
+  };
 }
 
-/** Submits at a steady rate, catching up after an outage. Resolves with the names. */
+async function submit(client: KubeClient, name: string, priority: number): Promise<void> {
+  const { queue = 'single' } = scriptOf(name) ?? {};
+  const isGang = QUEUES[queue].flatMap(stepsOf).some(({ pool }) => pool);
+  const podSets = [sandbox.build.podSet('main', isGang ? GANG_SIZE : 1)];
+  const draft = sandbox.build.workload(name, { namespace: LOAD_NAMESPACE, queue, podSets });
+  const workload = { ...draft, spec: { ...(draft.spec as object), priority: queue === CAPPED ? priority : 0 } };
+  // A conflict is an earlier try whose reply was lost.
+  const create = (): Promise<unknown> =>
+    client.create(WORKLOADS, workload).catch((error: unknown) => hasCode(error, 409) || Promise.reject(error));
+  await sandbox.waitFor(`the creation of ${name}`, create, { everyMs: 250 });
+}
+
+/** Submits at a steady mean rate, catching up after an outage. Resolves with the names. */
 export async function submitLoad(client: KubeClient, seed: number, durationMs: number): Promise<string[]> {
-  const deck = new Random(seed, 'load').deck(Object.entries(SCRIPTS));
+  const random = new Random(seed, 'load');
+  const deck = random.deck(BATCHES);
+  const total = Math.ceil((durationMs / 1_000) * WORKLOADS_A_SECOND);
   const start = performance.now();
   const names: string[] = [];
-  for (let at = 0; at < durationMs; at += 1_000 / WORKLOADS_A_SECOND) {
-    await sleep(Math.max(0, start + at - performance.now()));
-    const [kind, { queue }] = deck.next().value;
-    const name = `${kind}-${names.length + 1}`;
-    // A conflict is an earlier try whose reply was lost.
-    const create = (): Promise<unknown> =>
-      client.create(WORKLOADS, sandbox.build.workload(name, { queue })).catch((error: unknown) => hasCode(error, 409));
-    await sandbox.waitFor(`the creation of ${name}`, create, { everyMs: 250 });
-    names.push(name);
+  while (names.length < total) {
+    await sleep(Math.max(0, start + (1_000 * names.length) / WORKLOADS_A_SECOND - performance.now()));
+    for (const script of deck.next().value.slice(0, total - names.length)) {
+      const name = `${script}-${names.length + 1}`;
+      await submit(client, name, random.pick(PRIORITIES));
+      names.push(name);
+    }
   }
   return names;
 }

@@ -1,25 +1,25 @@
-/** One run of `usher chaos`, from an empty cluster to a verdict. */
+/** One run of `usher chaos`, from an empty cluster to a result. */
 import { startCluster, startNats, waitFor, type Defer } from '../sandbox/index.ts';
-import { check, type Judgement } from './checker.ts';
-import { Crew, type Tenure } from './crew.ts';
-import { injectFaults, type Injected, type Schedule } from './faults.ts';
-import { KEEP_HISTORY, presentRevision, readHistory, type Change } from './history.ts';
+import { check, type CheckResult, type Recording } from './checker/checker.ts';
+import { injectFaults, type Injected, type Schedule } from './faults/schedule.ts';
+import { Fleet, type WorkerStatus } from './fleet.ts';
+import { KEEP_HISTORY, presentRevision, readHistory } from './history.ts';
 import { startParties, submitLoad } from './load.ts';
-import { Observer, type Wait } from './observer.ts';
+import { Observer } from './observer.ts';
+import { grantPermissions } from './permissions.ts';
+import { startRevisionClock } from './revision-clock.ts';
 
 export interface ChaosOptions extends Schedule {
   readonly workers: number;
+  /** A real Kueue in place of the scheduler's stand-in: its program, and a directory with the CRDs that it needs. */
+  readonly kueue?: { readonly bin: string; readonly crds: string };
 }
 
-export interface Outcome extends Judgement {
+export interface Outcome extends Recording, CheckResult {
   readonly options: ChaosOptions;
-  readonly startedAt: number;
   readonly endedAt: number;
-  readonly submitted: readonly string[];
-  readonly history: readonly Change[];
   readonly faults: readonly Injected[];
-  readonly tenures: ReadonlyMap<string, readonly Tenure[]>;
-  readonly waits: readonly Wait[];
+  readonly statuses: ReadonlyMap<string, readonly WorkerStatus[]>;
   readonly crashes: readonly string[];
 }
 
@@ -32,47 +32,52 @@ export function hasPassed({ violations, crashes }: Outcome): boolean {
 }
 
 export async function runChaos(options: ChaosOptions, defer: Defer, say: (line: string) => void): Promise<Outcome> {
-  const { seed, duration, workers } = options;
-  say(`seed ${seed}: starting etcd, kube-apiserver, three NATS nodes and ${workers} workers on loopback`);
-  const cluster = await startCluster({ apiServerArgs: KEEP_HISTORY });
+  const { seed, duration, workers, kueue } = options;
+  const servers = `etcd, kube-apiserver, kube-scheduler, ${kueue ? 'Kueue, ' : ''}three NATS nodes`;
+  say(`seed ${seed}: starting ${servers} and ${workers} workers on loopback`);
+  const cluster = await startCluster({ crds: kueue?.crds, apiServerArgs: KEEP_HISTORY });
   defer(cluster.stop);
   const nats = await startNats({ nodes: 3 });
   defer(nats.stop);
+  const clock = await startRevisionClock(cluster.etcdUrl);
+  defer(clock.stop);
   const since = await presentRevision(cluster.client);
-  await startParties(cluster, seed, defer);
+  await grantPermissions(cluster.client);
+  const assertRunning = await startParties(cluster, { seed, kueueBin: kueue?.bin }, defer);
   const observer = new Observer(cluster.client);
   defer(() => observer.stop());
-  const crew = new Crew(cluster, nats);
-  defer(() => crew.killAll());
-  await Promise.all([observer.synced, ...Array.from({ length: workers }, () => crew.hire())]);
+  const fleet = new Fleet(cluster, nats);
+  defer(() => fleet.killAll());
+  await Promise.all([observer.synced, ...Array.from({ length: workers }, () => fleet.start())]);
 
   const startedAt = Date.now();
   const tell = (line: string): void => say(`${((Date.now() - startedAt) / 1000).toFixed(0).padStart(4)} s  ${line}`);
   const ticker = setInterval(
-    () => tell(`${observer.atRest} of ${observer.seen} Workloads are at their end`),
+    () => tell(`${observer.settled} of ${observer.seen} Workloads are at their end`),
     PROGRESS_MS,
   );
   defer(() => clearInterval(ticker));
   const faults: Injected[] = [];
   const [submitted] = await Promise.all([
     submitLoad(cluster.client, seed, duration),
-    injectFaults({ cluster, nats, crew }, options, (fault) => {
+    injectFaults({ cluster, nats, fleet }, options, (fault) => {
       faults.push(fault);
       tell(`${fault.name}: ${fault.detail}`);
     }),
   ]);
 
   tell('no more faults; waiting for the Workloads to come to rest');
-  const isOver = (): boolean => observer.atRest >= submitted.length || crew.members.length === 0;
+  const isOver = (): boolean => observer.settled >= submitted.length || fleet.members.length === 0;
   // The checker says what has not come to rest.
   await waitFor('rest', isOver, { timeoutMs: SETTLE_MS, everyMs: 250 }).catch(() => undefined);
+  assertRunning();
   const endedAt = Date.now();
   clearInterval(ticker);
   observer.stop();
-  await Promise.all([...crew.members].map((member) => crew.dismiss(member, 'stop')));
+  await Promise.all([...fleet.members].map((member) => fleet.end(member, 'stop')));
   tell('reading the history from the API server');
-  const history = await readHistory(cluster, since);
-  const { tenures, crashes } = crew;
-  const record = { options, startedAt, endedAt, submitted, history, faults, tenures, waits: observer.waits, crashes };
-  return { ...check(history, submitted), ...record };
+  const history = await readHistory(cluster, since, clock);
+  const { statuses, crashes } = fleet;
+  const recording = { options, startedAt, endedAt, submitted, history, faults, statuses, crashes };
+  return { ...check(recording), ...recording };
 }

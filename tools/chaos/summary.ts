@@ -1,15 +1,16 @@
 /** A run in words, for the terminal and the report alike. */
 import { formatDuration } from '../../src/duration.ts';
-import type { Violation } from './checker.ts';
+import type { Violation } from './checker/checker.ts';
 import { FAULT_NAMES } from '../../src/cli/fault-names.ts';
 import { hasPassed, type ChaosOptions, type Outcome } from './run.ts';
 
-export function commandOf({ seed, duration, workers, faults }: ChaosOptions): string {
+export function commandOf({ seed, duration, workers, faults, kueue }: ChaosOptions): string {
   const some = FAULT_NAMES.every((name) => faults.includes(name)) ? '' : ` --faults ${faults.join() || 'none'}`;
-  return `usher chaos --seed ${seed} --duration ${formatDuration(duration)} --workers ${workers}${some}`;
+  const beside = kueue ? ` --kueue ${kueue.bin} --kueue-crds ${kueue.crds}` : '';
+  return `usher chaos --seed ${seed} --duration ${formatDuration(duration)} --workers ${workers}${some}${beside}`;
 }
 
-export function verdictOf(outcome: Outcome): string {
+export function resultOf(outcome: Outcome): string {
   const { options, violations, crashes } = outcome;
   const failures = [
     `${violations.length} violation(s)`,
@@ -18,7 +19,8 @@ export function verdictOf(outcome: Outcome): string {
   return `Seed ${options.seed}: ${hasPassed(outcome) ? 'no violation' : failures.join(' and ')}.`;
 }
 
-export function countsOf({ submitted, requests, lateRequests, changes, faults }: Outcome): string[] {
+export function countsOf(outcome: Outcome): string[] {
+  const { submitted, requests, lateRequests, placeholders, latePlaceholders, turns, changes, faults } = outcome;
   const kinds = FAULT_NAMES.flatMap((name) => {
     const count = faults.filter((fault) => fault.name === name).length;
     return count > 0 ? `${count} ${name}` : [];
@@ -26,6 +28,7 @@ export function countsOf({ submitted, requests, lateRequests, changes, faults }:
   return [
     `${submitted.length} Workloads, ${requests} requests (${lateRequests} made late), ${changes} changes checked.`,
     `${faults.length} faults${kinds.length > 0 ? `: ${kinds.join(', ')}` : ''}.`,
+    `${placeholders} placeholders (${latePlaceholders} made late), ${turns} turns.`,
   ];
 }
 

@@ -11,6 +11,8 @@ export interface Relay {
   readonly url: string;
   readonly cut: (how?: Cut) => void;
   readonly mend: () => void;
+  /** Breaks the connections that are open, and leaves it cut or whole as it was. */
+  readonly disconnect: () => void;
   readonly stop: () => Promise<void>;
 }
 
@@ -50,6 +52,7 @@ export async function startRelay(target: string): Promise<Relay> {
       if (state === 'stall') for (const [from, to] of peers) from.pipe(to);
       state = undefined;
     },
+    disconnect: () => peers.forEach((socket) => socket.destroy()),
     stop: async () => {
       cut();
       await new Promise((resolve) => server.close(resolve));

@@ -1,10 +1,11 @@
 /** The report's three charts, on one axis of time. */
-import { DEFAULT_SHARDS } from '../../src/sharding/assignment.ts';
-import { FAULT_NAMES } from '../../src/cli/fault-names.ts';
+import { DEFAULT_SHARDS } from '../../../src/sharding/assignment.ts';
+import { FAULT_NAMES } from '../../../src/cli/fault-names.ts';
 import { markup, type Markup } from './markup.ts';
-import type { Outcome } from './run.ts';
+import type { Outcome } from '../run.ts';
+import type { Wait } from './waits.ts';
 
-const [WIDTH, LEFT, RIGHT, ROW, AXIS] = [1100, 110, 20, 20, 22];
+const [WIDTH, LEFT, RIGHT, ROW, AXIS] = [1100, 120, 20, 20, 22];
 
 function xOf({ startedAt, endedAt }: Outcome, time: number): number {
   const part = Math.min(1, Math.max(0, (time - startedAt) / (endedAt - startedAt)));
@@ -18,7 +19,7 @@ function chart(outcome: Outcome, title: string, height: number, marks: Markup[])
     const x = xOf(outcome, outcome.startedAt + index * every * 1000);
     return markup`<path d="M${x} 0V${height}"/><text x="${x}" y="${height + 15}" text-anchor="middle">${index * every} s</text>`;
   });
-  return markup`<svg viewBox="0 0 ${WIDTH} ${height + AXIS}" role="img" aria-label="${title}">${ticks}${marks}</svg>`;
+  return markup`<div class="scrolls" tabindex="0"><svg viewBox="0 0 ${WIDTH} ${height + AXIS}" role="img" aria-label="${title}">${ticks}${marks}</svg></div>`;
 }
 
 function label(text: string, y: number): Markup {
@@ -37,7 +38,7 @@ interface Bar {
 
 function bar(outcome: Outcome, { from, to = outcome.endedAt, row, fill = 0.7, kind, title }: Bar): Markup {
   const [x, height] = [xOf(outcome, from), Math.max(2, Math.round(fill * (ROW - 2)))];
-  const width = (xOf(outcome, to) - x).toFixed(1);
+  const width = Math.max(1, xOf(outcome, to) - x).toFixed(1);
   return markup`<rect class="${kind}" x="${x}" y="${(row + 1) * ROW - height - 2}" width="${width}" height="${height}"><title>${title}</title></rect>`;
 }
 
@@ -52,28 +53,29 @@ export function faultChart(outcome: Outcome): Markup {
 export function ownerChart(outcome: Outcome): Markup {
   // A fair share fills half of a row.
   const full = Math.min(DEFAULT_SHARDS, (2 * DEFAULT_SHARDS) / outcome.options.workers);
-  const marks = [...outcome.tenures].flatMap(([id, tenures], row) => [
+  const marks = [...outcome.statuses].flatMap(([id, statuses], row) => [
     label(id, row * ROW + 16),
-    ...tenures.flatMap(({ at, state, shards }, index) => {
+    ...statuses.flatMap(({ at, state, shards }, index) => {
       const title = `${id}: ${state}, ${shards} shards`;
-      const span = { from: at, to: tenures[index + 1]?.at, row, fill: Math.min(1, shards / full) };
+      const span = { from: at, to: statuses[index + 1]?.at, row, fill: Math.min(1, shards / full) };
       return state === 'gone' ? [] : bar(outcome, { ...span, kind: state, title });
     }),
   ]);
-  return chart(outcome, 'Shard owners', outcome.tenures.size * ROW, marks);
+  return chart(outcome, 'Shard owners', outcome.statuses.size * ROW, marks);
 }
 
-export function waitChart(outcome: Outcome): Markup {
+export function waitChart(outcome: Outcome, waits: readonly Wait[]): Markup {
   const height = 220;
-  // Logarithmic, from 10 ms to 100 s.
+  // Logarithmic, from 10 ms to 100 s. What lies outside is drawn at the edge.
   const yOf = (ms: number): number => Math.round(height - 10 - 50 * Math.min(4, Math.log10(Math.max(ms, 10) / 10)));
   const scale = [10, 100, 1_000, 10_000, 100_000].map((ms) => {
     const text = ms < 1_000 ? `${ms} ms` : `${ms / 1_000} s`;
     return markup`<path d="M${LEFT} ${yOf(ms)}H${WIDTH - RIGHT}"/>${label(text, yOf(ms) + 4)}`;
   });
-  const dots = outcome.waits.map(
-    ({ kind, workload, from, to }) =>
-      markup`<circle class="${kind === 'quota to request' ? 'request' : 'ready'}" cx="${xOf(outcome, from)}" cy="${yOf(to - from)}" r="2.5"><title>${workload}: ${kind}, ${to - from} ms</title></circle>`,
-  );
+  const dots = waits.map(({ kind, workload, from, to, unanswered }) => {
+    const look = unanswered ? 'unanswered' : kind === 'quota to request' ? 'request' : 'ready';
+    const title = `${workload}: ${kind}, ${to - from} ms${unanswered ? ', never answered' : ''}`;
+    return markup`<circle class="${look}" cx="${xOf(outcome, from)}" cy="${yOf(to - from)}" r="${unanswered ? 4 : 2.5}"><title>${title}</title></circle>`;
+  });
   return chart(outcome, 'Waiting times', height, [...scale, ...dots]);
 }

@@ -1,0 +1,144 @@
+/** One Workload and its objects, as they stand at some point of the history. */
+import type { KubeObject } from '../../../src/kube/resources.ts';
+import type { ProvisioningRequest, Workload } from '../../../src/kueue/objects.ts';
+import {
+  checksOf,
+  evictionsOf,
+  isLive,
+  isTrue,
+  originOf,
+  transitionTime,
+  type Change,
+  type OrderChange,
+  type Pod,
+} from '../objects.ts';
+
+/** What was made for one step of one check, during one reservation. */
+export interface Order {
+  readonly check: string;
+  readonly step: number;
+  readonly round: number;
+  /** The creationTimestamp of its first object. */
+  readonly startedAt: number;
+  /** The last version of each request that it has had, deleted or not, by uid. */
+  readonly requests: Map<string, ProvisioningRequest>;
+  /** Those that exist and are not being deleted, by uid. */
+  readonly placeholders: Map<string, Pod>;
+  /** Whether it has had a request or a placeholder, and not templates alone. */
+  hasBeenPlaced?: boolean;
+  wasReady?: boolean;
+  /** When its reservation ended, its Workload was admitted, or the next step began. */
+  closedAt?: number;
+}
+
+export interface Reservation {
+  readonly revision: number;
+  readonly at: number;
+  /** As the Workload dates it, in whole seconds. */
+  readonly timestamp: number;
+  endedAt?: number;
+}
+
+export class WorkloadState {
+  /** Its last version, even if it has been deleted. */
+  workload?: Workload;
+  deleted = false;
+  /** What exists, by uid, late or not. */
+  readonly requests = new Map<string, ProvisioningRequest>();
+  readonly templates = new Map<string, KubeObject>();
+  readonly placeholders = new Map<string, Pod>();
+  readonly reservations: Reservation[] = [];
+  readonly orders: Order[] = [];
+  /** The uids of objects that were made after their order was closed. They belong to no order. */
+  readonly late = new Set<string>();
+
+  constructor(readonly name: string) {}
+
+  /** The Workload, while it may use its quota. */
+  get live(): Workload | undefined {
+    return this.workload && !this.deleted && isLive(this.workload) ? this.workload : undefined;
+  }
+
+  /** Whether the Workload has the reservation that this was made for. */
+  isCurrent({ round }: { round: number }): boolean {
+    return this.live !== undefined && round === evictionsOf(this.live);
+  }
+
+  /** Of the present reservation, first step first. */
+  ordersOf(check: string): Order[] {
+    return this.orders.filter((order) => order.check === check && this.isCurrent(order));
+  }
+
+  orderOf(object: KubeObject): Order | undefined {
+    const { check, step, round } = originOf(object);
+    return this.orders.find((order) => order.check === check && order.step === step && order.round === round);
+  }
+
+  creates({ kind, object, deleted }: OrderChange): boolean {
+    return !deleted && !this.#existing(kind).has(object.metadata.uid);
+  }
+
+  /** Whether an object that is made now comes after its order was closed. */
+  comesLate(object: KubeObject): boolean {
+    const origin = originOf(object);
+    if (!this.live || !this.isCurrent(origin) || isTrue(this.live, 'Admitted')) return true;
+    return this.ordersOf(origin.check).some(({ step }) => step > origin.step);
+  }
+
+  /** An order is open from its first request or placeholder until it has been Ready or they are gone. */
+  get hasOpenOrder(): boolean {
+    return this.orders.some(
+      ({ wasReady, requests, placeholders }) =>
+        !wasReady && (placeholders.size > 0 || [...requests.keys()].some((uid) => this.requests.has(uid))),
+    );
+  }
+
+  apply(change: Change): void {
+    if (change.kind === 'Workload') this.#applyToWorkload(change.object, change);
+    else if (change.kind !== 'ProvisioningPlan') this.#applyToOrder(change);
+  }
+
+  #existing(kind: OrderChange['kind']): Map<string, KubeObject> {
+    return { ProvisioningRequest: this.requests, PodTemplate: this.templates, Pod: this.placeholders }[kind];
+  }
+
+  #applyToWorkload(workload: Workload, { deleted, at }: Change): void {
+    const wasLive = this.live !== undefined;
+    this.workload = workload;
+    this.deleted = deleted;
+    const last = this.reservations.at(-1);
+    if (last && !this.live) last.endedAt ??= at;
+    if (this.live && !wasLive) {
+      const revision = Number(workload.metadata.resourceVersion);
+      this.reservations.push({ revision, at, timestamp: transitionTime(workload, 'QuotaReserved') });
+    }
+    if (!this.live || isTrue(workload, 'Admitted')) for (const order of this.orders) order.closedAt ??= at;
+    for (const { name, state } of checksOf(workload)) {
+      const order = this.ordersOf(name).at(-1);
+      if (order && state === 'Ready') order.wasReady = true;
+    }
+  }
+
+  #applyToOrder(change: OrderChange): void {
+    const { kind, object, deleted, at } = change;
+    const { uid, deletionTimestamp } = object.metadata;
+    if (this.creates(change)) {
+      if (this.comesLate(object)) this.late.add(uid);
+      else if (!this.orderOf(object)) this.#startOrder(object, at);
+    }
+    if (deleted) this.#existing(kind).delete(uid);
+    else this.#existing(kind).set(uid, object);
+    const order = this.late.has(uid) ? undefined : this.orderOf(object);
+    if (order && kind !== 'PodTemplate') order.hasBeenPlaced = true;
+    if (kind === 'ProvisioningRequest') order?.requests.set(uid, object);
+    else if (kind === 'Pod' && (deleted || deletionTimestamp)) order?.placeholders.delete(uid);
+    else if (kind === 'Pod') order?.placeholders.set(uid, object);
+  }
+
+  #startOrder(object: KubeObject, at: number): void {
+    const { check, step, round } = originOf(object);
+    for (const earlier of this.ordersOf(check)) earlier.closedAt ??= at;
+    const startedAt = Date.parse(object.metadata.creationTimestamp);
+    this.orders.push({ check, step, round, startedAt, requests: new Map(), placeholders: new Map() });
+  }
+}
