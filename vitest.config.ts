@@ -1,13 +1,27 @@
+import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { defineConfig } from 'vitest/config';
+
+/** These files judge writes and examples by the schema. Elsewhere the published CRDs would only cost time. */
+const SCHEMA_TESTS = 'test/integration/{provisioning,lifecycle,deploy}.test.ts';
+const BESIDE_CHECKOUT = resolve(import.meta.dirname, '../shared/crds');
+const published = existsSync(BESIDE_CHECKOUT) && { USHER_TEST_CRDS: process.env.USHER_TEST_CRDS ?? BESIDE_CHECKOUT };
+
+const limits = {
+  maxConcurrency: 8,
+  testTimeout: 120_000,
+  hookTimeout: 600_000,
+  expect: { poll: { timeout: 60_000, interval: 25 } },
+};
 
 export default defineConfig({
   test: {
-    include: ['test/**/*.test.ts'],
+    globalSetup: 'test/support/programs.ts',
     // Each file starts an API server, which wants a core to itself.
     maxWorkers: '100%',
-    maxConcurrency: 8,
-    testTimeout: 120_000,
-    hookTimeout: 600_000,
-    expect: { poll: { timeout: 60_000, interval: 25 } },
+    projects: [
+      { test: { ...limits, name: 'schema', include: [SCHEMA_TESTS], env: published || {} } },
+      { test: { ...limits, name: 'usher', include: ['test/**/*.test.ts'], exclude: [SCHEMA_TESTS] } },
+    ],
   },
 });

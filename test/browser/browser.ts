@@ -1,15 +1,13 @@
 /** Real Chromium, and a local page in place of stately.ai's. */
-import { execFileSync } from 'node:child_process';
 import { build } from 'esbuild';
 import { chromium, type Browser, type Page } from 'playwright-core';
 import ts from 'typescript';
 import { expect, onTestFinished } from 'vitest';
 import { listen } from '../../src/http.ts';
+import { chromiumPath } from '../support/programs.ts';
 
 export function launch() {
-  const find = 'command -v chromium || command -v chromium-browser || command -v google-chrome || true';
-  const executablePath = process.env.CHROME_BIN || execFileSync('sh', ['-c', find], { encoding: 'utf8' }).trim();
-  if (!executablePath) throw new Error('The browser tests need Chromium; put it on PATH, or name it in CHROME_BIN.');
+  const executablePath = chromiumPath();
   // Chromium's own background calls resolve to nothing.
   return chromium.launch({ executablePath, args: ['--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'] });
 }

@@ -1,4 +1,4 @@
-/** Unpacks the servers from conda-forge and Debian into the user's cache. Neither needs root. */
+/** Unpacks programs from conda-forge and Debian into the user's cache. Neither needs root. */
 import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { mkdir, readdir, rename } from 'node:fs/promises';
@@ -25,18 +25,46 @@ export function cacheDirectory(): string {
   return join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'kueue-usher');
 }
 
+export function fromConda(...specs: string[]): Package['unpack'] {
+  return async (target) => {
+    const options = ['--yes', '--quiet', '--root-prefix', join(cacheDirectory(), 'mamba'), '--prefix', target];
+    const channel = ['--override-channels', '-c', 'conda-forge'];
+    const child = startChild('micromamba', ['micromamba', 'create', ...options, ...channel, ...specs]);
+    if ((await child.exited).code !== 0) child.assertRunning();
+  };
+}
+
+/** `withDependencies` also unpacks those that the system lacks. */
+export function fromDebian(name: string, { withDependencies = false } = {}): Package['unpack'] {
+  return async (target, cwd) => {
+    await mkdir(join(cwd, 'partial'));
+    const own = [`Dir::Cache=${cwd}`, `Dir::Cache::archives=${cwd}`, 'Debug::NoLocking=true'];
+    const apt = (args: string[]): Promise<unknown> =>
+      run('apt-get', [...own.flatMap((option) => ['-o', option]), '-qq', ...args], { cwd });
+    const download = async (): Promise<void> => {
+      await apt(['download', name]);
+      if (withDependencies) await apt(['install', '--download-only', '--yes', '--no-install-recommends', name]);
+    };
+    await download().catch(async () => {
+      // The system's lists are missing or stale, and only root may refresh them: keep our own.
+      await mkdir(join(cwd, 'lists', 'partial'), { recursive: true });
+      own.push(`Dir::State::Lists=${join(cwd, 'lists')}`);
+      // One unreachable source fails the update, though the others may have the package.
+      await apt(['update']).catch(() => undefined);
+      await download();
+    });
+    for (const archive of (await readdir(cwd)).filter((file) => file.endsWith('.deb')))
+      await run('dpkg-deb', ['--extract', archive, target], { cwd });
+  };
+}
+
 export const KUBERNETES: Package = {
   name: 'kubernetes-1.34',
   description: 'etcd, kube-apiserver and kubectl from conda-forge',
   installer: 'micromamba',
   binDirectories: ['bin'],
   cure: 'install micromamba, start Docker, or put etcd and kube-apiserver on PATH or in KUBEBUILDER_ASSETS',
-  unpack: async (target) => {
-    const options = ['--yes', '--quiet', '--root-prefix', join(cacheDirectory(), 'mamba'), '--prefix', target];
-    const specs = ['--override-channels', '-c', 'conda-forge', 'kubernetes-server=1.34', 'kubernetes-client=1.34'];
-    const child = startChild('micromamba', ['micromamba', 'create', ...options, ...specs, 'etcd']);
-    if ((await child.exited).code !== 0) child.assertRunning();
-  },
+  unpack: fromConda('kubernetes-server=1.34', 'kubernetes-client=1.34', 'etcd'),
 };
 
 export const NATS: Package = {
@@ -45,18 +73,7 @@ export const NATS: Package = {
   installer: 'apt-get',
   binDirectories: ['usr/sbin', 'usr/bin'],
   cure: 'put nats-server 2.9 or later on PATH (`brew install nats-server`, or a release from nats.io), or start Docker',
-  unpack: async (target, cwd) => {
-    await run('apt-get', ['download', 'nats-server'], { cwd }).catch(async () => {
-      // The system's lists are missing or stale, and only root may refresh them: keep our own.
-      await mkdir(join(cwd, 'lists', 'partial'), { recursive: true });
-      const own = ['-o', `Dir::State::Lists=${join(cwd, 'lists')}`, '-o', `Dir::Cache=${cwd}`];
-      // One unreachable source fails the update, though the others may have the package.
-      await run('apt-get', [...own, 'update'], { cwd }).catch(() => undefined);
-      await run('apt-get', [...own, 'download', 'nats-server'], { cwd });
-    });
-    const archives = (await readdir(cwd)).filter((file) => file.endsWith('.deb'));
-    await run('dpkg-deb', ['--extract', ...archives, target], { cwd });
-  },
+  unpack: fromDebian('nats-server'),
 };
 
 /** The package appears by one rename, so that neither a race nor an interruption leaves half of it. */
