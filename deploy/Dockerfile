@@ -1,5 +1,5 @@
 # From the root of the checkout: docker build -f deploy/Dockerfile -t REGISTRY/kueue-usher:0.1.0 .
-FROM node:22-alpine AS build
+FROM node:24-alpine AS build
 WORKDIR /app
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts --include=dev
@@ -12,7 +12,7 @@ RUN find node_modules dist -type f \( -name '*.d.ts' -o -name '*.map' -o -name .
 RUN rm -r dist/tools
 RUN chmod +x dist/src/cli/usher.js
 
-FROM node:22-alpine
+FROM node:24-alpine
 WORKDIR /app
 COPY --from=build /app/package.json /app/LICENSE ./
 COPY --from=build /app/node_modules node_modules

@@ -6,9 +6,9 @@ resources:
   - ../crds
   - namespace.yaml
   - rbac.yaml
+  - viewer-roles.yaml
   - workers.yaml
 images:
-  # No image is published. Build one, and name it here.
+  # No image is published. Build one, and give its newName here or in an overlay of yours.
   - name: kueue-usher
-    newName: registry.example.com/kueue-usher
     newTag: 0.1.0

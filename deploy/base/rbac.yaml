@@ -1,3 +1,4 @@
+# Written by `npm run manifests` from deploy/chart/templates/rbac.yaml.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -8,7 +9,7 @@ kind: ClusterRole
 metadata:
   name: usher
 rules:
-  # The patch sets spec.active=false after a rejection.
+  # The patch sets spec.active=false after a rejection, and keeps usher's annotations.
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads]
     verbs: [get, list, watch, patch]
@@ -18,23 +19,42 @@ rules:
   - apiGroups: [kueue.x-k8s.io]
     resources: [admissionchecks, provisioningrequestconfigs, resourceflavors]
     verbs: [list, watch]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [clusterqueues]
+    verbs: [get, list, watch]
   - apiGroups: [kueue-usher.dev]
     resources: [provisioningplans]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
+  - apiGroups: [kueue-usher.dev]
+    resources: [provisioningplans/status]
+    verbs: [patch]
   - apiGroups: [autoscaling.x-k8s.io]
     resources: [provisioningrequests]
     verbs: [get, list, watch, create, delete]
-  # The update is for a flavor that changes after its template is made and before the request is.
+  # The update repairs a template in place, so that its request keeps its place in the cloud's queue.
   - apiGroups: ['']
     resources: [podtemplates]
     verbs: [get, list, watch, create, update, delete]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
-  # The list is only for `usher doctor`, run in a worker's pod.
-  - apiGroups: [kueue.x-k8s.io]
-    resources: [clusterqueues]
-    verbs: [get, list]
+  # These three change what a pod really asks for.
+  - apiGroups: ['']
+    resources: [limitranges]
+    verbs: [list, watch]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
+  # For placeholders: whether their nodes are Ready, and which zone a job's volumes are in.
+  - apiGroups: ['']
+    resources: [nodes]
+    verbs: [list, watch]
+  - apiGroups: ['']
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -47,4 +67,3 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: usher
-    namespace: usher-system

@@ -1,3 +1,25 @@
+# Written by `npm run manifests` from deploy/chart/templates/workers.yaml.
+# Probes and `kubectl port-forward` come from the node, which no policy stops.
+# Egress stays open, since the API server's address differs from cluster to cluster.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: usher
+spec:
+  podSelector:
+    matchLabels: { app.kubernetes.io/name: usher }
+  policyTypes: [Ingress]
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: usher
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: { app.kubernetes.io/name: usher }
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -37,8 +59,10 @@ spec:
             matchLabels: { app.kubernetes.io/name: usher }
       containers:
         - name: usher
-          image: kueue-usher
-          args: [run, --http=0.0.0.0:8080]
+          image: "kueue-usher:0.1.0"
+          imagePullPolicy: IfNotPresent
+          # Both IPv4 and IPv6.
+          args: [run, '--http=[::]:8080']
           # Settings go here and not in args, so that `kubectl exec ... usher doctor` has them too.
           env:
             - name: USHER_WORKER_ID
@@ -46,9 +70,15 @@ spec:
                 fieldRef: { fieldPath: metadata.name }
             - name: USHER_LIFECYCLE
               value: self
+            - name: USHER_CONTROLLER_NAME
+              value: "kueue-usher/provisioning-request"
             # Three quarters of the memory limit.
             - name: NODE_OPTIONS
               value: --max-old-space-size=1536
+            - name: USHER_PLACEHOLDER_NAMESPACE
+              value: "usher-placeholders"
+            - name: USHER_PLACEHOLDER_PRIORITY_CLASS
+              value: "usher-placeholder"
           ports:
             - { name: http, containerPort: 8080 }
           readinessProbe:
@@ -63,20 +93,12 @@ spec:
             failureThreshold: 6
           # Measured: see docs/performance.md. No CPU limit, since a throttled worker misses heartbeats.
           resources:
-            requests: { cpu: 100m, memory: 256Mi }
-            limits: { memory: 2Gi }
+            limits:
+              memory: 2Gi
+            requests:
+              cpu: 100m
+              memory: 256Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: usher
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels:
-      app.kubernetes.io/name: usher

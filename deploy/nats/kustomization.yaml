@@ -2,8 +2,5 @@
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources: [nats.yaml]
-configMapGenerator:
-  - name: usher-nats
-    files: [nats.conf]
 patches:
   - path: workers.yaml

@@ -1,3 +1,67 @@
+# Written by `npm run manifests` from deploy/chart/templates/nats.yaml.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: usher-nats
+spec:
+  podSelector:
+    matchLabels: { app.kubernetes.io/name: usher-nats }
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels: { app.kubernetes.io/name: usher }
+      ports: [{ port: 4222 }]
+    - from:
+        - podSelector:
+            matchLabels: { app.kubernetes.io/name: usher-nats }
+      ports: [{ port: 6222 }]
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: usher-nats
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: { app.kubernetes.io/name: usher-nats }
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: usher-nats
+data:
+  nats.conf: |
+    # The variables come from the StatefulSet. NATS takes 0.0.0.0 to mean both IPv4 and IPv6.
+    server_name: $POD_NAME
+    listen: "0.0.0.0:4222"
+    http: "0.0.0.0:8222"
+
+    authorization {
+      user: usher
+      password: $QUOTED_PASSWORD
+    }
+
+    # Holds only the history of transitions.
+    jetstream {
+      store_dir: "/data"
+      max_memory_store: 64MB
+      max_file_store: 1024MB
+    }
+
+    # The address is here because the flag --cluster would drop this block's authorization.
+    cluster {
+      name: usher
+      listen: "0.0.0.0:6222"
+      no_advertise: true
+      routes: $ROUTES
+      authorization {
+        user: route
+        password: $QUOTED_PASSWORD
+      }
+    }
+---
 apiVersion: v1
 kind: Service
 metadata:
@@ -30,6 +94,9 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: usher-nats
+      annotations:
+        # Restarts the pods when their configuration changes.
+        kueue-usher.dev/config-digest: "f85bf87ea0f28d4d2639b84c58fe5aadefaff48850c4a0a24850234f6a9234ec"
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -52,21 +119,15 @@ spec:
             matchLabels: { app.kubernetes.io/name: usher-nats }
       containers:
         - name: nats
-          image: nats:2.11
-          args:
-            - --config=/etc/nats/nats.conf
-            - --store_dir=/data
-            - --addr=0.0.0.0
-            - --port=4222
-            - --http_port=8222
-            - --cluster=nats://0.0.0.0:6222
+          image: "nats:2.14"
+          args: [--config=/etc/nats/nats.conf]
           env:
             - name: POD_NAME
               valueFrom:
                 fieldRef: { fieldPath: metadata.name }
             - name: PASSWORD
               valueFrom:
-                secretKeyRef: { name: usher-nats, key: password }
+                secretKeyRef: { name: "usher-nats", key: password }
             # nats-server parses a variable as configuration, and takes a bare 12e4... for a broken number.
             - name: QUOTED_PASSWORD
               value: "'$(PASSWORD)'"
@@ -87,8 +148,11 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           resources:
-            requests: { cpu: 20m, memory: 64Mi }
-            limits: { memory: 512Mi }
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 20m
+              memory: 64Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -100,33 +164,4 @@ spec:
         - name: config
           configMap: { name: usher-nats }
         - name: data
-          emptyDir: { sizeLimit: 2Gi }
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: usher-nats
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels:
-      app.kubernetes.io/name: usher-nats
----
-apiVersion: networking.k8s.io/v1
-kind: NetworkPolicy
-metadata:
-  name: usher-nats
-spec:
-  podSelector:
-    matchLabels: { app.kubernetes.io/name: usher-nats }
-  policyTypes: [Ingress]
-  ingress:
-    - from:
-        - podSelector:
-            matchLabels: { app.kubernetes.io/name: usher }
-      ports: [{ port: 4222 }]
-    - from:
-        - podSelector:
-            matchLabels: { app.kubernetes.io/name: usher-nats }
-      ports: [{ port: 6222 }]
+          emptyDir: { sizeLimit: 2048Mi }

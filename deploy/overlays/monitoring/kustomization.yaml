@@ -2,4 +2,4 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: usher-system
-resources: [scrape.yaml, alerts.yaml]
+resources: [monitoring.yaml]

@@ -25,7 +25,7 @@ export async function examine(options: DoctorOptions): Promise<Finding[]> {
     const { findings, snapshot, reached } = await readCluster(client, options, options.patience);
     if (options.removal) return [...findings, ...(snapshot ? examineRemoval(snapshot) : [])];
     const [permissions, fleet] = await Promise.all([
-      reached ? examinePermissions(client, options.lifecycle, options.serviceAccount) : [],
+      reached ? examinePermissions(client, options) : [],
       examineFleet(options),
     ]);
     const rest = snapshot
