@@ -172,7 +172,13 @@ describe.skipIf(!HAS_KUEUE)(`beside Kueue${KUEUE_NOTE}`, () => {
     test('a rejected variant of a ConcurrentAdmission orders no more, though Kueue reactivates it', async ({
       expect,
     }) => {
-      const s = await scene({ queues: false, jobOwner: false, config: { retryStrategy: { backoffLimitCount: 0 } } });
+      // Kueue names a variant after the part of its parent's name before the last dash, and needs one.
+      const s = await scene({
+        name: 'train-1a2b3',
+        queues: false,
+        jobOwner: false,
+        config: { retryStrategy: { backoffLimitCount: 0 } },
+      });
       const concurrentAdmissionPolicy = { migration: { mode: 'TryPreferredFlavors' } };
       await addQueue(s, { default: 1 }, [{ name: s.check }], { concurrentAdmissionPolicy });
       await s.settle();
@@ -181,10 +187,7 @@ describe.skipIf(!HAS_KUEUE)(`beside Kueue${KUEUE_NOTE}`, () => {
       const variant = s.about((await s.templateOf(request)).metadata.ownerReferences![0]!.name);
       await s.answer('Failed', {}, request.metadata.name);
       const isParked = () => (variant.status()?.requeueAfterSeconds ?? 0) >= 600;
-      await variant.until(
-        'it to rest or order again',
-        () => isParked() || variant.status()?.message.includes('variant') || s.created[1],
-      );
+      await variant.until('it to rest or order again', () => isParked() || s.created[1]);
       await s.settle();
       const { resourceVersion } = variant.workload.metadata;
       await s.settle();
