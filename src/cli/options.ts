@@ -63,18 +63,33 @@ export function withIdentityOptions(command: Command): Command {
     );
 }
 
+function canDecode(text: string): boolean {
+  try {
+    decodeURIComponent(text);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 function natsUrls(value: string): URL[] {
   const parts = value
     .split(',')
     .map((part) => part.trim())
     .filter(Boolean);
   return parts.map((part, index) => {
-    const url = URL.parse(part.includes('://') ? part : `nats://${part}`);
-    if (url?.hostname && ['nats:', 'tls:'].includes(url.protocol)) return url;
     // Not commander's error, which would quote the value and any password in it.
-    throw new UserError(
-      `Address ${index + 1} of --nats is not a NATS URL; write it as nats://HOST:PORT or tls://HOST:PORT.`,
-    );
+    const refuse = (why: string): UserError => new UserError(`Address ${index + 1} of --nats ${why}.`);
+    const encode = 'write such a character in URL encoding (% as %25), or use --nats-user and USHER_NATS_PASSWORD';
+    const url = URL.parse(part.includes('://') ? part : `nats://${part}`);
+    // With one of these characters in a password, a piece of it would be taken for the host, and shown.
+    const cutAtComma = !part.includes('://') && parts[0]?.includes('://') && !parts[0].includes('@');
+    if (part.includes('@') && (cutAtComma || /[/?#].*@/.test(part.replace('://', ''))))
+      throw refuse(`has one of / ? # , in its user or password; ${encode}`);
+    if (!url?.hostname || !['nats:', 'tls:'].includes(url.protocol))
+      throw refuse('is not a NATS URL; write it as nats://HOST:PORT or tls://HOST:PORT');
+    if (![url.username, url.password].every(canDecode)) throw refuse(`has a bare % in its user or password; ${encode}`);
+    return url;
   });
 }
 

@@ -12,6 +12,7 @@ import { inspectCommand } from './inspect.ts';
 import { listCommand } from './list.ts';
 import { machineCommand } from './machine.ts';
 import { runCommand } from './run.ts';
+import { hideSecrets, refuseMisplacedSecrets } from './secrets.ts';
 import { shardsCommand } from './shards.ts';
 
 const { version } = createRequire(import.meta.url)('../../../package.json') as { version: string };
@@ -20,11 +21,12 @@ const program = new Command('usher')
   .description('The Kueue admission check that gets machines.')
   .version(version)
   .exitOverride()
+  .hook('preAction', (_, command) => refuseMisplacedSecrets(command))
   .configureOutput({ outputError: (text, write) => write(`usher: ${asOneSentence(text)}\n`) });
 
 /** Commander says the cause and the cure in two sentences, or leaves the cure out. */
 function asOneSentence(text: string): string {
-  const line = plain(text)
+  const line = plain(hideSecrets(text))
     .trim()
     .replace(/^error: /, '');
   const joined = line.replace(/ is invalid\. (\w)/, (_, letter: string) => ` is invalid; ${letter.toLowerCase()}`);
@@ -52,7 +54,7 @@ try {
 } catch (error) {
   if (error instanceof CommanderError) process.exitCode = error.exitCode && 2;
   else if (error instanceof UserError) {
-    console.error(`usher: ${plain(error.message)}`);
+    console.error(`usher: ${plain(hideSecrets(error.message))}`);
     process.exitCode = 1;
   } else throw error;
 }

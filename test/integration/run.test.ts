@@ -2,7 +2,17 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import * as kinds from '../../src/kube/resources.ts';
-import { USHER_BIN, freePort, startChild, startRelay, startWorker } from '../../tools/sandbox/index.ts';
+import { installCrds } from '../../tools/sandbox/cluster.ts';
+import type { Crd } from '../../tools/sandbox/crds.ts';
+import {
+  USHER_BIN,
+  build,
+  createAll,
+  freePort,
+  startChild,
+  startRelay,
+  startWorker,
+} from '../../tools/sandbox/index.ts';
 import { proxiedScene } from '../support/proxied.ts';
 import { useWorld } from '../support/world.ts';
 
@@ -32,6 +42,22 @@ describe.concurrent('one sentence names the cause and the cure', () => {
     ],
     [['--lifecylce', 'self'], /unknown option '--lifecylce'.*--lifecycle/],
   ] as const)('%j', async ([args, sentence], { expect }) => expect(await failureOf([...args])).toMatch(sentence));
+
+  const url = 'nats://usher:hunter2@127.0.0.1:1';
+  test.for<[string[], RegExp, object?]>([
+    [[`--nast=${url}`], /unknown option '--nast'/],
+    [['--nats-pasword=hunter2'], /unknown option '--nats-pasword'; see/],
+    [['--shards', url], /--shards.*; give a whole number/],
+    [['--worker-id', url], /--worker-id holds a NATS URL with credentials/],
+    [[], /USHER_HTTP.*; give HOST:PORT/, { USHER_HTTP: 'usher:hunter2@127.0.0.1:1' }],
+    [[], /--kubeconfig holds a NATS URL with credentials/, { USHER_KUBECONFIG: url }],
+    [['--nats', url.replace('@', '%@')], /Address 1 of --nats has a bare % in its user or password; .*%25/],
+    [['--nats', 'nats://hunter2:12/34@127.0.0.1:1'], /Address 1 of --nats has one of \/ \? # ,/],
+  ])('and never a password: %j %s', async ([args, sentence, env], { expect }) => {
+    const line = await failureOf(args, env);
+    expect(line).not.toContain('hunter2');
+    expect(line).toMatch(sentence);
+  });
 
   test('a bad variable', async ({ expect }) => {
     expect(await failureOf([], { USHER_LIFECYCLE: 'both' })).toMatch(/USHER_LIFECYCLE.*allowed choices/);
@@ -68,11 +94,13 @@ describe.concurrent('a worker', () => {
     const worker = await startWorker({ kubeconfig: world.cluster.kubeconfigFor('usher', relay.url) });
     onTestFinished(() => worker.kill().then(relay.stop));
     const status = async (path: string) => (await fetch(worker.httpUrl + path)).status;
-    await expect.poll(() => worker.logs.join()).toContain('waiting for the API server');
+    await expect
+      .poll(() => worker.logs.join())
+      .toMatch(/"topic":"api-server","cause":"[^"]*waiting for the API server/);
     expect([await status('/healthz'), await status('/readyz'), await status('/other')]).toEqual([200, 503, 404]);
     relay.mend();
     await worker.ready();
-    expect(worker.logs.filter((line) => line.includes('"kind":"Workload"'))).toHaveLength(1);
+    expect(worker.logs.filter((line) => line.includes('"msg":"fault"'))).toHaveLength(1);
   });
 
   test('exits 0 on SIGTERM while the API server is away', async ({ expect }) => {
@@ -131,10 +159,17 @@ describe.concurrent('a worker', () => {
   });
 });
 
-test('a missing CRD is named, with what to install', async () => {
-  await world.client.delete(kinds.CRDS, { name: 'provisioningrequests.autoscaling.x-k8s.io' });
-  await expect.poll(() => world.client.list(kinds.REQUESTS).catch(({ code }) => code)).toBe(404);
+test('a missing CRD is named, with what to install', async ({ onTestFinished }) => {
+  const name = kinds.qualifiedName(kinds.FLAVORS);
+  const { spec } = (await world.client.get<Crd>(kinds.CRDS, { name }))!;
+  await world.client.delete(kinds.CRDS, { name });
+  await expect.poll(() => world.client.get(kinds.CRDS, { name })).toBeUndefined();
+  onTestFinished(async () => {
+    await installCrds(world.client, [{ metadata: { name }, spec }]);
+    await createAll(world.client, build.flavor('default'));
+  });
+  await expect.poll(() => world.client.list(kinds.FLAVORS).catch(({ code }) => code)).toBe(404);
   expect(await failureOf(['--kubeconfig', world.cluster.kubeconfig])).toMatch(
-    /does not serve provisioningrequests.autoscaling.x-k8s.io .*; install/,
+    /does not serve resourceflavors.kueue.x-k8s.io .*; install/,
   );
 });
