@@ -1,11 +1,12 @@
 /** What `--http` serves. */
 import type { RequestListener } from 'node:http';
 import { messageOf } from '../errors.ts';
+import { limitRequests } from '../request-limit.ts';
 import type { Worker } from '../sharding/worker.ts';
 
 export interface Reply {
   readonly status: number;
-  readonly body: string;
+  readonly body: string | Buffer;
   readonly contentType?: string;
 }
 
@@ -19,7 +20,7 @@ export function probeRoutes(worker: Pick<Worker, 'ready' | 'membership'>): Route
 }
 
 export function serveRoutes(routes: Routes): RequestListener {
-  return async (request, response) => {
+  return limitRequests(async (request, response) => {
     const route = routes.get(request.url?.split('?')[0] ?? '');
     let reply: Reply;
     try {
@@ -30,5 +31,5 @@ export function serveRoutes(routes: Routes): RequestListener {
     response
       .writeHead(reply.status, { 'content-type': reply.contentType ?? 'text/plain; charset=utf-8' })
       .end(reply.body);
-  };
+  });
 }

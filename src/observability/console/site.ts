@@ -5,6 +5,7 @@ import { extname } from 'node:path';
 import { readAsset } from '../../assets.ts';
 import { UserError, messageOf } from '../../errors.ts';
 import { listen, type Address, type Listening } from '../../http.ts';
+import { limitRequests } from '../../request-limit.ts';
 
 export type Route = (query: URLSearchParams, response: ServerResponse) => void | Promise<void>;
 /** By method and path: `GET /api/overview`. */
@@ -73,22 +74,26 @@ function checkCaller({ headers, method }: IncomingMessage, url: URL, address: Ad
 }
 
 export function serveSite(address: Address, flag: string, routes: Routes): Promise<Listening> {
-  return listen(address, flag, async (request, response) => {
-    response.setHeaders(HEADERS);
-    try {
-      const url = request.headers.host && URL.parse(`http://${request.headers.host}${request.url}`);
-      if (!url) throw new Problem(400, 'The request has no usable Host.');
-      checkCaller(request, url, address);
-      const route = routes[`${request.method} ${url.pathname}`];
-      if (!route)
-        throw request.method === 'GET'
-          ? new Problem(404, 'There is no such page.')
-          : new Problem(405, 'The console is read-only.');
-      await route(url.searchParams, response);
-    } catch (error) {
-      const status = error instanceof Problem ? error.status : error instanceof UserError ? 503 : 500;
-      if (response.headersSent) response.destroy();
-      else sendJson(response, status, { error: messageOf(error) });
-    }
-  });
+  return listen(
+    address,
+    flag,
+    limitRequests(async (request, response) => {
+      response.setHeaders(HEADERS);
+      try {
+        const url = request.headers.host && URL.parse(`http://${request.headers.host}${request.url}`);
+        if (!url) throw new Problem(400, 'The request has no usable Host.');
+        checkCaller(request, url, address);
+        const route = routes[`${request.method} ${url.pathname}`];
+        if (!route)
+          throw request.method === 'GET'
+            ? new Problem(404, 'There is no such page.')
+            : new Problem(405, 'The console is read-only.');
+        await route(url.searchParams, response);
+      } catch (error) {
+        const status = error instanceof Problem ? error.status : error instanceof UserError ? 503 : 500;
+        if (response.headersSent) response.destroy();
+        else sendJson(response, status, { error: messageOf(error) });
+      }
+    }),
+  );
 }

@@ -1,5 +1,6 @@
 /** The route `/metrics`. */
 import { Registry, collectDefaultMetrics } from 'prom-client';
+import { sharedRuns } from '../../request-limit.ts';
 import type { Reply } from '../probes.ts';
 import type { Worker } from '../../sharding/worker.ts';
 import { countCallsAndHandovers, readHealth } from './health.ts';
@@ -15,10 +16,8 @@ export function metricsRoute(worker: Worker, history?: { readonly dropped: numbe
   readHealth(worker, registry, () => history?.dropped ?? 0);
   const refresh = workloadGauges(worker, registry, labels);
 
-  // Scrapes that overlap share one pass over the actors.
-  let pass: Promise<void> | undefined;
-  return async () => {
-    await (pass ??= refresh().finally(() => (pass = undefined)));
-    return { status: 200, body: await registry.metrics(), contentType: registry.contentType };
-  };
+  return sharedRuns(async () => {
+    await refresh();
+    return { status: 200, body: Buffer.from(await registry.metrics()), contentType: registry.contentType };
+  });
 }
