@@ -1,13 +1,17 @@
 /** Calls to the API server, as plain JSON: the library's typed APIs drop fields that they do not know. */
-import type { Dispatcher } from 'undici';
-import { z } from 'zod';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { codeOf } from '../errors.ts';
 import { Faults } from '../faults.ts';
 import { ServerClock } from './clock.ts';
 import { Connection } from './connection.ts';
-import { ApiError, hasCode } from './errors.ts';
+import { ApiError, apiErrorOf, hasCode, isCertificateError } from './errors.ts';
 import { loadKubeconfig, type KubeconfigChoice } from './kubeconfig.ts';
+import { readPages, type Page } from './pages.ts';
 import { RateLimit } from './rate-limit.ts';
 import { pathOf, type KubeObject, type Metadata, type Ref, type Resource } from './resources.ts';
+import { streamed, whole, type Stream, type Transport } from './transport.ts';
+
+export type { Page };
 
 export type Verb = 'get' | 'list' | 'watch' | 'create' | 'update' | 'patch' | 'delete' | 'deletecollection';
 
@@ -25,7 +29,7 @@ export interface Call {
 }
 
 export interface ClientOptions extends KubeconfigChoice {
-  /** Calls a second, watches aside. */
+  /** Calls a second, watches aside. A client with a limit leaves it to its caller to plan again after a 429. */
   readonly qps?: number;
   readonly userAgent?: string;
   /** `code` is 0 when no answer came. */
@@ -49,11 +53,6 @@ export interface Draft {
   [field: string]: unknown;
 }
 
-export interface Page<T> {
-  metadata: { resourceVersion: string; continue?: string };
-  items: T[] | null;
-}
-
 const METHODS = {
   get: 'GET',
   list: 'GET',
@@ -66,13 +65,10 @@ const METHODS = {
 } as const;
 const TIMEOUT_MS = 15_000;
 const PAGE_SIZE = 500;
-const statusSchema = z.object({
-  message: z.string(),
-  details: z
-    .object({ causes: z.array(z.object({ reason: z.string().optional() })) })
-    .optional()
-    .catch(undefined),
-});
+/** As kubectl does. */
+const MOST_RETRIES = 10;
+/** Objects are never named like this. */
+const NOTHING = 'metadata.name=-';
 
 function acceptMetadata(as: 'PartialObjectMetadata' | 'PartialObjectMetadataList'): Record<string, string> {
   return { accept: `application/json;as=${as};g=meta.k8s.io;v=v1,application/json` };
@@ -87,14 +83,30 @@ function asYaml(body: object): string {
   return JSON.stringify(body).replace(/[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g, escape);
 }
 
+function queryOf({ query }: Call): string {
+  if (!query) return '';
+  const given = Object.entries(query).filter(([, value]) => value !== undefined);
+  return `?${new URLSearchParams(given.map(([name, value]): [string, string] => [name, String(value)]))}`;
+}
+
+/** How long the server asks us to wait before sending the same call again, if it does. */
+function retryDelay(error: unknown, { verb }: Call): number | undefined {
+  if (!(error instanceof ApiError)) return undefined;
+  if (error.code === 429) return error.retryAfterMs ?? 1_000;
+  // A write that failed in the server may have been made all the same.
+  return error.code >= 500 && METHODS[verb] === 'GET' ? error.retryAfterMs : undefined;
+}
+
 export class KubeClient {
+  /** How often a watch has seen the server's resourceVersions go back. The other watches then list again too. */
+  restores = 0;
   readonly connection: Connection;
   readonly faults = new Faults();
   readonly #clock = new ServerClock();
   readonly #limit?: RateLimit;
 
   constructor(private readonly options: ClientOptions) {
-    this.connection = new Connection(() => loadKubeconfig(options));
+    this.connection = new Connection(loadKubeconfig(options));
     this.#limit = options.qps ? new RateLimit(options.qps) : undefined;
   }
 
@@ -109,51 +121,13 @@ export class KubeClient {
     return Math.abs(offset) > 1 ? offset : 0;
   }
 
-  async open(call: Call): Promise<Dispatcher.ResponseData['body']> {
-    const { verb, resource, timeoutMs = TIMEOUT_MS } = call;
-    if (verb !== 'watch') await this.#limit?.take(call.background);
-    const { dispatcher, origin, basePath, headers } = await this.connection.session();
-    const query = Object.entries(call.query ?? {}).filter(([, value]) => value !== undefined);
-    const search = new URLSearchParams(
-      query.map(([name, value]): [string, string] => [name, String(value)]),
-    ).toString();
-    let code = 0;
-    const sentAt = performance.now();
-    try {
-      const response = await dispatcher.request({
-        origin,
-        path: basePath + pathOf(resource, call.ref, call.subresource) + (search && `?${search}`),
-        method: METHODS[verb],
-        headers: {
-          ...headers,
-          'user-agent': this.options.userAgent ?? 'kueue-usher',
-          accept: 'application/json',
-          'content-type': 'application/json',
-          ...call.headers,
-        },
-        body: call.body,
-        signal: call.signal,
-        headersTimeout: verb === 'watch' ? TIMEOUT_MS : timeoutMs,
-        bodyTimeout: timeoutMs,
-      });
-      code = response.statusCode;
-      this.#clock.learn(String(response.headers.date), sentAt, performance.now());
-      if (code < 300) return response.body;
-      const status = statusSchema.safeParse(await response.body.json().catch(() => undefined)).data;
-      if (code === 401) this.connection.expire();
-      throw new ApiError(
-        code,
-        status?.message ?? `HTTP ${code}`,
-        Number(response.headers['retry-after']) * 1000 || undefined,
-        status?.details?.causes.flatMap(({ reason }) => reason ?? []),
-      );
-    } finally {
-      this.options.onCall?.(verb, resource, code);
-    }
+  /** For a watch. The caller must read the stream to its end, or destroy it. */
+  open(call: Call): Promise<Stream> {
+    return this.#attempt(call, streamed);
   }
 
   async send<T>(call: Call): Promise<T> {
-    return (await (await this.open(call)).json()) as T;
+    return JSON.parse(await this.#text(call)) as T;
   }
 
   /** Undefined when there is no such object. */
@@ -166,24 +140,22 @@ export class KubeClient {
     }
   }
 
-  async *pages<T>(resource: Resource, options: ListOptions = {}): AsyncGenerator<Page<T>> {
+  pages<T>(resource: Resource, options: ListOptions = {}): AsyncGenerator<Page<T>> {
     const { namespace, labelSelector, fieldSelector, metadataOnly, signal } = options;
-    const headers = metadataOnly ? acceptMetadata('PartialObjectMetadataList') : undefined;
-    let next: string | undefined;
-    do {
-      const query = { limit: PAGE_SIZE, continue: next, labelSelector, fieldSelector };
-      const page: Page<T> = await this.send({
-        verb: 'list',
-        resource,
-        ref: { namespace },
-        query,
-        headers,
-        signal,
-        timeoutMs: 60_000,
-      });
-      yield page;
-      next = page.metadata.continue;
-    } while (next);
+    const headers = {
+      ...(metadataOnly && acceptMetadata('PartialObjectMetadataList')),
+      ...(!this.connection.prefersPlain && { 'accept-encoding': 'gzip' }),
+    };
+    const call = { verb: 'list', resource, ref: { namespace }, headers, signal, timeoutMs: 60_000 } as const;
+    return readPages((token) =>
+      this.#text({ ...call, query: { limit: PAGE_SIZE, continue: token, labelSelector, fieldSelector } }),
+    );
+  }
+
+  /** The resourceVersion that a list would have now. It lists nothing, so it is cheap. */
+  async currentVersion(resource: Resource, namespace?: string, signal?: AbortSignal): Promise<string> {
+    const call = { resource, ref: { namespace }, query: { fieldSelector: NOTHING }, signal };
+    return (await this.send<Page<never>>({ verb: 'list', ...call })).metadata.resourceVersion;
   }
 
   async list<T>(resource: Resource, options?: ListOptions): Promise<T[]> {
@@ -240,11 +212,68 @@ export class KubeClient {
     // An empty selector would match everything.
     if (!labelSelector) throw new Error('deleteCollection needs a label selector');
     const call = { resource, ref: { namespace }, query: { labelSelector }, timeoutMs: 60_000 };
-    // The answer lists all that was deleted, which nobody needs.
-    await (await this.open({ verb: 'deletecollection', ...call })).dump({ limit: Number.MAX_SAFE_INTEGER });
+    // The answer lists all that was deleted, and is not worth parsing.
+    await this.#text({ verb: 'deletecollection', ...call });
   }
 
   close(): Promise<void> {
     return this.connection.close();
+  }
+
+  #text(call: Call): Promise<string> {
+    // Giving up in the middle of a list would waste the pages already read.
+    const waits = !this.#limit || call.query?.continue !== undefined;
+    return waits ? this.#retrying(call) : this.#attempt(call, whole);
+  }
+
+  async #retrying(call: Call): Promise<string> {
+    for (let retries = 0; ; retries++) {
+      try {
+        return await this.#attempt(call, whole);
+      } catch (error) {
+        const delay = retryDelay(error, call);
+        if (delay === undefined || retries === MOST_RETRIES) throw error;
+        await sleep(delay, undefined, { signal: call.signal });
+      }
+    }
+  }
+
+  async #attempt<T>(call: Call, transport: Transport<T>): Promise<T> {
+    const { verb, resource, timeoutMs = TIMEOUT_MS } = call;
+    if (verb !== 'watch') await this.#limit?.take(call.background);
+    const { dispatcher, origin, basePath, headers } = await this.connection.session();
+    const request = {
+      origin,
+      path: basePath + pathOf(resource, call.ref, call.subresource) + queryOf(call),
+      method: METHODS[verb],
+      headers: {
+        ...headers,
+        'user-agent': this.options.userAgent ?? 'kueue-usher',
+        accept: 'application/json',
+        'content-type': 'application/json',
+        ...call.headers,
+      },
+      body: call.body,
+      signal: call.signal,
+      headersTimeout: verb === 'watch' ? TIMEOUT_MS : timeoutMs,
+      bodyTimeout: timeoutMs,
+    };
+    let code = 0;
+    let retryAfter: unknown;
+    const sentAt = performance.now();
+    try {
+      const answer = await transport(dispatcher, request, (status, answered) => {
+        [code, retryAfter] = [status, answered['retry-after']];
+        this.#clock.learn(String(answered.date), sentAt, performance.now());
+      });
+      if ('body' in answer) return answer.body;
+      throw apiErrorOf(code, answer.refusal, retryAfter);
+    } catch (error) {
+      if (code === 401 || isCertificateError(error)) this.connection.expire();
+      if (codeOf(error) === 'UND_ERR_HEADERS_TIMEOUT') this.connection.renewSockets(dispatcher);
+      throw error;
+    } finally {
+      this.options.onCall?.(verb, resource, code);
+    }
   }
 }

@@ -1,8 +1,6 @@
-/** Kept-alive connections with shared credentials. The client library would shake hands for each call. */
-import type { RequestOptions } from 'node:https';
-import { setTimeout as sleep } from 'node:timers/promises';
+/** Kept-alive connections to the API server, with credentials that are renewed. */
 import { Agent, ProxyAgent, type Dispatcher } from 'undici';
-import { UserError, messageOf } from '../errors.ts';
+import { Credentials, type Tls } from './credentials.ts';
 import type { Kubeconfig } from './kubeconfig.ts';
 
 export interface Session {
@@ -14,26 +12,43 @@ export interface Session {
 
 /** Token files rotate and exec credentials expire, so both are looked at again this often. */
 const REFRESH_MS = 60_000;
-/** Time enough to log in through a browser. */
-const LOGIN_MS = 120_000;
 const RELOAD_AT_MOST_EVERY_MS = 1_000;
+/** Firewalls forget an idle connection without telling either end, some after 30 s. */
+const KEEP_IDLE_MS = 25_000;
+const CONNECT_MS = 5_000;
+
+function newPool(tls: Tls, proxy?: string | null): Dispatcher {
+  const options = { keepAliveTimeout: KEEP_IDLE_MS, connectTimeout: CONNECT_MS };
+  return proxy ? new ProxyAgent({ ...options, uri: proxy, requestTls: tls }) : new Agent({ ...options, connect: tls });
+}
 
 export class Connection {
-  #config: Kubeconfig;
+  #credentials: Credentials;
   #session?: Promise<Session>;
   #openedAt = -Infinity;
-  #pool?: { identity: string; dispatcher: Dispatcher };
+  /** What the pool was made with. A renewed certificate needs new sockets. */
+  #poolSettings?: string;
+  #pool?: Dispatcher;
+  #poolMadeAt = 0;
+  /** Also holds the pools that take no new call, but still have calls in flight. */
+  readonly #pools = new Set<Dispatcher>();
 
-  constructor(load: () => Kubeconfig) {
-    this.#config = load();
+  constructor(config: Kubeconfig) {
+    this.#credentials = new Credentials(config);
   }
 
   get namespace(): string {
-    return this.#config.getContextObject(this.#config.currentContext)?.namespace?.trim() || 'default';
+    return this.#credentials.config.namespace;
   }
 
   get server(): string {
-    return new URL(this.#config.getCurrentCluster()?.server ?? '').origin;
+    return new URL(this.#credentials.config.cluster.server).origin;
+  }
+
+  /** The server is on this machine, or the kubeconfig says not to compress. */
+  get prefersPlain(): boolean {
+    const { server, 'disable-compression': disabled } = this.#credentials.config.cluster;
+    return disabled ?? /^(localhost|127\.[\d.]+|\[::1\])$/.test(new URL(server).hostname);
   }
 
   session(): Promise<Session> {
@@ -45,55 +60,55 @@ export class Connection {
     return this.#session;
   }
 
-  /** After a 401: forgets cached exec credentials and reads the files again. */
+  /** After a refused credential or certificate: forgets a plugin's token, and reads the files again. */
   expire(): void {
     if (performance.now() - this.#openedAt < RELOAD_AT_MOST_EVERY_MS) return;
     try {
-      this.#config = this.#config.reload();
+      this.#credentials = new Credentials(this.#credentials.config.reload());
     } catch {
-      // A file that is being rewritten, or a pipe that could be read once. The 401 is the error to report.
+      // The file is being rewritten, or is a pipe that could be read once. The refusal is the error to report.
     }
     this.#session = undefined;
   }
 
-  async close(): Promise<void> {
-    await this.#pool?.dispatcher.destroy();
+  /** For when the idle sockets may be dead: later calls get new ones, and the calls in flight go on. */
+  renewSockets(pool = this.#pool): void {
+    if (!pool || pool !== this.#pool) return;
+    this.#pool = undefined;
+    const forget = (): boolean => this.#pools.delete(pool);
+    pool.close().then(forget, forget);
+  }
+
+  renewSocketsOlderThan(ageMs: number): void {
+    if (performance.now() - this.#poolMadeAt > ageMs) this.renewSockets();
+  }
+
+  /** Ends every socket. The calls in flight fail with `cause`, and later calls get new sockets. */
+  async close(cause: Error | null = null): Promise<void> {
+    const pools = [...this.#pools];
+    this.#pools.clear();
+    // Without a cause the client is done, and a late call must fail and not open a socket.
+    if (cause) this.#pool = undefined;
+    await Promise.all(pools.map((pool) => pool.destroy(cause)));
   }
 
   async #open(): Promise<Session> {
-    const options: RequestOptions = {};
-    const gaveUp = sleep(LOGIN_MS, undefined, { ref: false }).then(() => {
-      throw new Error('the exec plugin has not ended, and may be asking for input');
-    });
-    await Promise.race([this.#config.applyToHTTPSOptions(options), gaveUp]).catch((error: unknown) => {
-      // A parser's error quotes the plugin's output, which may hold a credential.
-      const unreadable =
-        this.#config.getCurrentUser()?.exec && (error instanceof SyntaxError || error instanceof TypeError);
-      const cause = unreadable
-        ? 'the exec plugin printed no ExecCredential'
-        : messageOf(error).trim().replace(/\s+/g, ' ') || 'the exec plugin failed';
-      throw new UserError(
-        `Cannot get the kubeconfig's credentials (${cause}); mend its user, or choose another with --context.`,
-      );
-    });
-    const cluster = this.#config.getCurrentCluster();
-    const url = new URL(cluster?.server ?? '');
-    const { ca, cert, key, servername, rejectUnauthorized } = options;
-    const tls = { ca, cert, key, servername, rejectUnauthorized };
-    const identity = JSON.stringify([tls, cluster?.proxyUrl]);
-    if (this.#pool?.identity !== identity) {
-      void this.#pool?.dispatcher.close().catch(() => undefined);
-      const dispatcher = cluster?.proxyUrl
-        ? new ProxyAgent({ uri: cluster.proxyUrl, requestTls: tls, keepAliveTimeout: 60_000 })
-        : new Agent({ connect: { ...tls, timeout: 5_000 }, keepAliveTimeout: 60_000 });
-      this.#pool = { identity, dispatcher };
-    }
-    const headers = Object.fromEntries(
-      Object.entries(options.headers ?? {}).map(([name, value]) => [name, String(value).trim()]),
-    );
-    if (options.auth) headers.Authorization = `Basic ${Buffer.from(options.auth).toString('base64')}`;
+    const { server, 'proxy-url': proxy } = this.#credentials.config.cluster;
+    const { tls, headers } = await this.#credentials.login();
+    const settings = JSON.stringify([tls, proxy]);
+    if (settings !== this.#poolSettings) this.renewSockets();
+    this.#poolSettings = settings;
+    const pool = (): Dispatcher => {
+      if (this.#pool) return this.#pool;
+      [this.#pool, this.#poolMadeAt] = [newPool(tls, proxy), performance.now()];
+      this.#pools.add(this.#pool);
+      return this.#pool;
+    };
+    const url = new URL(server);
     return {
-      dispatcher: this.#pool.dispatcher,
+      get dispatcher() {
+        return pool();
+      },
       origin: url.origin,
       basePath: url.pathname.replace(/\/$/, ''),
       headers,

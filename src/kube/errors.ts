@@ -1,4 +1,5 @@
-import { UserError, messageOf } from '../errors.ts';
+import { z } from 'zod';
+import { UserError, codeOf, messageOf } from '../errors.ts';
 import { qualifiedName, type Resource } from './resources.ts';
 
 /** The API server's own answer, as opposed to a failure to reach it. */
@@ -12,6 +13,32 @@ export class ApiError extends Error {
   ) {
     super(message);
   }
+}
+
+const statusSchema = z.object({
+  message: z.string(),
+  details: z
+    .object({ causes: z.array(z.object({ reason: z.string().optional() })) })
+    .optional()
+    .catch(undefined),
+});
+const LONGEST_RETRY_AFTER_MS = 300_000;
+
+/** `text` is a Status from the API server, or anything at all from a proxy before it. */
+export function apiErrorOf(code: number, text: string, retryAfter: unknown): ApiError {
+  let status: z.infer<typeof statusSchema> | undefined;
+  try {
+    status = statusSchema.parse(JSON.parse(text));
+  } catch {
+    // The code alone must do.
+  }
+  const wait = Number(retryAfter) > 0 ? Math.min(Number(retryAfter) * 1000, LONGEST_RETRY_AFTER_MS) : undefined;
+  const causes = status?.details?.causes.flatMap(({ reason }) => reason ?? []);
+  return new ApiError(code, status?.message ?? `HTTP ${code}`, wait, causes);
+}
+
+export function isCertificateError(error: unknown): boolean {
+  return /CERT|SIGNATURE/.test(codeOf(error));
 }
 
 export function hasCode(error: unknown, ...codes: number[]): error is ApiError {
@@ -35,7 +62,7 @@ export function asUserError(error: unknown, resource: Resource): UserError | und
   if (hasCode(error, 401)) {
     return new UserError('The API server refused the credentials; log in again, or choose others with --context.');
   }
-  if (error instanceof Error && 'code' in error && /CERT|SIGNATURE/.test(String(error.code))) {
+  if (isCertificateError(error)) {
     return new UserError(
       `The API server's certificate is not trusted (${messageOf(error)}); correct certificate-authority in the kubeconfig.`,
     );

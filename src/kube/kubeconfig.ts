@@ -1,8 +1,8 @@
 /** Finds and merges kubeconfigs as kubectl does. The client library's own merge lets the last file win, or throws. */
 import { existsSync, readFileSync } from 'node:fs';
+import { isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
-import { KubeConfig } from '@kubernetes/client-node';
 import { YAMLParseError, parse } from 'yaml';
 import { z } from 'zod';
 import { UserError, messageOf } from '../errors.ts';
@@ -34,6 +34,40 @@ const execSchema = z.looseObject({
   provideClusterInfo: z.boolean().nullish(),
   env: z.array(z.unknown()).nullish(),
 });
+const text = z.coerce.string().nullish();
+const clusterSchema = z.object({
+  server: z.string(),
+  'certificate-authority': text,
+  'certificate-authority-data': text,
+  'insecure-skip-tls-verify': z.boolean().nullish(),
+  'tls-server-name': text,
+  'proxy-url': text,
+  'disable-compression': z.boolean().nullish(),
+});
+const userSchema = z.object({
+  'client-certificate': text,
+  'client-certificate-data': text,
+  'client-key': text,
+  'client-key-data': text,
+  token: text,
+  tokenFile: text,
+  username: text,
+  password: text,
+  as: text,
+  exec: z.unknown().optional(),
+  'auth-provider': z.looseObject({ name: z.string() }).nullish(),
+});
+const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
+
+/** The chosen context. */
+export interface Kubeconfig {
+  readonly cluster: z.infer<typeof clusterSchema>;
+  readonly user: z.infer<typeof userSchema>;
+  readonly namespace: string;
+  /** Reads the files again. */
+  readonly reload: () => Kubeconfig;
+}
+
 type Section = z.infer<typeof section>;
 
 interface File extends z.infer<typeof fileSchema> {
@@ -88,16 +122,21 @@ function withExecInfo(exec: unknown, cluster: Section): unknown {
   return { ...plugin, env: [...(plugin.env ?? []), { name: 'KUBERNETES_EXEC_INFO', value }] };
 }
 
-export class Kubeconfig extends KubeConfig {
-  /** `reload` reads the files again. */
-  constructor(readonly reload: () => Kubeconfig) {
-    super();
-  }
+function inCluster(host: string, port = '443'): Kubeconfig {
+  const namespace = join(SERVICE_ACCOUNT, 'namespace');
+  const scheme = ['80', '8080', '8001'].includes(port) ? 'http' : 'https';
+  return {
+    cluster: {
+      server: `${scheme}://${isIPv6(host) ? `[${host}]` : host}:${port}`,
+      'certificate-authority': join(SERVICE_ACCOUNT, 'ca.crt'),
+    },
+    user: { tokenFile: join(SERVICE_ACCOUNT, 'token') },
+    namespace: (existsSync(namespace) && readFileSync(namespace, 'utf8').trim()) || 'default',
+    reload: () => inCluster(host, port),
+  };
 }
 
 export function loadKubeconfig(choice: KubeconfigChoice, env: NodeJS.ProcessEnv = process.env): Kubeconfig {
-  // A `kubectl config use-context` must not move a running worker to another cluster.
-  const config: Kubeconfig = new Kubeconfig(() => loadKubeconfig({ ...choice, context: config.currentContext }, env));
   const candidates = env.KUBECONFIG
     ? env.KUBECONFIG.split(delimiter).filter(Boolean)
     : [join(homedir(), '.kube', 'config')];
@@ -106,8 +145,7 @@ export function loadKubeconfig(choice: KubeconfigChoice, env: NodeJS.ProcessEnv 
     if (!env.KUBERNETES_SERVICE_HOST) {
       throw new UserError(`No kubeconfig at ${candidates.join(' or ')}; name one with --kubeconfig or KUBECONFIG.`);
     }
-    config.loadFromCluster();
-    return config;
+    return inCluster(env.KUBERNETES_SERVICE_HOST, env.KUBERNETES_SERVICE_PORT);
   }
 
   const files = paths.map(readFile);
@@ -137,18 +175,17 @@ export function loadKubeconfig(choice: KubeconfigChoice, env: NodeJS.ProcessEnv 
     );
   }
   user.exec &&= withExecInfo(user.exec, cluster);
-  // The library knows a token file only as a provider.
-  if (user.tokenFile && !user.token)
-    user['auth-provider'] = { name: 'tokenFile', config: { tokenFile: user.tokenFile } };
-  // It also refuses plain HTTP, as `kubectl proxy` serves, unless told to skip TLS.
-  if (cluster.server.startsWith('http:')) cluster['insecure-skip-tls-verify'] = true;
-  config.loadFromString(
-    JSON.stringify({
-      'current-context': name,
-      contexts: [{ name, context: { ...context, cluster: name, user: name } }],
-      clusters: [{ name, cluster }],
-      users: [{ name, user }],
-    }),
-  );
-  return config;
+  const parsed = z
+    .object({ cluster: clusterSchema, user: userSchema })
+    .safeParse({ cluster, user: { tokenFile: user['token-file'], ...user } });
+  if (!parsed.success) {
+    const field = parsed.error.issues[0]?.path.join('.');
+    throw new UserError(`In context "${name}" of kubeconfig ${where}, ${field} has the wrong shape; mend it.`);
+  }
+  return {
+    ...parsed.data,
+    namespace: String(context.namespace ?? '').trim() || 'default',
+    // A `kubectl config use-context` must not move a running worker to another cluster.
+    reload: () => loadKubeconfig({ ...choice, context: name }, env),
+  };
 }

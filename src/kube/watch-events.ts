@@ -1,5 +1,4 @@
-/** Decoding the body of a watch. */
-import { StringDecoder } from 'node:string_decoder';
+/** Decoding the body of a watch, which has one JSON event on each line. */
 import { ApiError } from './errors.ts';
 
 export interface WatchEvent<T> {
@@ -12,17 +11,33 @@ interface ErrorEvent {
   readonly object: { code: number; message: string };
 }
 
-export async function* watchEvents<T>(body: AsyncIterable<Buffer>): AsyncGenerator<WatchEvent<T>> {
-  const decoder = new StringDecoder();
-  let rest = '';
-  for await (const chunk of body) {
-    // Not readline: it also ends a line at U+2028, which JSON may hold bare.
-    const lines = (rest + decoder.write(chunk)).split('\n');
-    rest = lines.pop() ?? '';
-    for (const line of lines.filter(Boolean)) {
-      const event = JSON.parse(line) as WatchEvent<T> | ErrorEvent;
+const NEWLINE = 0x0a;
+
+/** Returns what takes the body's chunks. Lines are cut as bytes, so that each is copied and decoded only once. */
+export function eventDecoder<T>(onEvent: (event: WatchEvent<T>) => void): (chunk: Buffer) => void {
+  const unfinished: Buffer[] = [];
+  return (chunk) => {
+    let start = 0;
+    for (let end; (end = chunk.indexOf(NEWLINE, start)) >= 0; start = end + 1) {
+      const rest = chunk.subarray(start, end);
+      const line = unfinished.length > 0 ? Buffer.concat([...unfinished.splice(0), rest]) : rest;
+      if (line.length === 0) continue;
+      const event = JSON.parse(line.toString()) as WatchEvent<T> | ErrorEvent;
       if (event.type === 'ERROR') throw new ApiError(event.object.code, event.object.message);
-      yield event;
+      onEvent(event);
+    }
+    if (start < chunk.length) unfinished.push(chunk.subarray(start));
+  };
+}
+
+export async function* watchEvents<T>(body: AsyncIterable<Buffer>): AsyncGenerator<WatchEvent<T>> {
+  const events: WatchEvent<T>[] = [];
+  const decode = eventDecoder<T>((event) => events.push(event));
+  for await (const chunk of body) {
+    try {
+      decode(chunk);
+    } finally {
+      yield* events.splice(0);
     }
   }
 }

@@ -1,9 +1,12 @@
 /** Lists, then watches, one kind of object for as long as it is wanted. */
 import { setTimeout as sleep } from 'node:timers/promises';
+import { codeOf } from '../errors.ts';
+import type { Fault } from '../faults.ts';
 import { METADATA_ONLY, type KubeClient, type Selection } from './client.ts';
 import { ApiError, asUserError, hasCode } from './errors.ts';
 import { keyOf, type KubeObject, type Resource } from './resources.ts';
-import { watchEvents, type WatchEvent } from './watch-events.ts';
+import { eventDecoder, type WatchEvent } from './watch-events.ts';
+import { faultOf } from './watch-faults.ts';
 
 /** `missing` means that the server does not serve the kind, and `forbidden` that we may not read it. */
 export type Availability = 'available' | 'missing' | 'forbidden';
@@ -19,38 +22,64 @@ export interface WatchOptions<T> extends Selection {
   readonly keys?: () => Iterable<string>;
   /** Called at each change. A watch starts as `available`. */
   readonly onAvailability?: (availability: Availability) => void;
-  /** Called once for each run of failures. */
+  /** Called once for each run of failures. One that lasts is also raised in `client.faults`. */
   readonly onError?: (error: unknown) => void;
 }
 
 /** The server ends each watch after this long, so a longer silence means a dead connection. */
-const WATCH_SECONDS = 30;
-const SILENCE_MS = (WATCH_SECONDS + 5) * 1000;
+const WATCH_SECONDS = 12;
+const SILENCE_MS = (WATCH_SECONDS + 4) * 1000;
 const PROBE_SILENCE_MS = 4_000;
+const PROBE_UNAVAILABLE_EVERY_MS = 1_000;
 const LONGEST_RETRY_MS = 2_000;
-const MISSING_CRD_POLL_MS = 10_000;
+const UNAVAILABLE_POLL_MS = 10_000;
 const UNHEALTHY_AFTER_MS = 1_000;
+/** A server that is starting lacks CRDs and roles for a moment, so a refusal is believed only when it is repeated. */
+const REFUSALS_AT_START = 4;
+const MISSING_AFTER_MS = 9_000;
+/** An outage this long could hide a restore of etcd, after which our resourceVersion means something else. */
+const RELIST_AFTER_OUTAGE_MS = 2_000;
+/** A watch from a version that the server has not reached stays open and empty, and looks just like a quiet one. */
+const CHECK_VERSION_AFTER_MS = 30_000;
 
 export class Watch<T extends KubeObject> {
   /** Rejects with a UserError when waiting will not help. */
   readonly synced: Promise<void>;
   restarts = 0;
+  #markSynced?: () => void;
+  #availability: Availability = 'available';
+  #listed = false;
+  #everRead = false;
+  /** The watch is open, and has not failed at once. */
+  #streaming = false;
   #resourceVersion?: string;
+  /** When the server last showed that it has reached our resourceVersion. */
+  #confirmedAt = 0;
+  /** The client's count of restores at our last list. */
+  #restores = 0;
+  #probedAt = -Infinity;
   #heardAt = performance.now();
   #failingSince?: number;
+  #notFoundSince?: number;
   #failures = 0;
-  /** Of those failures, the latest ones in a row that the server itself gave. An outage before them does not count. */
+  /** Of those failures, the latest ones in a row that waiting will not mend. */
   #refusals = 0;
-  #listed = false;
+  readonly #faultTopics = new Set<string>();
+  /** Ends the call in progress. */
   #interrupt = new AbortController();
+  /** Ends the wait before the next try. */
+  #pause = new AbortController();
+  #wakeTimer?: NodeJS.Timeout;
   #stopped = false;
-  #availability: Availability = 'available';
 
   constructor(
     private readonly client: KubeClient,
     private readonly options: WatchOptions<T>,
   ) {
-    this.synced = new Promise((resolve, reject) => void this.#run(resolve).catch(reject));
+    this.synced = new Promise((resolve, reject) => {
+      this.#markSynced = resolve;
+      this.#run().catch(reject);
+    });
   }
 
   get resource(): Resource {
@@ -58,7 +87,7 @@ export class Watch<T extends KubeObject> {
   }
 
   get healthy(): boolean {
-    return this.#listed && performance.now() - (this.#failingSince ?? Infinity) < UNHEALTHY_AFTER_MS;
+    return this.#listed && this.#failingMs < UNHEALTHY_AFTER_MS;
   }
 
   get availability(): Availability {
@@ -73,63 +102,193 @@ export class Watch<T extends KubeObject> {
     return performance.now() - this.#heardAt;
   }
 
-  /** Reconnects now if nothing has come for a while: for when an event is known to be overdue. */
+  /** Reconnects now if nothing has come for a while. Call it when an event is overdue, or a kind may have appeared. */
   probe(): void {
-    if (
-      this.#availability !== 'available' ||
-      (this.#failures === 0 && this.#resourceVersion && this.silentMs > PROBE_SILENCE_MS)
-    )
+    if (this.#availability !== 'available') {
+      // A list in progress is left alone, and a storm of probes makes no storm of calls.
+      const wait = Math.max(0, this.#probedAt + PROBE_UNAVAILABLE_EVERY_MS - performance.now());
+      if (!this.#wakeTimer) this.#wakeTimer = setTimeout(() => this.#wake(), wait).unref();
+    } else if (this.#streaming && this.silentMs > PROBE_SILENCE_MS) {
+      this.client.connection.renewSocketsOlderThan(PROBE_SILENCE_MS);
       this.#interrupt.abort();
+    }
   }
 
   stop(): void {
     this.#stopped = true;
     this.#interrupt.abort();
+    this.#pause.abort();
+    this.#clearFaults();
   }
 
-  async #run(onSynced: () => void): Promise<void> {
-    let synced = false;
-    const markSynced = (): void => {
-      synced = true;
-      onSynced();
-    };
+  #wake(): void {
+    [this.#wakeTimer, this.#probedAt] = [undefined, performance.now()];
+    this.#pause.abort();
+  }
+
+  get #failingMs(): number {
+    return performance.now() - (this.#failingSince ?? Infinity);
+  }
+
+  async #run(): Promise<void> {
     while (!this.#stopped) {
-      this.#interrupt = new AbortController();
+      [this.#interrupt, this.#pause] = [new AbortController(), new AbortController()];
       const { signal } = this.#interrupt;
       const startedAt = performance.now();
       let pause: number;
       try {
+        await this.#checkVersion(signal);
         if (!this.#resourceVersion) await this.#list(signal);
-        await this.#watch(signal, markSynced);
+        await this.#watch(signal);
         pause = 250 - (performance.now() - startedAt);
       } catch (error) {
         if (signal.aborted) continue;
-        // A server that is starting lacks CRDs and roles for a moment, which must not empty the store.
-        if (this.options.optional && hasCode(error, 403, 404)) {
-          const lasted = !synced || ++this.#refusals > 8;
-          if (error.code === 403) {
-            if (synced && this.#availability === 'available')
-              this.client.faults.raise(`watch:${this.resource.plural}`, error.message);
-            this.#setAvailability('forbidden');
-          } else if (lasted) {
-            this.#finishList(new Set(this.options.keys?.()));
-            this.#setAvailability('missing');
-          }
-          this.#resourceVersion = this.#failingSince = undefined;
-          this.#listed = true;
-          markSynced();
-          pause = lasted ? MISSING_CRD_POLL_MS : 1_000;
-        } else {
-          const refusal = asUserError(error, this.resource);
-          // A server that is starting refuses and lacks things for a moment.
-          if (refusal && !synced && this.#refusals >= 4) throw refusal;
-          this.#refusals = refusal ? this.#refusals + 1 : 0;
-          pause = this.#fail(error, synced || !refusal);
-        }
+        pause = this.options.optional && hasCode(error, 403, 404) ? this.#unavailable(error) : this.#fail(error);
       }
       this.restarts += 1;
-      if (pause > 0) await sleep(pause, undefined, { signal }).catch(() => undefined);
+      if (pause > 0) await sleep(pause, undefined, { signal: this.#pause.signal }).catch(() => undefined);
     }
+  }
+
+  /** Forgets our resourceVersion if the server's has gone back, as it does when etcd is restored from a backup. */
+  async #checkVersion(signal: AbortSignal): Promise<void> {
+    if (this.#restores !== this.client.restores) this.#resourceVersion = undefined;
+    if (!this.#resourceVersion || performance.now() - this.#confirmedAt < CHECK_VERSION_AFTER_MS) return;
+    const current = await this.client.currentVersion(this.resource, this.options.namespace, signal);
+    this.#confirmedAt = performance.now();
+    if (!(Number(current) < Number(this.#resourceVersion))) return;
+    this.#resourceVersion = undefined;
+    if (this.#restores === this.client.restores) this.client.restores += 1;
+    this.#raise({
+      topic: 'api-restored',
+      cause: 'resourceVersions have gone back, as after a restore of etcd; listing again',
+    });
+  }
+
+  async #list(signal: AbortSignal): Promise<void> {
+    const unseen = new Set(this.options.keys?.());
+    const { restores } = this.client;
+    let resourceVersion: string | undefined;
+    for await (const page of this.client.pages<T>(this.resource, { ...this.options, signal })) {
+      // Taken out of the page, so that they can be freed while the next one is awaited.
+      for (const object of page.items?.splice(0) ?? []) {
+        const key = keyOf(object.metadata);
+        unseen.delete(key);
+        this.options.onObject(key, object);
+      }
+      resourceVersion = page.metadata.resourceVersion;
+    }
+    for (const key of unseen) this.options.onDelete?.(key);
+    this.#listed = true;
+    [this.#resourceVersion, this.#restores, this.#confirmedAt] = [resourceVersion, restores, performance.now()];
+  }
+
+  async #watch(signal: AbortSignal): Promise<void> {
+    const { namespace, labelSelector, fieldSelector, metadataOnly } = this.options;
+    const sentAt = performance.now();
+    const body = await this.client.open({
+      verb: 'watch',
+      resource: this.resource,
+      ref: { namespace },
+      query: {
+        watch: true,
+        labelSelector,
+        fieldSelector,
+        allowWatchBookmarks: true,
+        resourceVersion: this.#resourceVersion,
+        timeoutSeconds: WATCH_SECONDS,
+      },
+      headers: metadataOnly ? METADATA_ONLY : undefined,
+      timeoutMs: SILENCE_MS,
+      signal,
+    });
+    // A watch can open and then fail at once, which must not reset the backoff.
+    const settled = setTimeout(() => this.#succeed(), 100);
+    try {
+      this.#everRead = true;
+      this.#setAvailability('available');
+      this.#finishSync();
+      const decode = eventDecoder<T>((event) => this.#handle(event));
+      for await (const chunk of body) decode(chunk);
+      // A server ends a watch early when it shuts down, and the next one may have other data.
+      if (performance.now() - sentAt < (WATCH_SECONDS - 1) * 1000) this.#confirmedAt = -Infinity;
+    } finally {
+      clearTimeout(settled);
+      this.#streaming = false;
+    }
+  }
+
+  #handle(event: WatchEvent<T>): void {
+    const { metadata } = event.object;
+    if (event.type === 'DELETED') this.options.onDelete?.(keyOf(metadata), event.object);
+    else if (event.type !== 'BOOKMARK') this.options.onObject(keyOf(metadata), event.object);
+    this.#succeed();
+    if (metadata.resourceVersion !== this.#resourceVersion) this.#confirmedAt = this.#heardAt;
+    this.#resourceVersion = metadata.resourceVersion;
+  }
+
+  #succeed(): void {
+    this.#streaming = true;
+    this.#heardAt = performance.now();
+    this.#failingSince = this.#notFoundSince = undefined;
+    this.#failures = this.#refusals = 0;
+    this.#clearFaults();
+  }
+
+  /** Returns how long to wait before the next try. */
+  #fail(error: unknown): number {
+    const refusal = asUserError(error, this.resource);
+    if (refusal && this.#markSynced && this.#refusals >= REFUSALS_AT_START) throw refusal;
+    this.#refusals = refusal ? this.#refusals + 1 : 0;
+    this.#failingSince ??= performance.now();
+    this.#notFoundSince = undefined;
+
+    // 410: our version is compacted. 504: the server, restored or just started, has not reached it.
+    if (hasCode(error, 410, 504)) this.#resourceVersion = undefined;
+    else if (!hasCode(error, 429)) {
+      this.#confirmedAt = -Infinity;
+      if (this.#failingMs > RELIST_AFTER_OUTAGE_MS) this.#resourceVersion = undefined;
+    }
+
+    // Whatever silenced this socket has probably silenced the others, so nothing waits for their own timeouts.
+    const silent = codeOf(error) === 'UND_ERR_BODY_TIMEOUT';
+    const reason = silent ? new Error('the connection went silent') : error;
+    if (reason instanceof Error && silent) void this.client.connection.close(reason);
+    // At the start, a refusal ends the program with its own message.
+    if (!hasCode(error, 410) && !(refusal && this.#markSynced)) {
+      if (this.#failures === 0 && !hasCode(error, 429)) this.options.onError?.(reason);
+      const lasted = silent || codeOf(error) === 'UND_ERR_HEADERS_TIMEOUT' || this.#failingMs >= UNHEALTHY_AFTER_MS;
+      if (lasted) this.#raise(faultOf(reason, this.resource));
+    }
+    const backoff = Math.min(100 * 2 ** this.#failures++, LONGEST_RETRY_MS);
+    return Math.max(backoff, error instanceof ApiError ? (error.retryAfterMs ?? 0) : 0);
+  }
+
+  /** An optional kind cannot be read, which leaves the watch healthy. Returns how long to wait before the next try. */
+  #unavailable(error: ApiError): number {
+    const notFoundSince = error.code === 404 ? (this.#notFoundSince ?? performance.now()) : undefined;
+    const gone =
+      notFoundSince !== undefined && (!this.#everRead || performance.now() - notFoundSince > MISSING_AFTER_MS);
+    const before = this.#availability;
+    [this.#heardAt, this.#notFoundSince] = [performance.now(), notFoundSince];
+    [this.#resourceVersion, this.#failingSince, this.#failures, this.#listed] = [undefined, undefined, 0, true];
+
+    // Only a second refusal in a row is a fault, and only for a kind that we could read before.
+    const fault = error.code === 403 && before === 'forbidden' && this.#everRead && faultOf(error, this.resource);
+    if (fault) this.#raise(fault);
+    this.#clearFaults(fault ? fault.topic : undefined);
+    if (gone) {
+      this.#everRead = false;
+      for (const key of [...(this.options.keys?.() ?? [])]) this.options.onDelete?.(key);
+    }
+    this.#setAvailability(error.code === 403 ? 'forbidden' : gone ? 'missing' : before);
+    this.#finishSync();
+    return this.#everRead ? LONGEST_RETRY_MS : UNAVAILABLE_POLL_MS;
+  }
+
+  #finishSync(): void {
+    this.#markSynced?.();
+    this.#markSynced = undefined;
   }
 
   #setAvailability(availability: Availability): void {
@@ -138,76 +297,16 @@ export class Watch<T extends KubeObject> {
     this.options.onAvailability?.(availability);
   }
 
-  #succeed(): void {
-    this.client.faults.clear(`watch:${this.resource.plural}`);
-    this.#heardAt = performance.now();
-    this.#failingSince = undefined;
-    this.#failures = this.#refusals = 0;
+  #raise({ topic, cause }: Fault): void {
+    this.#faultTopics.add(topic);
+    this.client.faults.raise(topic, cause, this);
   }
 
-  #fail(error: unknown, report: boolean): number {
-    // 410: our version is compacted. 504: the server, restored or just started, has not reached it.
-    if (hasCode(error, 410, 504)) this.#resourceVersion = undefined;
-    if (this.#failures === 0 && report && !hasCode(error, 410, 429)) this.options.onError?.(error);
-    this.#failingSince ??= performance.now();
-    const backoff = Math.min(100 * 2 ** this.#failures++, LONGEST_RETRY_MS);
-    return Math.max(backoff, error instanceof ApiError ? (error.retryAfterMs ?? 0) : 0);
-  }
-
-  async #list(signal: AbortSignal): Promise<void> {
-    const unseen = new Set(this.options.keys?.());
-    let resourceVersion: string | undefined;
-    for await (const page of this.client.pages<T>(this.resource, { ...this.options, signal })) {
-      // Taken out of the page, so that they die young while the next one is awaited.
-      for (const object of page.items?.splice(0) ?? []) {
-        const key = keyOf(object.metadata);
-        unseen.delete(key);
-        this.options.onObject(key, object);
-      }
-      resourceVersion = page.metadata.resourceVersion;
+  #clearFaults(except?: string): void {
+    for (const topic of this.#faultTopics) {
+      if (topic === except) continue;
+      this.#faultTopics.delete(topic);
+      this.client.faults.clear(topic, this);
     }
-    this.#finishList(unseen);
-    this.#resourceVersion = resourceVersion;
-  }
-
-  #finishList(gone: Set<string>): void {
-    for (const key of gone) this.options.onDelete?.(key);
-    this.#listed = true;
-  }
-
-  async #watch(signal: AbortSignal, onOpen: () => void): Promise<void> {
-    const body = await this.client.open({
-      verb: 'watch',
-      resource: this.resource,
-      ref: { namespace: this.options.namespace },
-      query: {
-        labelSelector: this.options.labelSelector,
-        fieldSelector: this.options.fieldSelector,
-        watch: true,
-        allowWatchBookmarks: true,
-        resourceVersion: this.#resourceVersion,
-        timeoutSeconds: WATCH_SECONDS,
-      },
-      headers: this.options.metadataOnly ? METADATA_ONLY : undefined,
-      timeoutMs: SILENCE_MS,
-      signal,
-    });
-    this.#setAvailability('available');
-    onOpen();
-    // A watch can open and then fail at once, which must not reset the backoff.
-    const settled = setTimeout(() => this.#succeed(), 100);
-    try {
-      for await (const event of watchEvents<T>(body)) this.#handle(event);
-    } finally {
-      clearTimeout(settled);
-    }
-  }
-
-  #handle(event: WatchEvent<T>): void {
-    const { metadata } = event.object;
-    if (event.type === 'DELETED') this.options.onDelete?.(keyOf(metadata), event.object);
-    else if (event.type !== 'BOOKMARK') this.options.onObject(keyOf(metadata), event.object);
-    this.#resourceVersion = metadata.resourceVersion;
-    this.#succeed();
   }
 }

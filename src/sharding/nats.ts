@@ -1,6 +1,6 @@
 /** Connecting to NATS. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { AuthorizationError, UserAuthenticationExpiredError, connect } from '@nats-io/transport-node';
+import { AuthorizationError, TimeoutError, UserAuthenticationExpiredError, connect } from '@nats-io/transport-node';
 import type { ConnectionOptions, NatsConnection, Subscription, TlsOptions } from '@nats-io/transport-node';
 import { UserError, codeOf, messageOf } from '../errors.ts';
 import { demandsTls, loginOptions, tlsOptions } from './nats-credentials.ts';
@@ -128,7 +128,12 @@ export function keepSubscribed(
 /** For a command that asks once and ends: any failure is the user's to hear. */
 export async function withNats<T>(settings: NatsSettings, use: (connection: NatsConnection) => Promise<T>): Promise<T> {
   if (settings.nats.length === 0) throw new UserError('No NATS server is named; give one with --nats or USHER_NATS.');
-  const connection = await connectNats(settings, 'usher').catch((error: unknown) => {
+  const attempt = (): Promise<NatsConnection> => connectNats(settings, 'usher');
+  // A forwarded port or a busy machine can be slow to make the first connection.
+  const patient = attempt().catch((error: unknown) =>
+    error instanceof TimeoutError ? attempt() : Promise.reject(error),
+  );
+  const connection = await patient.catch((error: unknown) => {
     if (error instanceof UserError) throw error;
     throw new UserError(
       `Cannot reach NATS at ${describeServers(settings)} (${messageOf(error)}); check --nats, or forward its port.`,

@@ -87,6 +87,20 @@ describe.concurrent('a failing API server', () => {
     expect(calls('LIST workloads').map(({ code }) => code)).toEqual([503, 503, 503, 503, 403, 200]);
   });
 
+  test('lists are compressed when the kubeconfig asks for it', async ({ expect, onTestFinished }) => {
+    const { s, start, calls, kubeconfig } = await proxiedScene(world, onTestFinished);
+    const config = JSON.parse(readFileSync(kubeconfig, 'utf8'));
+    config.clusters[0].cluster['disable-compression'] = false;
+    writeFileSync(kubeconfig, JSON.stringify(config));
+    await s.submit();
+    // The server compresses only a large answer.
+    await s.client.merge(kinds.WORKLOADS, s.ref, { metadata: { annotations: { padding: 'é'.repeat(100_000) } } });
+    await s.reserve();
+    await start();
+    await s.request();
+    expect(calls('LIST workloads')).toMatchObject([{ acceptEncoding: 'gzip', code: 200 }]);
+  });
+
   test('a watch goes silent with nothing to give it away', async ({ expect, onTestFinished }) => {
     const { s, proxy, start } = await proxiedScene(world, onTestFinished);
     await start();
@@ -154,8 +168,9 @@ describe.concurrent('a failing API server', () => {
   });
 });
 
-test('the API server restarts in the middle of a retry', async () => {
+test('the API server restarts in the middle of a retry', async ({ onTestFinished }) => {
   world.worker = await world.startWorker();
+  onTestFinished(world.worker.kill);
   const s = await world.scene({ config: { retryStrategy: { backoffBaseSeconds: 2 } } });
   await s.start();
   await s.answer('Failed');

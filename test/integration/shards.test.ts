@@ -151,7 +151,7 @@ describe('a fleet', () => {
     await admits();
     await a.kill();
     await admits();
-    expect(members(b), 'a blind worker judges nobody').toEqual(['a', 'b']);
+    expect(members(b), 'a worker that cannot hear NATS counts nobody as dead').toEqual(['a', 'b']);
 
     await b.kill();
     const [c, d] = await Promise.all([start('c'), start('d')]);

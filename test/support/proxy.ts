@@ -15,6 +15,7 @@ export interface Call {
   readonly what: string;
   readonly namespace?: string;
   readonly authorization?: string;
+  readonly acceptEncoding?: string;
   code?: number;
 }
 
@@ -36,7 +37,9 @@ function describe(request: IncomingMessage, url: URL) {
   const parts = url.pathname.split('/').slice(url.pathname.startsWith('/apis/') ? 4 : 3);
   const namespace = parts[0] === 'namespaces' && parts.length > 2 ? parts.splice(0, 2)[1] : undefined;
   const [plural, name, subresource] = parts;
-  const verb = url.searchParams.has('watch') ? 'WATCH' : request.method === 'GET' && !name ? 'LIST' : request.method;
+  // A watch checks the server's resourceVersion with a list that matches nothing.
+  const list = url.searchParams.get('fieldSelector') === 'metadata.name=-' ? 'VERSION' : 'LIST';
+  const verb = url.searchParams.has('watch') ? 'WATCH' : request.method === 'GET' && !name ? list : request.method;
   return { namespace, plural: plural!, what: `${verb} ${[plural, subresource].filter(Boolean).join('/')}` };
 }
 
@@ -60,7 +63,10 @@ export async function startProxy(cluster: Cluster) {
     upstream.body.on('error', () => response.destroy());
     response.on('close', () => upstream.body.destroy());
     if (lose) return void response.destroy();
-    response.writeHead(upstream.statusCode, { 'content-type': 'application/json' }).flushHeaders();
+    const { 'content-encoding': encoding = 'identity' } = upstream.headers;
+    response
+      .writeHead(upstream.statusCode, { 'content-type': 'application/json', 'content-encoding': encoding })
+      .flushHeaders();
     if (!call.what.startsWith('WATCH')) return void upstream.body.pipe(response);
     const stream: Stream = { plural, response, held: [] };
     streams.add(stream);
@@ -76,8 +82,17 @@ export async function startProxy(cluster: Cluster) {
     const sent = (await text(request)) || undefined;
     const body = sent && JSON.parse(sent);
     const { plural, ...described } = describe(request, url);
-    const { authorization } = request.headers;
-    const call: Call = { authorization, method: request.method!, url, body, sent, at: performance.now(), ...described };
+    const { authorization, 'accept-encoding': acceptEncoding } = request.headers;
+    const call: Call = {
+      authorization,
+      acceptEncoding,
+      method: request.method!,
+      url,
+      body,
+      sent,
+      at: performance.now(),
+      ...described,
+    };
     calls.push(call);
     const exchange: Exchange = {
       call,

@@ -35,6 +35,8 @@ export interface Cluster {
   readonly clientFor: (user: User) => KubeClient;
   /** Kills it, awaits `whileDown`, and starts it again on the same port. */
   readonly restartApiServer: (whileDown?: () => Promise<unknown>, moreArgs?: readonly string[]) => Promise<void>;
+  /** Kills it, awaits `whileDown`, which may copy or replace its data, and starts it again. */
+  readonly restartEtcd: (whileDown: (dataDirectory: string) => Promise<unknown>) => Promise<void>;
   readonly stop: () => Promise<void>;
 }
 
@@ -125,6 +127,9 @@ export async function startCluster(options: ClusterOptions = {}): Promise<Cluste
     return client;
   };
   const guard = (): void => Object.values(servers).forEach((each) => each.assertRunning());
+  const startEtcd = async (): Promise<void> => {
+    servers.etcd = await startServer('etcd', etcdArgs(directory, etcdUrl, `http://${LOOPBACK}:${peerPort}`), directory);
+  };
   const startApiServer = async (moreArgs: readonly string[] = []): Promise<void> => {
     servers.api = await startServer('kube-apiserver', [...apiServerArgs, ...moreArgs], directory);
     // A new client each time, since the certificate may not be written yet.
@@ -141,7 +146,7 @@ export async function startCluster(options: ClusterOptions = {}): Promise<Cluste
   };
 
   try {
-    servers.etcd = await startServer('etcd', etcdArgs(directory, etcdUrl, `http://${LOOPBACK}:${peerPort}`), directory);
+    await startEtcd();
     await startApiServer();
     const client = connect(kubeconfig);
     await installCrds(client, crds);
@@ -159,6 +164,11 @@ export async function startCluster(options: ClusterOptions = {}): Promise<Cluste
         await whileDown?.();
         await startApiServer(moreArgs);
         await Promise.all(crds.map((crd) => served(client, crd)));
+      },
+      restartEtcd: async (whileDown) => {
+        await servers.etcd?.kill();
+        await whileDown(join(directory, 'etcd'));
+        await startEtcd();
       },
       stop,
     };

@@ -10,6 +10,8 @@ export interface Relay {
   /** The target's URL, with the relay's port. */
   readonly url: string;
   readonly cut: (how?: Cut) => void;
+  /** The open connections carry nothing more and never end, as when a firewall forgets them. New ones work. */
+  readonly forget: () => void;
   readonly mend: () => void;
   /** Breaks the connections that are open, and leaves it cut or whole as it was. */
   readonly disconnect: () => void;
@@ -19,14 +21,15 @@ export interface Relay {
 export async function startRelay(target: string): Promise<Relay> {
   const { protocol, hostname, port } = new URL(target);
   const peers = new Map<Socket, Socket>();
+  const forgotten = new Set<Socket>();
   let state: Cut | undefined;
 
   const forward = (from: Socket, to: Socket): void => {
     peers.set(from, to);
-    from.on('error', () => to.destroy());
+    from.on('error', () => forgotten.has(from) || to.destroy());
     from.on('close', () => {
       peers.delete(from);
-      to.end();
+      if (!forgotten.has(from)) to.end();
     });
     if (!state) from.pipe(to);
   };
@@ -48,8 +51,11 @@ export async function startRelay(target: string): Promise<Relay> {
   return {
     url: `${protocol}//${LOOPBACK}:${(server.address() as AddressInfo).port}`,
     cut,
+    forget: () => {
+      for (const socket of peers.keys()) forgotten.add(socket.unpipe());
+    },
     mend: () => {
-      if (state === 'stall') for (const [from, to] of peers) from.pipe(to);
+      if (state === 'stall') for (const [from, to] of peers) if (!forgotten.has(from)) from.pipe(to);
       state = undefined;
     },
     disconnect: () => peers.forEach((socket) => socket.destroy()),
