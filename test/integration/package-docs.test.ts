@@ -49,5 +49,7 @@ test('every link in the manual leads to a file and a heading, and the README lea
 });
 
 test('the manifests name the package’s version', () => {
-  expect(read('deploy/base/kustomization.yaml')).toContain(`newTag: ${JSON.parse(read('package.json')).version}`);
+  const { version } = JSON.parse(read('package.json'));
+  expect(read('deploy/base/kustomization.yaml')).toContain(`newTag: ${version}`);
+  expect(read('deploy/chart/Chart.yaml')).toContain(`version: ${version}\nappVersion: ${version}`);
 });
