@@ -1,11 +1,20 @@
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { defineConfig } from 'vitest/config';
+import { BaseSequencer, type TestSpecification } from 'vitest/node';
 
 /** These files judge writes and examples by the schema. Elsewhere the published CRDs would only cost time. */
 const SCHEMA_TESTS = 'test/integration/{provisioning,lifecycle,deploy}.test.ts';
 const BESIDE_CHECKOUT = resolve(import.meta.dirname, '../shared/crds');
 const published = existsSync(BESIDE_CHECKOUT) && { USHER_TEST_CRDS: process.env.USHER_TEST_CRDS ?? BESIDE_CHECKOUT };
+
+/** Vitest starts the biggest files first. These are small and slow, and would run alone at the end. */
+class SlowFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]) {
+    const isSlow = ({ moduleId }: TestSpecification) => +/\/(package|command|deploy-helm)\.test\.ts$/.test(moduleId);
+    return (await super.sort(files)).sort((a, b) => isSlow(b) - isSlow(a));
+  }
+}
 
 const limits = {
   maxConcurrency: 8,
@@ -19,6 +28,7 @@ export default defineConfig({
     globalSetup: 'test/support/programs.ts',
     // Each file starts an API server, which wants a core to itself.
     maxWorkers: '100%',
+    sequence: { sequencer: SlowFirst },
     projects: [
       { test: { ...limits, name: 'schema', include: [SCHEMA_TESTS], env: published || {} } },
       { test: { ...limits, name: 'usher', include: ['test/**/*.test.ts'], exclude: [SCHEMA_TESTS] } },
