@@ -1,113 +1,37 @@
-/** The chart of one Workload. It does no I/O: the host provides the `flush` actor. */
-import { assign, enqueueActions, fromPromise, setup } from 'xstate';
-import { factsOf, type Facts } from './rules/facts.ts';
-import { stillHeld, unheld, withResults, type Hold, type WriteResult } from './rules/holds.ts';
-import { writesIn } from './rules/intents.ts';
-import { LIFECYCLE_STATES, PLACES, placeOf, type LifecycleState, type PlaceGuard } from './rules/places.ts';
-import type { View } from './rules/view.ts';
-import type { Write } from './rules/writes.ts';
+/** The chart of one Workload. It does no I/O: the host sends it views, and provides the `flush` actor. */
+import { WRITES } from './rules/intents.ts';
+import { LIFECYCLE_STATES, type LifecycleState } from './rules/places.ts';
+import { assess, type WorkloadContext } from './workload-context.ts';
+import { workloadSetup } from './workload-setup.ts';
 
-export interface WorkloadInput {
-  readonly view: View;
-  readonly now: () => number;
+export { dueWrites } from './workload-context.ts';
+export type { FlushInput, FlushOutput, WorkloadContext, WorkloadEvent, WorkloadInput } from './workload-context.ts';
+
+type StateConfig = Parameters<typeof workloadSetup.createStateConfig>[0];
+type Delay = 'stepDeadline' | 'maxWait' | 'backoff' | 'handOver';
+
+const to = (state: LifecycleState): string => `#workload.lifecycle.${state}`;
+
+/** At its `delay` a state reads its view again, which then raises the event that the deadline means. */
+function state(name: LifecycleState, description: string, on: StateConfig['on'] = {}, delay?: Delay): StateConfig {
+  const again = { target: to(name), reenter: true } as const;
+  return {
+    description,
+    meta: { writes: WRITES[name] },
+    entry: [{ type: 'enter', params: name }, 'followView'],
+    on: delay ? { ...on, deadlineMoved: again } : on,
+    after: delay && { [delay]: { ...again, guard: 'hasDeadline', actions: 'readView' } as const },
+  };
 }
 
-export interface WorkloadContext {
-  readonly now: () => number;
-  readonly facts: Facts;
-  /** Where the latest view belongs, and where the chart is. They differ only within a step. */
-  readonly place: LifecycleState;
-  readonly state: LifecycleState | undefined;
-  /** Undefined from a new view until the lifecycle has settled on it. */
-  readonly writes: readonly Write[] | undefined;
-  readonly holds: readonly Hold[];
-  readonly wakeAt: number | undefined;
-}
+/** Where a Workload goes when a step ends without machines. */
+const STEP_ENDED = [
+  { guard: 'hasNextStep', target: to('provisioning.fallingBack') },
+  { guard: 'hasAttemptsLeft', target: to('retry.requested') },
+  { target: to('eviction.rejecting') },
+] as const;
 
-export type WorkloadEvent = { type: 'observed'; view: View } | { type: 'wake' };
-
-export interface FlushInput {
-  /** A function, so that the flush plans after it has got a slot and never sends an old body. */
-  readonly latest: () => WorkloadContext;
-}
-
-export interface FlushOutput {
-  readonly view: View;
-  readonly results: readonly WriteResult[];
-}
-
-export function dueWrites({ writes = [], holds, facts }: WorkloadContext): Write[] {
-  return unheld(writes, holds, facts.now);
-}
-
-/** Timers overflow after 24 days, and a backoff may be longer. */
-const LONGEST_SLEEP_MS = 3_600_000;
-
-function assess(view: View, now: number): Pick<WorkloadContext, 'facts' | 'place' | 'writes'> {
-  const facts = factsOf(view, now);
-  return { facts, place: placeOf(facts), writes: undefined };
-}
-
-type Guard = (args: { context: WorkloadContext }) => boolean;
-
-const placeGuards = Object.fromEntries(
-  LIFECYCLE_STATES.map((state): [PlaceGuard, Guard] => [PLACES[state].guard, ({ context }) => context.place === state]),
-) as Record<PlaceGuard, Guard>;
-
-interface Edge {
-  guard: PlaceGuard;
-  target: string;
-}
-
-function edgesTo(targets: readonly LifecycleState[]): Edge[] {
-  return targets.map((target) => ({ guard: PLACES[target].guard, target: `#workload.lifecycle.${target}` }));
-}
-
-/** A state, with the moves that are expected from it. Any other goes through `resuming`. */
-function state(
-  name: LifecycleState,
-  ...next: LifecycleState[]
-): { entry: { type: 'enter'; params: LifecycleState }; always: Edge[] } {
-  return { entry: { type: 'enter', params: name }, always: edgesTo(next) };
-}
-
-export const workloadMachine = setup({
-  types: {} as { context: WorkloadContext; events: WorkloadEvent; input: WorkloadInput },
-  actors: {
-    flush: fromPromise<FlushOutput, FlushInput>(() =>
-      Promise.reject(new Error('expected a flush actor from workloadMachine.provide(), but none was provided')),
-    ),
-  },
-  guards: {
-    ...placeGuards,
-    viewJumped: ({ context }) => context.state !== context.place,
-    unplanned: ({ context }) => context.writes === undefined,
-    writeDue: ({ context }) => dueWrites(context).length > 0,
-    nothingWanted: ({ context }) => context.writes?.length === 0,
-    writeFailed: ({ context }) =>
-      context.writes !== undefined && context.holds.some((hold) => hold.result === 'failed'),
-    viewBehind: ({ context }) =>
-      context.writes !== undefined && context.holds.every((hold) => hold.result !== 'failed'),
-  },
-  actions: {
-    enter: assign((_, name: LifecycleState) => ({ state: name })),
-    plan: enqueueActions(({ context, enqueue }) => {
-      const { facts } = context;
-      const writes = context.state ? writesIn(context.state, facts) : [];
-      const holds = stillHeld(context.holds, writes, facts.view);
-      const next = Math.min(
-        facts.deadline ?? Infinity,
-        ...holds.map(({ until }) => (until > facts.now ? until : Infinity)),
-      );
-      const wakeAt = next === Infinity ? undefined : next;
-      enqueue.assign({ writes, holds, wakeAt });
-      if (wakeAt === context.wakeAt) return;
-      enqueue.cancel('wake');
-      if (wakeAt === undefined) return;
-      enqueue.raise({ type: 'wake' }, { id: 'wake', delay: Math.min(wakeAt - facts.now, LONGEST_SLEEP_MS) });
-    }),
-  },
-}).createMachine({
+export const workloadMachine = workloadSetup.createMachine({
   id: 'workload',
   type: 'parallel',
   context: ({ input }) => ({
@@ -116,84 +40,160 @@ export const workloadMachine = setup({
     state: undefined,
     holds: [],
     wakeAt: undefined,
+    timerAt: undefined,
   }),
   on: {
-    observed: { actions: assign(({ context, event }) => assess(event.view, context.now())) },
-    wake: { actions: assign(({ context }) => ({ ...assess(context.facts.view, context.now()), wakeAt: undefined })) },
+    observed: { actions: ['readView', 'followView'] },
+    wake: { actions: ['readView', 'forgetWake', 'followView'] },
   },
   states: {
     lifecycle: {
       initial: 'resuming',
-      always: [
-        { guard: 'viewJumped', target: '.resuming' },
-        { guard: 'unplanned', actions: 'plan' },
-      ],
+      on: {
+        evicted: to('eviction.draining'),
+        rejected: to('eviction.rejecting'),
+        deactivationTargeted: to('eviction.deactivating'),
+        deactivated: [{ guard: 'isEvicted', target: to('deactivated') }, { target: to('eviction.evicting') }],
+        checksOutdated: to('reset'),
+        quotaLost: to('queued'),
+        finished: to('finished'),
+        viewJumped: '.resuming',
+      },
       states: {
-        resuming: { always: edgesTo(LIFECYCLE_STATES) },
-        queued: state('queued', 'provisioning.requesting', 'ready.provisioned', 'eviction.evicting'),
+        resuming: {
+          description:
+            'The actor has just started, or has missed too much, and goes straight to where the view belongs.',
+          always: LIFECYCLE_STATES.map((name) => ({
+            guard: { type: 'belongsIn', params: name } as const,
+            target: to(name),
+          })),
+        },
+        queued: state('queued', 'It waits in its queue for quota.', {
+          quotaReserved: to('provisioning.requesting'),
+          backoffStarted: to('retry.backoff'),
+        }),
         provisioning: {
+          description: 'It has quota, and no machines yet.',
           initial: 'requesting',
+          on: {
+            planFull: to('provisioning.inLine'),
+            obstacleFound: to('provisioning.blocked'),
+            orderPlaced: to('provisioning.waiting'),
+            orderLost: to('provisioning.requesting'),
+            capacityArrived: to('ready.provisioned'),
+            orderNotNeeded: to('ready.provisioned'),
+            orderFailed: STEP_ENDED,
+            deadlinePassed: STEP_ENDED,
+            stepSkipped: STEP_ENDED,
+            retryAsked: to('retry.requested'),
+          },
           states: {
-            requesting: state('provisioning.requesting', 'provisioning.waiting', 'provisioning.blocked'),
-            blocked: state('provisioning.blocked', 'provisioning.requesting', 'provisioning.waiting'),
+            requesting: state('provisioning.requesting', 'usher is placing its order.'),
+            inLine: state(
+              'provisioning.inLine',
+              'Its plan has as many open orders as it allows. Waiting for a turn uses up no deadline.',
+              { turnGranted: to('provisioning.requesting') },
+              'maxWait',
+            ),
+            blocked: state(
+              'provisioning.blocked',
+              'Something keeps usher from ordering, and the check says what. The step’s deadline runs.',
+              { obstacleCleared: to('provisioning.requesting') },
+              'stepDeadline',
+            ),
             waiting: state(
               'provisioning.waiting',
-              'ready.provisioned',
-              'provisioning.fallingBack',
-              'retry.requested',
-              'eviction.rejecting',
+              'Its order is open, and the machines have not all come.',
+              {},
+              'stepDeadline',
             ),
-            fallingBack: state('provisioning.fallingBack', 'provisioning.waiting', 'ready.provisioned'),
+            fallingBack: state(
+              'provisioning.fallingBack',
+              'A step has ended. usher cancels its order, and places the next step’s.',
+            ),
           },
         },
         ready: {
+          description: 'It has its machines.',
           initial: 'provisioned',
+          on: {
+            capacityLost: to('provisioning.waiting'),
+            orderFailed: STEP_ENDED.slice(1),
+            retryAsked: to('retry.requested'),
+          },
           states: {
-            provisioned: state('ready.provisioned', 'ready.admitted', 'retry.requested'),
-            admitted: state('ready.admitted', 'finished', 'reset', 'eviction.rejecting', 'eviction.evicting'),
+            provisioned: state('ready.provisioned', 'Its check turns Ready, and Kueue admits it when every check is.', {
+              admitted: to('ready.admitted'),
+            }),
+            admitted: state(
+              'ready.admitted',
+              'The job has started, and its pods take over the machines.',
+              {},
+              'handOver',
+            ),
           },
         },
         retry: {
+          description: 'An attempt has failed, and there will be another.',
           initial: 'requested',
           states: {
-            requested: state('retry.requested', 'eviction.draining'),
-            backoff: state('retry.backoff', 'queued'),
+            requested: state('retry.requested', 'A check asks for a retry, so the Workload is evicted.'),
+            backoff: state(
+              'retry.backoff',
+              'It holds no quota, and waits to rejoin its queue.',
+              { backoffEnded: to('queued') },
+              'backoff',
+            ),
           },
         },
         eviction: {
+          description: 'It is giving its quota back.',
           initial: 'rejecting',
           states: {
-            rejecting: state('eviction.rejecting', 'eviction.deactivating'),
-            deactivating: state('eviction.deactivating', 'eviction.evicting'),
-            evicting: state('eviction.evicting', 'eviction.draining'),
-            draining: state('eviction.draining', 'retry.backoff', 'queued', 'deactivated'),
+            rejecting: state('eviction.rejecting', 'A check rejects it, so it is marked for deactivation.'),
+            deactivating: state('eviction.deactivating', 'It is marked for deactivation, and spec.active turns false.'),
+            evicting: state('eviction.evicting', 'It is inactive, so it is evicted.'),
+            draining: state(
+              'eviction.draining',
+              'It is evicted. Kueue releases the quota once its pods have stopped.',
+              {
+                quotaReleased: [
+                  { guard: 'mustBackOff', target: to('retry.backoff') },
+                  { guard: 'isInactive', target: to('deactivated') },
+                  { target: to('queued') },
+                ],
+              },
+            ),
           },
         },
-        reset: state('reset', 'eviction.draining', 'queued'),
-        deactivated: state('deactivated', 'queued'),
-        // Not final: late objects are still swept.
-        finished: state('finished'),
+        reset: state('reset', 'Its checks still answer for a reservation that has ended, and return to Pending.', {
+          checksReset: [{ guard: 'isEvicted', target: to('eviction.draining') }, { target: to('queued') }],
+        }),
+        deactivated: state('deactivated', 'It stays out of its queue until someone reactivates it.', {
+          reactivated: to('queued'),
+        }),
+        // Not a final state, since objects that come late are still swept.
+        finished: state('finished', 'The job has ended, and its orders go.'),
       },
     },
     flush: {
       initial: 'idle',
       states: {
-        idle: { always: { guard: 'writeDue', target: 'writing' } },
+        idle: { description: 'No write is wanted.', always: { guard: 'writeDue', target: 'writing' } },
         writing: {
+          description: 'A write waits for its turn, or is in flight. No move of the lifecycle cancels it.',
           invoke: {
             id: 'flush',
             src: 'flush',
             input: ({ self }) => ({ latest: () => self.getSnapshot().context as WorkloadContext }),
             onDone: {
               target: 'awaitingView',
-              actions: assign(({ context, event: { output } }) => ({
-                ...assess(context.facts.view, context.now()),
-                holds: withResults(context.holds, output.results, output.view, context.now()),
-              })),
+              actions: [{ type: 'noteResults', params: ({ event }) => event.output }, 'readView', 'followView'],
             },
           },
         },
         awaitingView: {
+          description: 'The write is made, and the watch has yet to show it.',
           always: [
             { guard: 'nothingWanted', target: 'idle' },
             { guard: 'writeDue', target: 'writing' },
@@ -201,6 +201,7 @@ export const workloadMachine = setup({
           ],
         },
         coolingOff: {
+          description: 'The write failed. It is planned again after a pause, or when an input changes.',
           always: [
             { guard: 'nothingWanted', target: 'idle' },
             { guard: 'writeDue', target: 'writing' },

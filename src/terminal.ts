@@ -30,3 +30,11 @@ export function json(value: unknown): string {
     (character) => `\\u00${character.charCodeAt(0).toString(16)}`,
   );
 }
+
+const NAMED = 5;
+
+/** A fault can touch 100,000 Workloads, and must still fit on a line. */
+export function some(names: readonly string[]): string {
+  const more = names.length - NAMED;
+  return names.slice(0, NAMED).join(', ') + (more > 0 ? ` and ${more} more` : '');
+}

@@ -219,6 +219,8 @@ spec:
                       workload: { type: string, description: NAMESPACE/NAME }
                       uid: { type: string }
                       check: { type: string }
+                      evictions: { type: integer, description: Tells the Workload's reservations apart. }
+                      revokedAt: { type: string, format: date-time, description: Its order is refused and others wait. }
                       since: { type: string, format: date-time }
                 coolDowns:
                   description: Recent failures. Jobs with the same constraints and at least this demand skip the step.

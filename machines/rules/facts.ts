@@ -1,6 +1,10 @@
 /** Everything that the guards and the intents need, worked out once for each view. */
+import { assessCheck } from './assess.ts';
+import { failuresOf, maxWaitEndOf, progressOf } from './progress.ts';
+import { ordersOf } from './request-view.ts';
+import { scopeOf } from './scope.ts';
 import { resetMessage } from './text.ts';
-import { judge, type Phase, type Verdict } from './verdict.ts';
+import type { Stage, Verdict } from './verdict.ts';
 import { isTrue, type CheckState, type CheckView, type View } from './view.ts';
 
 export interface Facts {
@@ -19,7 +23,7 @@ export interface Facts {
   readonly deadline?: number;
 }
 
-/** A reset clears this count, but Kueue's reset cannot when usher applied it. */
+/** A reset clears this count, but Kueue's reset cannot when usher applied it. Only its message tells of that reset. */
 export function hasLeftoverRetryCount(check: CheckView): boolean {
   return (
     check.ownsRetryCount &&
@@ -36,12 +40,19 @@ export function hasLeftoverUpdates(check: CheckView, view: View): boolean {
   );
 }
 
+/** The check with the count of retries that really holds, which Kueue may have kept too long or dropped. */
+export function withTrueCount(check: CheckView, view: View): CheckView {
+  const retryCount = Math.max(
+    hasLeftoverRetryCount(check) ? 0 : check.retryCount,
+    failuresOf(view.workload, check.name),
+  );
+  return retryCount === check.retryCount ? check : { ...check, retryCount };
+}
+
 function verdictsOn(view: View, now: number): Verdict[] {
   const verdicts = view.workload.checks.flatMap((check) => {
     const settings = view.catalog.checks.get(check.name);
-    return settings
-      ? judge(view, hasLeftoverRetryCount(check) ? { ...check, retryCount: 0 } : check, settings, now)
-      : [];
+    return settings ? assessCheck(scopeOf(view, withTrueCount(check, view), settings, now)) : [];
   });
   // A slice has no spare capacity, which counts when 100,000 actors each hold one.
   return verdicts.slice();
@@ -55,16 +66,28 @@ export function factsOf(view: View, now: number): Facts {
   // A Workload on its way out must not order machines, or race the garbage collector for them.
   const finished = isTrue(workload, 'Finished') || (workload.deleting && !admitted);
   const verdicts = reserved && workload.active && !evicted && !finished ? verdictsOn(view, now) : [];
-  const ahead = [workload.requeueAt, ...verdicts.map((verdict) => verdict.deadline)].filter(
-    (time): time is number => time !== undefined && time > now,
-  );
+  const ahead = [
+    workload.requeueAt,
+    workload.command?.expiresAt,
+    reserved || !workload.active ? undefined : maxWaitEndOf(workload),
+    ...verdicts.flatMap(({ deadline, lapsesAt }) => [deadline, lapsesAt]),
+  ].filter((time): time is number => time !== undefined && time > now && time < Infinity);
   const deadline = ahead.length > 0 ? Math.min(...ahead) : undefined;
   const self = view.lifecycle === 'self';
   return { view, now, self, finished, active: workload.active, reserved, admitted, evicted, verdicts, deadline };
 }
 
-export function anyIn(facts: Facts, phase: Phase): boolean {
-  return facts.verdicts.some((verdict) => verdict.phase === phase);
+export function anyIn(facts: Facts, stage: Stage): boolean {
+  return facts.verdicts.some((verdict) => verdict.stage === stage);
+}
+
+/** `usher-max-wait` has run out between two attempts, when no check may be Rejected. */
+export function hasWaitedTooLong({ view, now, self, reserved, active }: Facts): boolean {
+  return self && active && !reserved && (maxWaitEndOf(view.workload) ?? Infinity) <= now;
+}
+
+export function isBackoffOver({ view: { workload }, now }: Facts): boolean {
+  return (workload.requeueAt ?? 0) <= now || progressOf(workload).backoffEnded === workload.evictions;
 }
 
 export function checksIn(facts: Facts, state: CheckState): CheckView[] {
@@ -81,7 +104,9 @@ export function heldBackBy(view: View): string | undefined {
 export function concernsUsher(view: View): boolean {
   const { workload, catalog } = view;
   if (workload.checks.some((check) => catalog.checks.has(check.name))) return true;
-  if (view.requests.length > 0 || view.templates.length > 0) return true;
+  if (ordersOf(view).length > 0 || view.templates.length > 0) return true;
+  const { waitingSince, failures } = progressOf(workload);
+  if (waitingSince !== undefined || failures) return true;
   if (workload.ownsRequeueAt || workload.ownsDeactivationTarget) return true;
   if (workload.checks.some((check) => hasLeftoverRetryCount(check) || hasLeftoverUpdates(check, view))) return true;
   // Kueue drops a check that is required only on some flavors, so only the eviction still names it.

@@ -1,36 +1,55 @@
 /** What each state writes. */
 import { factsOf, type Facts } from './facts.ts';
-import { provision, sweep } from './object-intents.ts';
+import { order, sweep } from './object-intents.ts';
 import { placeOf, type LifecycleState } from './places.ts';
+import { recordProgress } from './progress-intents.ts';
 import * as status from './status-intents.ts';
 import type { View } from './view.ts';
 import type { Write } from './writes.ts';
 
-type Intent = (facts: Facts) => Write[];
+const INTENTS = {
+  recordProgress,
+  answerChecks: status.answerChecks,
+  evictForRetry: status.evictForRetry,
+  requeueAfterBackoff: status.requeueAfterBackoff,
+  targetForDeactivation: status.targetForDeactivation,
+  deactivate: status.deactivate,
+  evictAsDeactivated: status.evictAsDeactivated,
+  clearHistory: status.clearHistory,
+  resetChecks: status.resetChecks,
+  requeueIfReactivated: status.requeueIfReactivated,
+  sweep,
+  order,
+} satisfies Record<string, (facts: Facts) => Write[]>;
 
-const PROVISIONING: readonly Intent[] = [status.answerChecks, sweep, provision];
+type Intent = keyof typeof INTENTS;
 
-const INTENTS: Readonly<Record<LifecycleState, readonly Intent[]>> = {
-  queued: [sweep],
-  'provisioning.blocked': PROVISIONING,
+/** Every state keeps usher's record current before its own write, and sweeps after it. */
+const around = (...own: Intent[]): Intent[] => ['recordProgress', ...own, 'sweep'];
+const PROVISIONING: Intent[] = [...around('answerChecks'), 'order'];
+
+export const WRITES: Readonly<Record<LifecycleState, readonly Intent[]>> = {
+  queued: around(),
+  'provisioning.inLine': PROVISIONING,
   'provisioning.requesting': PROVISIONING,
+  'provisioning.blocked': PROVISIONING,
   'provisioning.waiting': PROVISIONING,
   'provisioning.fallingBack': PROVISIONING,
-  'ready.provisioned': [status.answerChecks, sweep],
-  'ready.admitted': [status.answerChecks, sweep],
-  'retry.requested': [status.evictForRetry, sweep],
-  'retry.backoff': [status.requeueAfterBackoff, sweep],
-  'eviction.rejecting': [status.targetForDeactivation, sweep],
-  'eviction.deactivating': [status.deactivate, sweep],
-  'eviction.evicting': [status.evictAsDeactivated, sweep],
-  'eviction.draining': [status.clearHistory, sweep],
-  reset: [status.resetChecks, sweep],
-  deactivated: [status.requeueIfReactivated, sweep],
-  finished: [sweep],
+  'ready.provisioned': around('answerChecks'),
+  'ready.admitted': around('answerChecks'),
+  'retry.requested': around('evictForRetry'),
+  'retry.backoff': around('requeueAfterBackoff'),
+  'eviction.rejecting': around('targetForDeactivation'),
+  'eviction.deactivating': around('deactivate'),
+  'eviction.evicting': around('evictAsDeactivated'),
+  'eviction.draining': around('clearHistory'),
+  reset: around('resetChecks'),
+  deactivated: around('requeueIfReactivated'),
+  finished: around(),
 };
 
 export function writesIn(state: LifecycleState, facts: Facts): Write[] {
-  return INTENTS[state].flatMap((intent) => intent(facts));
+  return WRITES[state].flatMap((intent) => INTENTS[intent](facts));
 }
 
 export interface Decision {

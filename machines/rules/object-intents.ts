@@ -1,47 +1,62 @@
-/** The writes to requests and templates. */
+/** The writes to orders and templates. */
+import { lessonOf } from './cool-downs.ts';
 import type { Facts } from './facts.ts';
-import { isSinceLastEviction } from './orders.ts';
-import type { ObjectView, RequestView } from './view.ts';
-import type { DeleteWrite, Write } from './writes.ts';
+import { ordersOf } from './request-view.ts';
+import { isSinceLastEviction } from './scope.ts';
+import type { ObjectView, OrderView, TemplateView } from './view.ts';
+import type { DeleteWrite, Lesson, Write } from './writes.ts';
 
-function deletion(resource: DeleteWrite['resource'], { name, uid }: ObjectView): DeleteWrite {
-  return { kind: 'delete', key: `delete/${uid}`, resource, name, uid };
+export function cancellation({ name, uid, provider }: OrderView): DeleteWrite {
+  return { kind: 'delete', key: `delete/${uid}`, resource: 'request', provider, name, uid };
 }
 
-function isWanted(object: ObjectView, facts: Facts): boolean {
-  const { workload, catalog } = facts.view;
-  if (facts.finished || facts.evicted) return false;
-  const verdict = facts.verdicts.find(({ check }) => check.name === object.stamp.check);
+export function templateDeletion({ name, uid }: Pick<TemplateView, 'name' | 'uid'>, lesson?: Lesson): DeleteWrite {
+  return { kind: 'delete', key: `delete/${uid}`, resource: 'template', name, uid, lesson };
+}
+
+function isWanted(object: ObjectView | OrderView, facts: Facts): boolean {
+  const { workload, catalog, podsRunOn } = facts.view;
+  const holdsMachines = 'handOverMs' in object && object.handOverMs !== undefined;
+  if (facts.finished) return podsRunOn === true && !holdsMachines && isSinceLastEviction(object, workload);
+  if (facts.evicted) return false;
+  const { check: name } = object.stamp;
+  const verdict = facts.verdicts.find(({ check }) => check.name === name);
   if (verdict) return verdict.keep.includes(object);
-  if (!isSinceLastEviction(object, workload)) return false;
+  if (!isSinceLastEviction(object, workload) || (holdsMachines && (facts.admitted || !facts.reserved))) return false;
+  // An AdmissionCheck that is only missing may come back.
+  const mayBeOurs = catalog.checks.has(name) || catalog.otherChecks?.has(name) === false;
   // The next assignment may be the same. Kueue lists an `onFlavors` check only while there is one.
-  if (!facts.reserved) return catalog.checks.has(object.stamp.check);
+  if (!facts.reserved) return mayBeOurs;
   // A job keeps its machines when its AdmissionCheck is deleted or, while it runs, taken off its queue.
-  const check = workload.checks.find(({ name }) => name === object.stamp.check);
-  if (check) return !facts.active || check.state === 'Ready';
-  const isProvisioned = ({ stamp, conditions }: RequestView): boolean =>
-    stamp.check === object.stamp.check && conditions.Provisioned?.status === true;
-  return facts.admitted && facts.view.requests.some(isProvisioned);
+  const check = workload.checks.find((listed) => listed.name === name);
+  if (check) return !facts.active || check.state === 'Ready' || mayBeOurs;
+  return facts.admitted && ordersOf(facts.view).some(({ stamp, arrivedAt }) => stamp.check === name && arrivedAt);
+}
+
+/** A job that is evicted because its pods never became ready counts as a failure of the step that served it. */
+function lessonFrom({ stamp }: TemplateView, { view, evicted }: Facts): Lesson | undefined {
+  const { uid, evictions, conditions } = view.workload;
+  const settings = view.catalog.checks.get(stamp.check);
+  const reason = 'PodsReadyTimeout';
+  const neverStarted =
+    evicted && conditions.Evicted?.reason === reason && conditions.PodsReady?.reason !== 'WaitForRecovery';
+  if (!neverStarted || !settings || stamp.workloadUid !== uid || stamp.evictions !== evictions - 1) return undefined;
+  return lessonOf(view, settings, stamp.step, { result: 'failed', reason }, stamp.terms);
 }
 
 /** Every state sweeps, since a worker that wakes from a pause can create an object at any time. */
 export function sweep(facts: Facts): Write[] {
   const isUnwanted = (object: ObjectView): boolean => !object.deleting && !isWanted(object, facts);
   return [
-    ...facts.view.requests.filter(isUnwanted).map((request) => deletion('request', request)),
-    ...facts.view.templates.filter(isUnwanted).map((template) => deletion('template', template)),
+    ...ordersOf(facts.view).filter(isUnwanted).map(cancellation),
+    ...facts.view.templates.filter(isUnwanted).map((each) => templateDeletion(each, lessonFrom(each, facts))),
   ];
 }
 
-export function provision(facts: Facts): Write[] {
-  return facts.verdicts.flatMap(({ create, superseded, request, outcome }): Write | [] => {
-    if (!superseded || !request) return create ?? [];
-    const { resourceVersion } = request;
-    return {
-      ...deletion('request', request),
-      key: `delete/${request.uid}/${resourceVersion}`,
-      resourceVersion,
-      outcome,
-    };
+export function order(facts: Facts): Write[] {
+  return facts.verdicts.flatMap(({ create, superseded, order, outcome }): Write | [] => {
+    if (!superseded || !order) return create ?? [];
+    const { resourceVersion } = order;
+    return { ...cancellation(order), key: `delete/${order.uid}/${resourceVersion}`, resourceVersion, outcome };
   });
 }

@@ -1,50 +1,73 @@
-/** What a check should ask the autoscaler for, and which objects are that request. */
-import type {
-  CheckView,
-  ConfigView,
-  Ending,
-  ObjectView,
-  PodSetView,
-  RequestView,
-  Strings,
-  View,
-  WorkloadView,
-} from './view.ts';
+/** What a step should order, whether an order is that, and the write that places it. */
+import { entryOf } from './progress.ts';
+import type { Position, Scope } from './scope.ts';
+import { nameOf, providersOf } from './steps.ts';
+import { selectorText } from './text.ts';
+import type { ConfigView, OrderView, PodSetView, Stamp, Step, Terms, View } from './view.ts';
 import type { CreateWrite } from './writes.ts';
 
-export function neededPodSets(workload: WorkloadView, config: ConfigView): PodSetView[] {
-  const managed = config.managedResources;
-  return workload.podSets.filter(
-    ({ count, resources }) => count > 0 && (managed.length === 0 || resources.some((name) => managed.includes(name))),
-  );
+const MULTIKUEUE = 'kueue.x-k8s.io/multikueue';
+
+/** How many of a pod set's pods have no machines yet. */
+export function countToOrder({ growth }: Pick<View, 'growth'>, { name, count }: PodSetView): number {
+  return count - (entryOf(growth?.running, name) ?? 0);
 }
 
-function parametersFor(workload: WorkloadView, config: ConfigView): Strings {
-  return { ...config.parameters, ...workload.parameters };
+/** With `byContainers`, as version 0.1 chose them, which is how its orders are judged. */
+export function neededPodSets(
+  view: Pick<View, 'workload' | 'growth'>,
+  { managedResources: managed }: ConfigView,
+  byContainers = false,
+): PodSetView[] {
+  return view.workload.podSets.filter((podSet) => {
+    const { resources } = byContainers ? podSet : (podSet.needs ?? podSet);
+    const count = byContainers ? podSet.count : countToOrder(view, podSet);
+    return count > 0 && (managed.length === 0 || resources.some((name) => managed.includes(name)));
+  });
 }
 
-/** A running job may be resized, so its objects last until the next eviction. */
-export function isSinceLastEviction({ stamp }: ObjectView, workload: WorkloadView): boolean {
-  return stamp.workloadUid === workload.uid && stamp.evictions === workload.evictions;
+function termsOf({ workload }: View, step: Step): Terms {
+  const { className, parameters } = step.config;
+  return {
+    providers: providersOf(step),
+    className,
+    parameters: { ...parameters, ...workload.parameters },
+    shaping: step.shaping,
+  };
 }
 
-export function isOfReservation(object: ObjectView, workload: WorkloadView): boolean {
-  return isSinceLastEviction(object, workload) && object.stamp.assignment === workload.assignment;
+function textOf({ providers, className, parameters, shaping = {} }: Terms): string {
+  const { nodeSelector, tolerations = [], omit, podSets } = shaping;
+  return JSON.stringify([
+    providers,
+    className,
+    Object.entries(parameters).sort(),
+    selectorText(nodeSelector),
+    tolerations.map(({ key, operator, value, effect }) => [key, operator, value, effect]),
+    [omit?.resources, omit?.volumes, podSets],
+  ]);
 }
 
-export function asksForConfig(request: RequestView, workload: WorkloadView, config: ConfigView): boolean {
-  const wanted = Object.entries(parametersFor(workload, config));
-  const podSets = neededPodSets(workload, config);
+/** Compares with what was sent, since a webhook may have changed what was stored. */
+export function asksForStep({ terms, stamp }: Pick<OrderView, 'terms' | 'stamp'>, view: View, step: Step): boolean {
+  const podSets = neededPodSets(view, step.config, stamp.terms === undefined);
   return (
-    request.className === config.className &&
-    wanted.length === Object.keys(request.parameters).length &&
-    wanted.every(([name, value]) => request.parameters[name] === value) &&
-    podSets.length === request.stamp.podSets.length &&
-    podSets.every(({ name }) => request.stamp.podSets.includes(name))
+    textOf(terms) === textOf(termsOf(view, step)) &&
+    podSets.length === stamp.podSets.length &&
+    podSets.every(({ name }) => stamp.podSets.includes(name))
   );
 }
 
-/** Why no request can be built from this view, if none can. */
+/** Kueue guards against this itself, but only for its own controller's name. */
+export function multiKueueObstacle({ catalog }: Pick<View, 'catalog'>, checks: readonly string[]): string | undefined {
+  const name = checks.find((check) => catalog.otherChecks?.get(check) === MULTIKUEUE);
+  return (
+    name &&
+    `the queue also has the MultiKueue check "${name}", so the job will run on another cluster and nothing is ordered here`
+  );
+}
+
+/** Why no order can be built from this view, if none can. */
 export function obstacleTo(podSets: readonly PodSetView[], view: View): string | undefined {
   for (const { name, flavors } of podSets) {
     if (!flavors) return `the Workload's admission has no assignment for pod set "${name}"`;
@@ -54,37 +77,47 @@ export function obstacleTo(podSets: readonly PodSetView[], view: View): string |
   return undefined;
 }
 
-export interface Order {
-  readonly check: CheckView;
-  readonly step: number;
-  readonly config: ConfigView;
-  readonly previous?: Ending;
-  readonly templatesOnly: boolean;
+export function stampFor({ view, check, settings }: Scope, step: Step, { step: number, previous }: Position): Stamp {
+  const { name, uid, evictions, assignment } = view.workload;
+  const podSets = neededPodSets(view, step.config);
+  const { nodeSelector, retryStrategy } = step.config;
+  return {
+    workload: name,
+    workloadUid: uid,
+    check: check.name,
+    evictions,
+    assignment,
+    attempt: check.retryCount + 1,
+    step: number,
+    podSets: podSets.map((podSet) => podSet.name),
+    previous,
+    terms: {
+      ...termsOf(view, step),
+      name: nameOf(step),
+      detailLabels: Object.keys(nodeSelector).length > 0 ? nodeSelector : undefined,
+      retryStrategy: number === settings.steps.length ? retryStrategy : undefined,
+      flavors: step.coolDown && Object.fromEntries(podSets.map((podSet) => [podSet.name, podSet.flavors ?? []])),
+    },
+  };
 }
 
-export function createWrite(view: View, { check, step, config, previous, templatesOnly }: Order): CreateWrite {
-  const { workload } = view;
-  const { evictions, assignment } = workload;
-  const podSets = neededPodSets(workload, config);
-  const attempt = check.retryCount + 1;
+type Particulars = Partial<Pick<CreateWrite, 'templatesOnly' | 'provider' | 'mends' | 'annotations' | 'trial'>>;
+
+/** `work` tells apart the writes that mend one order. */
+export function createWrite(view: View, step: Step, stamp: Stamp, particulars: Particulars, work = ''): CreateWrite {
+  const { check, evictions, assignment, attempt } = stamp;
+  const { templatesOnly = false, provider = providersOf(step)[0] } = particulars;
+  const podSets = view.workload.podSets.filter(({ name }) => stamp.podSets.includes(name));
   const flavors = new Set(podSets.flatMap((podSet) => podSet.flavors ?? []));
   return {
     kind: 'create',
-    key: `${templatesOnly ? 'templates' : 'request'}/${check.name}/${evictions}/${assignment}/${attempt}/${step}`,
-    stamp: {
-      workload: workload.name,
-      workloadUid: workload.uid,
-      check: check.name,
-      evictions,
-      assignment,
-      attempt,
-      step,
-      podSets: podSets.map(({ name }) => name),
-      previous,
-    },
-    config,
-    parameters: parametersFor(workload, config),
+    key: [templatesOnly ? 'templates' : provider, check, evictions, assignment, attempt, stamp.step, work].join('/'),
+    stamp,
+    config: step.config,
+    parameters: termsOf(view, step).parameters,
     flavors: [...flavors].flatMap((name) => view.catalog.flavors.get(name) ?? []),
+    ...particulars,
     templatesOnly,
+    provider,
   };
 }

@@ -1,19 +1,19 @@
 /** The writes to a Workload: answers, eviction, reset, deactivation and requeueing. */
 import { answered, changesState, released, reset, stateChanged, tidied } from './check-updates.ts';
-import { checksIn, heldBackBy, type Facts } from './facts.ts';
-import { cut, listChecks } from './text.ts';
+import { checksIn, hasWaitedTooLong, heldBackBy, isBackoffOver, type Facts } from './facts.ts';
+import { cut, listChecks, maxWaitMessage } from './text.ts';
 import type { Verdict } from './verdict.ts';
 import type { CheckUpdate, EventNote, StatusChange, Write } from './writes.ts';
 
 /** One key for every write to the Workload: after any of them, this resourceVersion is spent. */
-function workloadKey({ view }: Facts): string {
+export function workloadKey({ view }: Facts): string {
   return `workload/${view.workload.resourceVersion}`;
 }
 
 function statusWrite(facts: Facts, wanted: StatusChange, events: EventNote[] = [], moved: Verdict[] = []): Write[] {
-  const { ownsRequeueAt, requeueAt = Infinity } = facts.view.workload;
+  const { ownsRequeueAt, requeueAt } = facts.view.workload;
   // Kueue cannot remove a requeueAt that usher applied, and queues nothing while it is there.
-  const expired = ownsRequeueAt && requeueAt <= facts.now;
+  const expired = requeueAt !== undefined && isBackoffOver(facts) && (ownsRequeueAt || requeueAt > facts.now);
   const change: StatusChange = { ...wanted, requeue: wanted.requeue ?? (expired ? null : undefined) };
   const checks = change.checks ?? [];
   const lifecycle = change.condition !== undefined || change.requeue !== undefined;
@@ -25,7 +25,7 @@ function statusWrite(facts: Facts, wanted: StatusChange, events: EventNote[] = [
       change,
       events: [...moved.map((verdict) => stateChanged(verdict.check, verdict.state, verdict.message)), ...events],
       outcomes: moved.flatMap((verdict) => verdict.outcome ?? []),
-      confirm: moved.some((verdict) => verdict.check.state === 'Ready' || verdict.outcome?.reason === 'Timeout'),
+      confirm: moved.some((verdict) => verdict.check.state === 'Ready' || verdict.failure?.kind === 'timeout'),
       urgent: lifecycle || checks.some((update) => update.since === undefined),
     },
   ];
@@ -82,7 +82,9 @@ export function evictForRetry(facts: Facts): Write[] {
 export function targetForDeactivation(facts: Facts): Write[] {
   const due = facts.verdicts.some((verdict) => verdict.state === 'Rejected' && changesState(verdict));
   if (due || !facts.self) return answerChecks(facts);
-  const message = listChecks('Rejected', checksIn(facts, 'Rejected'));
+  const { maxWait } = facts.view.workload;
+  const message =
+    maxWait && hasWaitedTooLong(facts) ? maxWaitMessage(maxWait) : listChecks('Rejected', checksIn(facts, 'Rejected'));
   return statusWrite(
     facts,
     { condition: { type: 'DeactivationTarget', reason: 'AdmissionCheck', message: cut(message) } },
@@ -129,7 +131,7 @@ function requeue(facts: Facts, reason: string, message: string): Write[] {
 }
 
 export function requeueAfterBackoff(facts: Facts): Write[] {
-  const over = heldBackBy(facts.view) === 'AdmissionCheck' && (facts.view.workload.requeueAt ?? 0) <= facts.now;
+  const over = heldBackBy(facts.view) === 'AdmissionCheck' && isBackoffOver(facts);
   return over ? requeue(facts, 'BackoffFinished', 'The workload backoff was finished') : expireBackoff(facts);
 }
 

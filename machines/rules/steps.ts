@@ -1,6 +1,7 @@
-/** Reading a request's answer, and what a check's settings make of it. */
+/** A step of a plan: its name, its rules for a failure, and how it is put into words. */
+import { DEFAULT_PROVIDER } from './request-view.ts';
 import { timestamp } from './text.ts';
-import type { CheckSettings, Ending, FailureRule, RequestView, RetryStrategy, Stamp } from './view.ts';
+import type { CheckSettings, Ending, FailureRule, RetryStrategy, Stamp, Step, Terms } from './view.ts';
 
 export const DEFAULT_RETRY_STRATEGY: RetryStrategy = {
   backoffLimitCount: 3,
@@ -8,37 +9,45 @@ export const DEFAULT_RETRY_STRATEGY: RetryStrategy = {
   backoffMaxSeconds: 1800,
 };
 
-export type Failure = 'failure' | 'booking expired' | 'timeout';
+/** The reason of a step that was never tried, or that someone on call ended. */
+export const SKIPPED = 'Skipped';
 
-export interface Answer extends Ending {
-  readonly kind: Failure | 'revoked' | 'provisioned' | 'waiting';
+/** How a step ended without machines. Its `kind` follows "Retrying after" on the check. */
+export interface Failure extends Ending {
+  readonly kind: 'failure' | 'booking expired' | 'timeout' | 'skip' | 'revoked';
+  readonly since?: number;
+  /** Further reasons that a rule may match. */
+  readonly causes?: readonly Ending[];
 }
 
-export function deadlineOf(request: RequestView, settings: CheckSettings): number | undefined {
-  const timeout = settings.steps[request.stamp.step - 1]?.timeout;
-  return timeout && request.createdAt + timeout.milliseconds;
+const DEFAULT_PROVIDERS = [DEFAULT_PROVIDER];
+
+export function providersOf(step: Step): readonly string[] {
+  return step.providers ?? DEFAULT_PROVIDERS;
 }
 
-/** Conditions accumulate, so the order decides. */
-export function answerOf(request: RequestView, settings: CheckSettings, admitted: boolean, now: number): Answer {
-  const { Failed, CapacityRevoked, BookingExpired, Provisioned, Accepted } = request.conditions;
-  if (Failed?.status) return { kind: 'failure', reason: Failed.reason, message: Failed.message };
-  if (CapacityRevoked?.status) return { kind: 'revoked', reason: 'CapacityRevoked', message: CapacityRevoked.message };
-  if (BookingExpired?.status && !admitted) {
-    return { kind: 'booking expired', reason: 'BookingExpired', message: BookingExpired.message };
-  }
-  if (Provisioned?.status) return { kind: 'provisioned', reason: 'Provisioned', message: Provisioned.message };
-  if (now >= (deadlineOf(request, settings) ?? Infinity)) {
-    const limit = settings.steps[request.stamp.step - 1]?.timeout?.text;
-    return { kind: 'timeout', reason: 'Timeout', message: `no capacity within ${limit}` };
-  }
-  return { kind: 'waiting', reason: '', message: (Accepted?.status && Provisioned?.message) || '' };
+export function nameOf(step: Step): string {
+  return step.name ?? step.config.name;
 }
 
-export function actionFor(answer: Answer, settings: CheckSettings): FailureRule['action'] {
-  if (answer.kind === 'revoked') return 'Reject';
-  if (answer.kind === 'booking expired') return 'NextStep';
-  return settings.onFailure.find((rule) => rule.reason === answer.reason)?.action ?? 'NextStep';
+/** The step as it was when an order was made, for while its settings are missing. */
+export function stepFromTerms({ name = '', providers, className, parameters, shaping, ...terms }: Terms): Step {
+  const { detailLabels: nodeSelector = {}, retryStrategy = DEFAULT_RETRY_STRATEGY } = terms;
+  return {
+    providers,
+    shaping,
+    config: { name, className, parameters, managedResources: [], nodeSelector, retryStrategy },
+  };
+}
+
+export function ruleFor(endings: readonly Ending[], settings: CheckSettings): FailureRule | undefined {
+  return settings.onFailure.find((rule) => endings.some(({ reason }) => reason === rule.reason));
+}
+
+export function actionFor(failure: Failure, settings: CheckSettings): FailureRule['action'] {
+  if (failure.kind === 'revoked') return 'Reject';
+  if (failure.kind === 'booking expired' || failure.kind === 'skip') return 'NextStep';
+  return ruleFor([failure, ...(failure.causes ?? [])], settings)?.action ?? 'NextStep';
 }
 
 export function retryStrategyOf(settings: CheckSettings, step: number): RetryStrategy {
@@ -51,14 +60,22 @@ export function backoffSeconds(strategy: RetryStrategy, attempt: number): number
   return Math.max(0, Math.min(delay, strategy.backoffMaxSeconds));
 }
 
+/** Follows "step N": `was skipped`, or `ended with Timeout`. */
+export function howItEnded({ reason }: Ending): string {
+  return reason === SKIPPED ? 'was skipped' : `ended with ${reason}`;
+}
+
 /** Which step of a plan this is, when it ends and why the last one did, before `message`. */
-export function withStep(settings: CheckSettings, stamp: Stamp, message: string, deadline?: number): string {
-  const step = settings.steps[stamp.step - 1];
+export function withStep(
+  settings: CheckSettings,
+  { step: number, previous }: Pick<Stamp, 'step' | 'previous'>,
+  message: string,
+  deadline?: number,
+): string {
+  const step = settings.steps[number - 1];
   if (settings.plan === undefined || !step) return message;
-  const parts = [`Step ${stamp.step} of ${settings.steps.length} (${step.config.name})`];
+  const parts = [`Step ${number} of ${settings.steps.length} (${nameOf(step)})`];
   if (deadline !== undefined) parts.push(`until ${timestamp(deadline)}`);
-  if (stamp.previous) {
-    parts.push(`after step ${stamp.step - 1} ended with ${stamp.previous.reason} (${stamp.previous.message})`);
-  }
+  if (previous) parts.push(`after step ${number - 1} ${howItEnded(previous)} (${previous.message})`);
   return parts.join(', ') + (message && `: ${message}`);
 }

@@ -1,5 +1,5 @@
 /** The wire values that users' alerts match on, and the limits that outside text must fit. */
-import type { CheckState } from './view.ts';
+import type { CheckState, Strings } from './view.ts';
 
 export const MESSAGE_BYTES = 32_768;
 export const EVENT_BYTES = 1_024;
@@ -7,8 +7,8 @@ export const EVENT_BYTES = 1_024;
 export const NOT_NEEDED = 'the provisioning request is not needed';
 export const NOT_ACTIVE = 'the check is not active';
 export const RESERVATION_LOST = 'the quota reservation was lost';
-export const CONSUME_ANNOTATION = 'autoscaling.x-k8s.io/consume-provisioning-request';
-export const CLASS_ANNOTATION = 'autoscaling.x-k8s.io/provisioning-class-name';
+export const MAX_WAIT_ANNOTATION = 'provreq.kueue.x-k8s.io/usher-max-wait';
+export { CLASS_ANNOTATION, CONSUME_ANNOTATION } from './request-view.ts';
 
 const encoder = new TextEncoder();
 
@@ -26,6 +26,7 @@ export function refusalMessage(kind: string, name: string, cause: string): strin
   return cut(`Error creating ${kind} "${name}": ${cause}`);
 }
 
+/** For what must not be shown or logged: a server's refusal can quote a pod's environment. */
 export function isRefusal(message: string): boolean {
   return message.startsWith('Error creating ');
 }
@@ -42,4 +43,18 @@ export function timestamp(time: number): string {
 
 export function isLabelValue(value: string): boolean {
   return value.length <= 63 && /^([A-Za-z0-9]([-\w.]*[A-Za-z0-9])?)?$/.test(value);
+}
+
+/** As kubectl takes it: `pool=spot,zone=b`. */
+export function selectorText(selector: Strings = {}): string {
+  return Object.entries(selector)
+    .map(([label, value]) => `${label}=${value}`)
+    .sort()
+    .join();
+}
+
+export function maxWaitMessage({ text, milliseconds }: { text: string; milliseconds?: number }): string {
+  return milliseconds === undefined
+    ? `the annotation ${MAX_WAIT_ANNOTATION} is "${cut(text, 64)}", and must be a duration such as 90m or 2h`
+    : `no machines within ${text}, the limit that ${MAX_WAIT_ANNOTATION} sets`;
 }

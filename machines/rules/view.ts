@@ -1,8 +1,20 @@
 /** What an actor knows: compact views of Kubernetes objects. Times are milliseconds since the epoch. */
+import type { Catalog, Duration } from './catalog.ts';
+import type { OrderView, TemplateView } from './order-view.ts';
+import type { Command, Progress } from './progress.ts';
+import type { RequestView } from './request-view.ts';
+import type { PodSetUpdate } from './writes.ts';
+
+export type * from './catalog.ts';
+export type * from './order-view.ts';
+export type { Command, Progress, StepRecord } from './progress.ts';
+export type { RequestCondition, RequestView } from './request-view.ts';
 
 export type Lifecycle = 'self' | 'kueue';
 export type CheckState = 'Pending' | 'Ready' | 'Retry' | 'Rejected';
 export type Strings = Readonly<Record<string, string>>;
+/** By resource name, in base units: cores, bytes, devices. */
+export type Amounts = Readonly<Record<string, number>>;
 
 export interface Condition {
   readonly status: boolean;
@@ -13,7 +25,6 @@ export interface Condition {
 
 export type WorkloadCondition =
   'QuotaReserved' | 'Admitted' | 'Evicted' | 'Requeued' | 'Finished' | 'DeactivationTarget';
-export type RequestCondition = 'Accepted' | 'Provisioned' | 'Failed' | 'BookingExpired' | 'CapacityRevoked';
 
 export interface CheckView {
   readonly name: string;
@@ -23,11 +34,23 @@ export interface CheckView {
   readonly retryCount: number;
   readonly requeueAfterSeconds?: number;
   readonly hasPodSetUpdates: boolean;
-  /** The request that its podSetUpdates tell the pods to consume. */
+  /** The order that its podSetUpdates name. */
   readonly consumes?: string;
+  /** It turned Ready on machines that were held for the job, and that can be lost before admission. */
+  readonly placed?: boolean;
   /** Kueue's reset cannot remove a field that usher applied. */
   readonly ownsPodSetUpdates: boolean;
   readonly ownsRetryCount: boolean;
+}
+
+/** What one pod needs, as the API server would create it. */
+export interface PodNeeds {
+  readonly requests: Amounts;
+  /** Those that it requests or limits, and those that Kueue counts for it, such as claimed devices. */
+  readonly resources: readonly string[];
+  readonly nodeSelector: Strings;
+  /** A digest of all that limits it to some nodes. */
+  readonly constraints: string;
 }
 
 export interface PodSetView {
@@ -38,6 +61,7 @@ export interface PodSetView {
   readonly resources: readonly string[];
   /** Absent when the pod set has no assignment. */
   readonly flavors?: readonly string[];
+  readonly needs?: PodNeeds;
 }
 
 export interface WorkloadView {
@@ -54,118 +78,50 @@ export interface WorkloadView {
   /** `evictions` and `assignment`, a digest of what was assigned, tell one reservation from another. */
   readonly evictions: number;
   readonly assignment: string;
-  readonly conditions: Readonly<Partial<Record<WorkloadCondition, Condition>>>;
+  readonly conditions: Readonly<Partial<Record<WorkloadCondition | 'PodsReady', Condition>>>;
   readonly checks: readonly CheckView[];
   readonly hasRequeueState: boolean;
   readonly requeueAt?: number;
   readonly ownsRequeueAt: boolean;
   readonly ownsDeactivationTarget: boolean;
+  readonly priority?: number;
+  readonly clusterQueue?: string;
+  /** Of the evictions, those for a deactivation. */
+  readonly deactivations?: number;
+  /** It is a variant under Kueue's ConcurrentAdmission, and Kueue has reactivated it after a rejection. */
+  readonly revived?: boolean;
+  /** From `usher-max-wait`. A text that is no duration has no milliseconds. */
+  readonly maxWait?: Pick<Duration, 'text'> & Partial<Duration>;
+  readonly progress?: Progress;
+  readonly command?: Command;
 }
 
-/** Why a step of a plan gave way. */
-export interface Ending {
-  readonly reason: string;
-  readonly message: string;
-}
-
-/** What a request or template was made for. A name proves nothing; this does. */
-export interface Stamp {
-  readonly workload: string;
-  readonly workloadUid: string;
-  readonly check: string;
-  readonly evictions: number;
-  readonly assignment: string;
-  readonly attempt: number;
-  /** Counted from 1. */
-  readonly step: number;
-  readonly podSets: readonly string[];
-  readonly previous?: Ending;
-}
-
-export interface ObjectView {
-  readonly name: string;
-  readonly uid: string;
-  readonly deleting: boolean;
-  readonly stamp: Stamp;
-}
-
-export interface RequestView extends ObjectView {
-  readonly resourceVersion: string;
-  readonly createdAt: number;
-  readonly className: string;
-  readonly parameters: Strings;
-  readonly templates: readonly string[];
-  readonly conditions: Readonly<Partial<Record<RequestCondition, Condition>>>;
-  readonly details: Strings;
-}
-
-export interface RetryStrategy {
-  readonly backoffLimitCount: number;
-  readonly backoffBaseSeconds: number;
-  readonly backoffMaxSeconds: number;
-}
-
-export type MergePolicy = 'IdenticalPodTemplates' | 'IdenticalWorkloadSchedulingRequirements';
-
-export interface ConfigView {
-  readonly name: string;
-  readonly className: string;
-  readonly parameters: Strings;
-  readonly managedResources: readonly string[];
-  readonly mergePolicy?: MergePolicy;
-  /** Node label to the class detail that supplies its value. */
-  readonly nodeSelector: Strings;
-  readonly retryStrategy: RetryStrategy;
-}
-
-export interface Step {
-  readonly config: ConfigView;
-  readonly timeout?: { readonly text: string; readonly milliseconds: number };
-}
-
-export interface FailureRule {
-  readonly reason: string;
-  readonly action: 'Retry' | 'Reject' | 'NextStep';
-}
-
-/** An AdmissionCheck of ours, resolved. A plain config is one step with no timeout. */
-export interface CheckSettings {
-  readonly plan?: string;
-  /** Empty when there is a `problem`. */
-  readonly steps: readonly Step[];
-  readonly onFailure: readonly FailureRule[];
-  readonly problem?: string;
-}
-
-export interface Toleration {
-  readonly key?: string;
-  readonly operator?: string;
-  readonly value?: string;
-  readonly effect?: string;
-  readonly tolerationSeconds?: number;
-}
-
-export interface FlavorView {
-  readonly name: string;
-  readonly nodeLabels: Strings;
-  readonly tolerations: readonly Toleration[];
-}
-
-/** The cluster-scoped inputs, shared by every actor. */
-export interface Catalog {
-  readonly checks: ReadonlyMap<string, CheckSettings>;
-  readonly flavors: ReadonlyMap<string, FlavorView>;
+/** For a slice of an elastic job: what the slice before it already has. */
+export interface Growth {
+  /** By pod set, the pods that run already. */
+  readonly running: Readonly<Record<string, number>>;
+  /** By check. */
+  readonly served: Readonly<
+    Record<string, { readonly step?: number; readonly podSetUpdates: readonly PodSetUpdate[] }>
+  >;
 }
 
 export interface View {
   readonly lifecycle: Lifecycle;
   readonly catalog: Catalog;
   readonly workload: WorkloadView;
-  /** Every object of ours under the Workload's name, a predecessor's included. */
+  /** Every order of ours under the Workload's name, a predecessor's included. */
+  readonly orders?: readonly OrderView[];
+  /** Read only when `orders` is absent. */
   readonly requests: readonly RequestView[];
-  readonly templates: readonly ObjectView[];
+  readonly templates: readonly TemplateView[];
+  /** The checks that have a turn under their plan's `maxInFlight`. */
+  readonly turns?: readonly string[];
+  readonly growth?: Growth;
+  /** This slice of an elastic job has finished, but its pods run on under a later one. */
+  readonly podsRunOn?: boolean;
 }
 
-export function isTrue(workload: WorkloadView, type: WorkloadCondition): boolean {
+export function isTrue(workload: WorkloadView, type: WorkloadCondition | 'PodsReady'): boolean {
   return workload.conditions[type]?.status === true;
 }

@@ -1,10 +1,11 @@
 /** What an actor can want done. Writes hold no reading of the clock, so equal views give equal writes. */
-import type { CheckState, ConfigView, FlavorView, Stamp, Strings } from './view.ts';
+import type { CheckState, ConfigView, Demand, FlavorView, Progress, Stamp, Strings, Toleration } from './view.ts';
 
 export interface PodSetUpdate {
   readonly name: string;
   readonly annotations: Strings;
   readonly nodeSelector?: Strings;
+  readonly tolerations?: readonly Toleration[];
 }
 
 /** A field that is left out stays as it is. */
@@ -27,6 +28,10 @@ export interface StatusChange {
   readonly eviction?: { readonly reason: string; readonly underlyingCause: string };
   /** `requeueAt` becomes the latest of these and its present value; null removes it. */
   readonly requeue?: { readonly at?: number; readonly afterSeconds?: number } | null;
+  /** Comes alone, since it is stored in an annotation. */
+  readonly progress?: Progress;
+  /** With `progress`, the command that it replies to is removed, and the Workload perhaps reactivated. */
+  readonly command?: { readonly reactivates: boolean };
 }
 
 export interface EventNote {
@@ -35,13 +40,31 @@ export interface EventNote {
   readonly message: string;
 }
 
-/** How a request ended. */
+/** What an order has shown about a step that cools down. */
+export interface Lesson {
+  readonly plan: string;
+  readonly step: number;
+  readonly pool: string;
+  readonly demand: readonly Demand[];
+  readonly result: 'failed' | 'served' | 'trying';
+  readonly reason: string;
+  /** How long others keep away. */
+  readonly milliseconds: number;
+}
+
+/** How an order ended. */
 export interface Outcome {
   readonly result: 'Ready' | 'Retry' | 'Rejected' | 'NextStep';
   readonly reason: string;
   readonly className: string;
   readonly step: number;
   readonly requestedAt: number;
+  readonly provider?: string;
+  readonly stepName?: string;
+  /** The step's nodeSelector, as `label=value`. */
+  readonly pool?: string;
+  readonly arrivedAt?: number;
+  readonly lesson?: Lesson;
 }
 
 interface Keyed {
@@ -54,7 +77,7 @@ export interface StatusWrite extends Keyed {
   readonly change: StatusChange;
   readonly events: readonly EventNote[];
   readonly outcomes: readonly Outcome[];
-  /** It rests on a request being unchanged, which the Workload's resourceVersion cannot prove. */
+  /** It rests on an order being unchanged, which the Workload's resourceVersion cannot prove. */
   readonly confirm: boolean;
   readonly urgent: boolean;
 }
@@ -75,18 +98,28 @@ export interface CreateWrite extends Keyed {
   readonly config: ConfigView;
   readonly parameters: Strings;
   readonly flavors: readonly FlavorView[];
-  /** The next step's templates record a plan's progress before the old request is deleted. */
+  /** The next step's templates record a plan's progress before the old order is cancelled. */
   readonly templatesOnly: boolean;
+  readonly provider?: string;
+  /** The uid of the order that this mends. Absent for a new order. */
+  readonly mends?: string;
+  /** From the order before it in the same step. */
+  readonly annotations?: Strings;
+  /** The step has cooled down, and only one job may try it again. */
+  readonly trial?: Lesson;
 }
 
 export interface DeleteWrite extends Keyed {
   readonly kind: 'delete';
+  /** `request` is an order of any provider. */
   readonly resource: 'request' | 'template';
+  readonly provider?: string;
   readonly name: string;
   readonly uid: string;
   /** Set when capacity that arrives first must win. */
   readonly resourceVersion?: string;
   readonly outcome?: Outcome;
+  readonly lesson?: Lesson;
 }
 
 export type Write = StatusWrite | DeactivateWrite | ClearWrite | CreateWrite | DeleteWrite;

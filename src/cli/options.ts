@@ -3,6 +3,7 @@ import { InvalidArgumentError, Option, type Command } from 'commander';
 import { UserError } from '../errors.ts';
 import type { Address } from '../http.ts';
 import { DEFAULT_CONTROLLER_NAME } from '../kueue/objects.ts';
+import { PROVIDER_FLAGS } from '../providers/registry.ts';
 
 /** A flag that a `USHER_*` variable can also set. */
 export function flag(flags: string, description: string): Option {
@@ -54,6 +55,8 @@ export function withKubeOptions(command: Command): Command {
 }
 
 export function withIdentityOptions(command: Command): Command {
+  for (const { flags, description, pattern, cure, fallback } of PROVIDER_FLAGS)
+    command.addOption(flag(flags, description).argParser(matching(pattern, cure)).default(fallback));
   return command
     .addOption(flag('--lifecycle <mode>', 'who evicts and requeues').choices(['self', 'kueue']).default('self'))
     .addOption(

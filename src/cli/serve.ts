@@ -2,14 +2,14 @@
 import { setFlagsFromString } from 'node:v8';
 import { pino, type LevelWithSilent } from 'pino';
 import { startConsole, type ConsoleOptions } from '../observability/console/console.ts';
-import { runTrial, type TrialOptions } from '../observability/dry-run/run.ts';
+import { serveDryRun, type DryRunOptions } from '../observability/dry-run/run.ts';
 import { publishHistory } from '../observability/history/history.ts';
 import { listen, type Address } from '../http.ts';
 import { metricsRoute } from '../observability/metrics/metrics.ts';
 import { probeRoutes, serveRoutes } from '../observability/probes.ts';
 import { Worker, type WorkerOptions } from '../sharding/worker.ts';
 
-export interface RunOptions extends WorkerOptions, TrialOptions, ConsoleOptions {
+export interface RunOptions extends WorkerOptions, DryRunOptions, ConsoleOptions {
   readonly dryRun?: boolean;
   readonly http?: Address;
   readonly logLevel: LevelWithSilent;
@@ -24,7 +24,7 @@ export async function serve(options: RunOptions): Promise<void> {
     formatters: { level: (level) => ({ level }) },
   });
   const signalled = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
-  if (options.dryRun) return runTrial(options, log, signalled);
+  if (options.dryRun) return serveDryRun(options, log, signalled);
   const worker = new Worker(options, log);
   const history = publishHistory(worker);
   const ended = Promise.race([signalled, worker.failure]);

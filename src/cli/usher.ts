@@ -11,6 +11,7 @@ import { explainCommand } from './explain.ts';
 import { inspectCommand } from './inspect.ts';
 import { listCommand } from './list.ts';
 import { machineCommand } from './machine.ts';
+import { onCallCommands } from './on-call.ts';
 import { runCommand } from './run.ts';
 import { hideSecrets, refuseMisplacedSecrets } from './secrets.ts';
 import { shardsCommand } from './shards.ts';
@@ -37,6 +38,7 @@ const commands = [
   runCommand(),
   explainCommand(),
   listCommand(),
+  ...onCallCommands(),
   inspectCommand(),
   machineCommand(),
   shardsCommand(),

@@ -5,27 +5,50 @@ import type { CheckSettings } from '../../machines/rules/view.ts';
 import { messageOf } from '../errors.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { hasCode } from '../kube/errors.ts';
-import { ADMISSION_CHECKS } from '../kube/resources.ts';
+import { ADMISSION_CHECKS, type KubeObject } from '../kube/resources.ts';
 import { conditionOf, type AdmissionCheck, type RawCondition } from '../kueue/objects.ts';
-import type { Store } from '../kueue/store.ts';
-import { liveCatalog } from './live.ts';
+import type { Store } from './store.ts';
+import type { LiveReads } from './live.ts';
 
-/** The condition to write, if the check does not have it already. */
-export function activeConditionFor(check: AdmissionCheck, { problem }: CheckSettings): RawCondition | undefined {
+type WithConditions = KubeObject & { status?: { conditions?: RawCondition[] } };
+
+/** The condition that says whether there is a `problem`. Undefined when the object has it already. */
+export function conditionFor(
+  object: WithConditions,
+  type: string,
+  problem: string | undefined,
+  words: { good: string; bad: string; message: string },
+  now: number,
+): RawCondition | undefined {
   const wanted = {
-    type: 'Active',
+    type,
     ...(problem === undefined
-      ? ({ status: 'True', reason: 'Active', message: 'The admission check is active' } as const)
-      : ({ status: 'False', reason: 'BadParametersRef', message: cut(problem) } as const)),
-    observedGeneration: check.metadata.generation,
+      ? ({ status: 'True', reason: words.good, message: cut(words.message) } as const)
+      : ({ status: 'False', reason: words.bad, message: cut(problem) } as const)),
+    observedGeneration: object.metadata.generation,
   };
-  const present = conditionOf(check, 'Active');
+  const present = conditionOf(object, type);
   const fields = ['status', 'reason', 'message', 'observedGeneration'] as const;
   if (fields.every((field) => present?.[field] === wanted[field])) return undefined;
   return {
     ...wanted,
-    lastTransitionTime: present?.status === wanted.status ? present.lastTransitionTime : timestamp(Date.now()),
+    lastTransitionTime: present?.status === wanted.status ? present.lastTransitionTime : timestamp(now),
   };
+}
+
+/** What the cluster lacks for single steps. */
+export function warningsOf({ steps }: CheckSettings): string {
+  return steps
+    .flatMap(({ warning }, index) => (warning ? `step ${index + 1} cannot order: ${warning}` : []))
+    .join('; ');
+}
+
+/** Undefined when there is nothing to write. What cannot be read may be sound, and must not stop a queue. */
+export function activeConditionFor(check: AdmissionCheck, settings: CheckSettings, now = 0): RawCondition | undefined {
+  if (settings.unreadable && conditionOf(check, 'Active')) return undefined;
+  const warnings = warningsOf(settings);
+  const message = `The admission check is active${warnings && `, but ${warnings}`}`;
+  return conditionFor(check, 'Active', settings.problem, { good: 'Active', bad: 'BadParametersRef', message }, now);
 }
 
 export class Activation {
@@ -40,6 +63,7 @@ export class Activation {
   constructor(
     private readonly client: KubeClient,
     private readonly store: Store,
+    private readonly live: LiveReads,
     private readonly log: Logger,
   ) {
     store.on('catalog', () => this.#wake());
@@ -84,13 +108,10 @@ export class Activation {
     const settings = this.store.catalog.checks.get(name);
     if (!check || !settings || !this.#isMine(name)) return;
     const { uid, resourceVersion } = check.metadata;
-    const condition = activeConditionFor(check, settings);
+    const condition = activeConditionFor(check, settings, this.client.now());
     if (!condition || this.#spent.get(name) === resourceVersion) return;
     // The watch of configs may only be behind the watch of checks, and that must not stop a queue.
-    if (
-      settings.problem !== undefined &&
-      (await liveCatalog(this.client, this.store)).checks.get(name)?.problem !== settings.problem
-    )
+    if (settings.problem !== undefined && (await this.live.catalog()).checks.get(name)?.problem !== settings.problem)
       return;
     const object = { metadata: { name, uid, resourceVersion }, status: { conditions: [condition] } };
     await this.client

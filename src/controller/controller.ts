@@ -7,14 +7,18 @@ import { messageOf } from '../errors.ts';
 import { KubeClient, type Verb } from '../kube/client.ts';
 import type { KubeconfigChoice } from '../kube/kubeconfig.ts';
 import { keyOf, type Resource } from '../kube/resources.ts';
-import { Store, type Identity } from '../kueue/store.ts';
+import { Refusal } from '../providers/refusal.ts';
 import { Activation } from './activation.ts';
 import type { Assignment } from './assignment.ts';
-import { Refusal } from './creation.ts';
 import { Flusher } from './flusher.ts';
 import { Host } from './host.ts';
+import { LiveReads } from './live.ts';
+import { Orphans } from './orphans.ts';
+import { PlanKeeper } from './plans/keeper.ts';
 import { Recorder } from './recorder.ts';
+import { Store, type Identity } from './store.ts';
 import { Watches } from './watches.ts';
+import { WorkloadWriter } from './workload-writer.ts';
 import { Writer } from './writer.ts';
 
 export interface ControllerOptions extends Identity, KubeconfigChoice {
@@ -38,40 +42,51 @@ export class Controller extends EventEmitter<ControllerEvents> {
   readonly flusher: Flusher;
   readonly host: Host;
   readonly #activation: Activation;
+  readonly #plans: PlanKeeper;
+  readonly #orphans: Orphans;
+  #knowsNoPeer = false;
 
   constructor(
     options: ControllerOptions,
     readonly log: Logger,
   ) {
     super();
-    const { workerId, controllerName, lifecycle, kubeconfig, context } = options;
+    const { workerId, kubeconfig, context } = options;
     this.client = new KubeClient({
       kubeconfig,
       context,
       qps: options.kubeQps,
       onCall: (...call) => this.emit('call', ...call),
     });
-    this.store = new Store({ controllerName, lifecycle });
-    this.watches = new Watches(this.client, this.store, log);
-    this.recorder = new Recorder(this.client, workerId, log);
-    this.writer = new Writer(this.client, this.store, this.recorder);
+    const { client } = this;
+    const store = (this.store = new Store(options));
+    this.watches = new Watches(client, store, log);
+    const recorder = (this.recorder = new Recorder(client, workerId, log));
+    const live = new LiveReads(client, store);
+    const workloads = new WorkloadWriter(client, live, store.fieldManager);
+    const plans = (this.#plans = new PlanKeeper(client, store, live));
+    // Among workers that know each other, a collision is only a handover.
+    const onRival = (): void => void (this.#knowsNoPeer && this.flusher.noteRival());
+    this.writer = new Writer({ client, store, live, workloads, plans, recorder, onRival });
     this.flusher = new Flusher(this.writer, () => this.watches.probe());
-    this.host = new Host(this.store, this.flusher, log);
-    this.#activation = new Activation(this.client, this.store, log);
+    this.host = new Host(store, this.flusher, log, () => client.now());
+    this.#activation = new Activation(client, store, live, log);
+    this.#orphans = new Orphans(client, store, this.writer.orders, this.flusher.queue, log);
     this.#narrate();
   }
 
   /** With `peersUnknown`, a peer's death would go unheard, so this worker also looks after their work. */
   assign(assignment: Assignment, peersUnknown: boolean): void {
+    const isMine = (key: string): boolean => peersUnknown || assignment.owns(key);
+    this.#knowsNoPeer = assignment.members.length === 1;
     this.host.assign(assignment, peersUnknown);
-    this.#activation.assign((name) => peersUnknown || assignment.owns(name));
+    for (const part of [this.#activation, this.#plans, this.#orphans]) part.assign(isMine);
   }
 
   /** Finishes the writes in flight. */
   async stop(): Promise<void> {
-    this.host.stop();
-    this.watches.stop();
-    await Promise.all([this.flusher.slots.idle(), this.#activation.stop()]);
+    for (const part of [this.host, this.watches, this.#plans, this.#orphans]) part.stop();
+    await Promise.all([this.flusher.queue.idle(), this.#activation.stop()]);
     await Promise.race([this.recorder.drain(), sleep(EVENT_DRAIN_MS, undefined, { ref: false })]);
     await this.client.close();
   }

@@ -2,11 +2,12 @@
 import { EventEmitter } from 'node:events';
 import type { Logger } from 'pino';
 import { createActor, fromPromise, type Actor } from 'xstate';
+import type { Cause } from '../../machines/rules/causes.ts';
 import { concernsUsher } from '../../machines/rules/facts.ts';
 import type { LifecycleState } from '../../machines/rules/places.ts';
 import { workloadMachine, type FlushInput, type FlushOutput, type WorkloadContext } from '../../machines/workload.ts';
 import { messageOf } from '../errors.ts';
-import type { Store, StoredView } from '../kueue/store.ts';
+import type { Store, StoredView } from './store.ts';
 import type { Flusher } from './flusher.ts';
 import type { Assignment } from './assignment.ts';
 import { Standby } from './standby.ts';
@@ -24,6 +25,8 @@ export interface Transition {
   /** Absent when the actor has just started: the Workload is new, or was taken over. */
   readonly from?: LifecycleState;
   readonly to: LifecycleState;
+  /** The chart's events that led here. */
+  readonly causes: readonly Cause[];
   readonly context: WorkloadContext;
 }
 
@@ -49,17 +52,20 @@ export class Host extends EventEmitter<HostEvents> {
   #recent = [new Set<string>(), new Set<string>()] as const;
   readonly #crashes = new Map<string, string>();
   readonly #standby = new Standby(
-    (key) => this.#assignment?.rankOf(key) ?? 0,
+    () => this.#assignment,
     (key) => this.#touch(key, this.#changed),
+    () => this.now(),
   );
   #assignment?: Assignment;
-  #blind = false;
+  #peersUnknown = false;
   #draining?: NodeJS.Immediate;
 
   constructor(
     private readonly store: Store,
     private readonly flusher: Flusher,
     private readonly log: Logger,
+    /** The API server's time. */
+    private readonly now: () => number = Date.now,
   ) {
     super();
     const flush = fromPromise<FlushOutput, FlushInput>(({ input, signal }) => flusher.flush(input, signal));
@@ -67,7 +73,7 @@ export class Host extends EventEmitter<HostEvents> {
     store.on('workload', (key) => this.#onChange(key));
     store.on(
       'catalog',
-      (changed) => changed && this.#touchAll((key) => this.#blind || this.#assignment?.owns(key) === true),
+      (changed) => changed && this.#touchAll((key) => this.#peersUnknown || this.#assignment?.owns(key) === true),
     );
   }
 
@@ -88,13 +94,13 @@ export class Host extends EventEmitter<HostEvents> {
     for (const { actor } of this.#hosted.values()) yield actor.getSnapshot().context;
   }
 
-  assign(assignment: Assignment, blind: boolean): void {
-    const [before, wasBlind] = [this.#assignment, this.#blind];
-    [this.#assignment, this.#blind] = [assignment, blind];
-    if (!blind) this.#standby.end();
+  assign(assignment: Assignment, peersUnknown: boolean): void {
+    const [before, wereUnknown] = [this.#assignment, this.#peersUnknown];
+    [this.#assignment, this.#peersUnknown] = [assignment, peersUnknown];
+    if (!peersUnknown) this.#standby.end();
     const moved = (key: string): boolean => assignment.owns(key) !== (before?.owns(key) ?? false);
-    const affected = (key: string): boolean => moved(key) || (blind && !wasBlind && !assignment.owns(key));
-    if (assignment === before && (wasBlind || !blind)) return;
+    const affected = (key: string): boolean => moved(key) || (peersUnknown && !wereUnknown && !assignment.owns(key));
+    if (assignment === before && (wereUnknown || !peersUnknown)) return;
     for (const key of [...this.#recent[0], ...this.#recent[1]].reverse())
       if (affected(key)) this.#touch(key, this.#changed);
     this.#touchAll(affected);
@@ -109,7 +115,7 @@ export class Host extends EventEmitter<HostEvents> {
 
   #onChange(key: string): void {
     if (!this.#assignment) return;
-    if (this.#blind || this.#assignment.owns(key)) this.#touch(key, this.#changed);
+    if (this.#peersUnknown || this.#assignment.owns(key)) this.#touch(key, this.#changed);
     if (this.#hosted.has(key)) return;
     if (this.#recent[1].add(key).size >= RECENT_KEYS) this.#recent = [this.#recent[1], new Set()];
   }
@@ -148,7 +154,8 @@ export class Host extends EventEmitter<HostEvents> {
       this.#crashes.delete(key);
       return this.#stopActor(key);
     }
-    if (!this.#assignment?.owns(key) && !(this.#blind && this.#standby.adopts(key, view))) return this.#stopActor(key);
+    if (!this.#assignment?.owns(key) && !(this.#peersUnknown && this.#standby.adopts(key, view)))
+      return this.#stopActor(key);
     const hosted = this.#hosted.get(key);
     if (hosted?.uid === view.workload.uid) return hosted.actor.send({ type: 'observed', view });
     this.#stopActor(key);
@@ -156,7 +163,7 @@ export class Host extends EventEmitter<HostEvents> {
   }
 
   #startActor(key: string, view: StoredView): void {
-    const actor = createActor(this.#machine, { id: key, input: { view, now: Date.now } });
+    const actor = createActor(this.#machine, { id: key, input: { view, now: this.now } });
     const hosted: Hosted = { uid: view.workload.uid, actor };
     this.#hosted.set(key, hosted);
     actor.subscribe({
@@ -184,7 +191,7 @@ export class Host extends EventEmitter<HostEvents> {
     this.#count(from, -1);
     this.#count(to, 1);
     try {
-      this.emit('transition', { key, from, to, context });
+      this.emit('transition', { key, from, to, causes: context.causes ?? [], context });
     } catch (error) {
       // XState would rethrow a subscriber's error outside any handler, and end the process.
       this.log.error({ workload: key, cause: messageOf(error) }, 'a listener for transitions threw');

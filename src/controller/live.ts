@@ -1,53 +1,103 @@
 /** Reads from the API server itself, for what a Workload's resourceVersion cannot prove. */
-import type { Catalog } from '../../machines/rules/view.ts';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Catalog, OrderView } from '../../machines/rules/view.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { CLUSTER_QUEUES, REQUESTS, WORKLOADS, type KubeObject } from '../kube/resources.ts';
-import { catalogFeeds, readFeed } from '../kueue/feeds.ts';
+import { hasCode } from '../kube/errors.ts';
+import { readFeed } from '../kube/feed.ts';
+import { CLUSTER_QUEUES, PLANS, WORKLOADS, keyOf, type KubeObject, type Ref } from '../kube/resources.ts';
+import type { CatalogObjects } from '../kueue/catalog.ts';
 import type { ClusterQueue, Workload } from '../kueue/objects.ts';
-import { Store, type StoredView } from '../kueue/store.ts';
-import { workloadView } from '../kueue/workload-view.ts';
+import type { StoredWorkload } from '../kueue/workload-view.ts';
+import { CATALOG_KINDS } from './feeds.ts';
+import { Store } from './store.ts';
 
-export interface Live {
-  readonly workload: Workload;
-  /** The caller's view, around the live Workload. */
-  readonly view: StoredView;
+export interface LiveWorkload {
+  /** With its pod templates. */
+  readonly object: Workload;
+  readonly workload: StoredWorkload;
 }
 
-/** Undefined when the Workload is gone, or is another of the same name. */
-export async function liveWorkload(client: KubeClient, store: Store, view: StoredView): Promise<Live | undefined> {
-  const workload = await client.get<Workload>(WORKLOADS, view.workload);
-  if (workload?.metadata.uid !== view.workload.uid) return undefined;
-  if (workload.metadata.resourceVersion === view.workload.resourceVersion) return { workload, view };
-  return { workload, view: { ...view, workload: workloadView(workload, store.fieldManager) } };
+type Kind = keyof CatalogObjects;
+
+/** Callers that come within this time of each other share one list. */
+const SHARE_MS = 50;
+
+/** Gives a read that starts after the call, and that many callers can share. */
+function sharedRead<T>(read: () => Promise<T>): () => Promise<T> {
+  let next: Promise<T> | undefined;
+  let last: Promise<unknown> = Promise.resolve();
+  return () =>
+    (next ??= last.then(() => {
+      next = undefined;
+      const reading = read();
+      last = reading.catch(() => undefined).then(() => sleep(SHARE_MS));
+      return reading;
+    }));
 }
 
-export async function liveCatalog(client: KubeClient, store: Store): Promise<Catalog> {
-  const scratch = new Store(store.identity);
-  await Promise.all(catalogFeeds(scratch).map((feed) => readFeed(client, feed)));
-  return scratch.catalog;
-}
+export class LiveReads {
+  readonly #lists = new Map<Kind, () => Promise<Map<string, KubeObject> | undefined>>();
 
-export async function requestsAreCurrent(client: KubeClient, { workload, requests }: StoredView): Promise<boolean> {
-  const live = await Promise.all(
-    requests.map(({ name }) => client.get<KubeObject>(REQUESTS, { namespace: workload.namespace, name })),
-  );
-  return requests.every((request, index) => live[index]?.metadata.resourceVersion === request.resourceVersion);
-}
+  constructor(
+    private readonly client: KubeClient,
+    private readonly store: Store,
+  ) {}
 
-/**
- * Kueue drops a check that is required only `onFlavors` a moment after it has reserved other flavors, when the
- * check was left listed through a backoff. A request in that moment would buy machines that nobody uses.
- */
-export async function isAboutToBeDropped(
-  client: KubeClient,
-  { workload, view }: Live,
-  check: string,
-): Promise<boolean> {
-  const name = workload.status?.admission?.clusterQueue;
-  if (view.workload.evictions === 0 || !name) return false;
-  const queue = await client.get<ClusterQueue>(CLUSTER_QUEUES, { name });
-  const onFlavors =
-    queue?.spec?.admissionChecksStrategy?.admissionChecks?.find((rule) => rule.name === check)?.onFlavors ?? [];
-  const assigned = view.workload.podSets.flatMap(({ flavors = [] }) => flavors);
-  return onFlavors.length > 0 && assigned.length > 0 && !assigned.some((flavor) => onFlavors.includes(flavor));
+  /** Undefined when the Workload is gone, or is another of the same name. */
+  async workload(known: StoredWorkload): Promise<LiveWorkload | undefined> {
+    const object = await this.client.get<Workload>(WORKLOADS, known);
+    if (object?.metadata.uid !== known.uid) return undefined;
+    const isSame = object.metadata.resourceVersion === known.resourceVersion;
+    return { object, workload: isSame ? known : this.store.viewOfWorkload(object) };
+  }
+
+  async catalog(kinds: readonly Kind[] = ['checks', 'configs', 'plans', 'flavors']): Promise<Catalog> {
+    const lists = await Promise.all(
+      kinds.map(async (kind) => [kind, (await this.#list(kind)) ?? this.store.objects[kind]]),
+    );
+    return this.store.catalogWith(Object.fromEntries(lists) as Partial<CatalogObjects>);
+  }
+
+  async areCurrent(namespace: string, orders: readonly OrderView[]): Promise<boolean> {
+    const checks = orders.map((order) => this.store.provider(order.provider).isCurrent(this.client, namespace, order));
+    return (await Promise.all(checks)).every(Boolean);
+  }
+
+  /** Every order under a Workload's name, since absence from the cache proves nothing. */
+  async orders(ref: Required<Ref>): Promise<readonly OrderView[]> {
+    const scratch = new Store(this.store.identity);
+    await Promise.all(scratch.providers.map(({ feeds: [orders] }) => readFeed(this.client, orders, ref.namespace)));
+    return scratch.objectsOf(keyOf(ref)).orders;
+  }
+
+  /**
+   * Kueue drops a check that is required only `onFlavors` a moment after it has reserved other flavors, when the
+   * check was left listed through a backoff. An order in that moment would buy machines that nobody uses.
+   */
+  async isAboutToBeDropped(
+    { clusterQueue: name, evictions, podSets }: StoredWorkload,
+    check: string,
+  ): Promise<boolean> {
+    if (evictions === 0 || !name) return false;
+    const queue = await this.client.get<ClusterQueue>(CLUSTER_QUEUES, { name });
+    const rule = queue?.spec?.admissionChecksStrategy?.admissionChecks?.find((each) => each.name === check);
+    const [onFlavors, assigned] = [rule?.onFlavors ?? [], podSets.flatMap(({ flavors = [] }) => flavors)];
+    return onFlavors.length > 0 && assigned.length > 0 && !assigned.some((flavor) => onFlavors.includes(flavor));
+  }
+
+  #list(kind: Kind): Promise<Map<string, KubeObject> | undefined> {
+    const resource = CATALOG_KINDS[kind];
+    const read = async (): Promise<Map<string, KubeObject> | undefined> => {
+      try {
+        return new Map((await this.client.list<KubeObject>(resource)).map((object) => [object.metadata.name, object]));
+      } catch (error) {
+        // Plans that cannot be read are not plans that are gone: the last known ones stand.
+        if (resource === PLANS && hasCode(error, 403, 404)) return undefined;
+        throw error;
+      }
+    };
+    const list = this.#lists.get(kind) ?? sharedRead(read);
+    this.#lists.set(kind, list);
+    return list();
+  }
 }

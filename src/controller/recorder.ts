@@ -6,19 +6,20 @@ import { EVENT_BYTES, cut } from '../../machines/rules/text.ts';
 import type { WorkloadView } from '../../machines/rules/view.ts';
 import type { EventNote } from '../../machines/rules/writes.ts';
 import { messageOf } from '../errors.ts';
-import type { Draft, KubeClient } from '../kube/client.ts';
+import { METADATA_ONLY, type Draft, type KubeClient } from '../kube/client.ts';
 import { ApiError, hasCode } from '../kube/errors.ts';
 import { EVENTS, WORKLOADS } from '../kube/resources.ts';
 import { shorten } from '../kueue/names.ts';
+import { WriteQueue } from './write-queue.ts';
 
 const LONGEST_QUEUE = 4_096;
+/** Few at once, so that events take little from the writes. */
 const SENDERS = 2;
 const TRIES = 3;
 
 export class Recorder {
   dropped = 0;
-  readonly #queue: Draft[] = [];
-  readonly #senders = new Set<Promise<void>>();
+  readonly #queue = new WriteQueue(SENDERS, SENDERS);
   #failing = false;
 
   constructor(
@@ -28,11 +29,11 @@ export class Recorder {
   ) {}
 
   record({ namespace, name, uid }: WorkloadView, note: EventNote): void {
-    if (this.#queue.length >= LONGEST_QUEUE) return this.#drop('the queue of events is full');
+    if (this.#queue.waiting >= LONGEST_QUEUE) return this.#drop('the queue of events is full');
     const reason = cut(note.reason, 128);
-    this.#queue.push({
+    const event = {
       metadata: { namespace, name: shorten(name, `.${randomBytes(8).toString('hex')}`) },
-      eventTime: new Date().toISOString().replace('Z', '000Z'),
+      eventTime: new Date(this.client.now()).toISOString().replace('Z', '000Z'),
       regarding: { apiVersion: WORKLOADS.apiVersion, kind: WORKLOADS.kind, namespace, name, uid },
       reportingController: 'kueue-usher',
       reportingInstance: cut(this.workerId, 128),
@@ -40,28 +41,23 @@ export class Recorder {
       action: reason,
       reason,
       note: cut(note.message, EVENT_BYTES),
-    });
-    if (this.#senders.size >= SENDERS) return;
-    const sender = this.#sendAll().finally(() => this.#senders.delete(sender));
-    this.#senders.add(sender);
+    };
+    void this.#queue.run(namespace, () => this.#send(event));
   }
 
-  async drain(): Promise<void> {
-    await Promise.all(this.#senders);
-  }
-
-  async #sendAll(): Promise<void> {
-    for (let event = this.#queue.shift(); event; event = this.#queue.shift()) await this.#send(event);
+  drain(): Promise<void> {
+    return this.#queue.idle();
   }
 
   async #send(event: Draft): Promise<void> {
     for (let attempt = 1; ; attempt++) {
       try {
-        await this.client.create(EVENTS, event, { background: true });
+        await this.client.create(EVENTS, event, { background: true, headers: METADATA_ONLY });
         this.#failing = false;
         return;
       } catch (error) {
-        if (hasCode(error, 409)) return;
+        // Nothing in a namespace that is being deleted is worth an event, or a warning that one was lost.
+        if (hasCode(error, 409) || (error instanceof ApiError && error.causes.includes('NamespaceTerminating'))) return;
         const refused = error instanceof ApiError && error.code < 500 && !hasCode(error, 401, 429);
         if (refused || attempt === TRIES) return this.#drop(messageOf(error));
         await sleep(1_000 * attempt, undefined, { ref: false });

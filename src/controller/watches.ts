@@ -2,10 +2,10 @@
 import type { Logger } from 'pino';
 import { messageOf } from '../errors.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { PLANS, type KubeObject } from '../kube/resources.ts';
+import type { KubeObject } from '../kube/resources.ts';
 import { Watch } from '../kube/watch.ts';
-import { catalogFeeds, namespacedFeeds, type Feed } from '../kueue/feeds.ts';
-import type { Store } from '../kueue/store.ts';
+import { catalogFeeds, namespacedFeeds, type Feed } from './feeds.ts';
+import type { Store } from './store.ts';
 
 export class Watches {
   readonly all: readonly Watch<KubeObject>[];
@@ -33,15 +33,14 @@ export class Watches {
           unreadable.delete(key);
           feed.set(key);
         },
-        onError: (error) => log.warn({ kind, cause: messageOf(error) }, 'cannot watch; waiting for the API server'),
       });
     };
     this.all = [...catalogFeeds(store), ...namespacedFeeds(store)].map(watch);
     this.synced = Promise.all(this.all.map(({ synced }) => synced));
 
-    // A check that names a plan is the likeliest sign that the plan CRD has just been installed.
-    const plans = this.all.find(({ resource }) => resource === PLANS);
-    store.on('catalog', (changed) => changed && plans?.missing && plans.probe());
+    // New settings are the likeliest sign that a CRD that they need has just been installed.
+    store.on('catalog', (changed) => changed && this.all.forEach((each) => each.missing && each.probe()));
+    store.on('overdue', () => this.probe());
   }
 
   get healthy(): boolean {

@@ -1,25 +1,25 @@
 /** Carries out what an actor wants. Each write is fenced by a resourceVersion, or decided again on a live read. */
 import { EventEmitter } from 'node:events';
-import type { WriteResult } from '../../machines/rules/holds.ts';
-import { decide } from '../../machines/rules/intents.ts';
-import { isSinceLastEviction } from '../../machines/rules/orders.ts';
-import { withStep } from '../../machines/rules/steps.ts';
-import type { CreateWrite, DeleteWrite, StatusChange, Write } from '../../machines/rules/writes.ts';
-import { METADATA_ONLY, type KubeClient } from '../kube/client.ts';
+import type { WriteResult } from '../../machines/rules/deferrals.ts';
+import { decide, type Decision } from '../../machines/rules/intents.ts';
+import { isSinceLastEviction } from '../../machines/rules/scope.ts';
+import type { Catalog } from '../../machines/rules/view.ts';
+import type { CreateWrite, DeleteWrite, Write } from '../../machines/rules/writes.ts';
 import { ApiError, hasCode } from '../kube/errors.ts';
-import { REQUESTS, TEMPLATES, WORKLOADS } from '../kube/resources.ts';
-import { needsMergePatch, statusToApply, statusToClear, statusToMerge } from '../kueue/status-patch.ts';
-import type { Store, StoredView } from '../kueue/store.ts';
-import type { StoredWorkload } from '../kueue/workload-view.ts';
-import { Creation, Refusal, ViewBehind } from './creation.ts';
-import { isAboutToBeDropped, liveCatalog, liveWorkload, requestsAreCurrent, type Live } from './live.ts';
-import type { Recorder } from './recorder.ts';
+import { Refusal, ViewBehind } from '../providers/refusal.ts';
+import type { LiveWorkload } from './live.ts';
+import { OrderWriter, type OrderWriterParts } from './order-writer.ts';
+import type { StoredView } from './store.ts';
 
 type ObjectWrite = CreateWrite | DeleteWrite;
 type WorkloadWrite = Exclude<Write, ObjectWrite>;
 
-function isObjectWrite(write: Write): write is ObjectWrite {
-  return write.kind === 'create' || write.kind === 'delete';
+/** The object writes that rest on one live read of the Workload. */
+interface Round {
+  readonly live: LiveWorkload;
+  readonly fresh: Set<string>;
+  /** Set once the orders and the settings have been read live too. */
+  catalog?: Catalog;
 }
 
 interface WriterEvents {
@@ -28,38 +28,45 @@ interface WriterEvents {
   failed: [write: Write, view: StoredView, error: unknown];
 }
 
+/** A round that has taken longer than this reads the Workload again before it goes on to further writes. */
+const ROUND_MS = 1_000;
+
+export function isObjectWrite(write: Write): write is ObjectWrite {
+  return write.kind === 'create' || write.kind === 'delete';
+}
+
 export class Writer extends EventEmitter<WriterEvents> {
-  constructor(
-    private readonly client: KubeClient,
-    private readonly store: Store,
-    private readonly recorder: Recorder,
-  ) {
+  readonly orders: OrderWriter;
+
+  constructor(private readonly parts: OrderWriterParts) {
     super();
+    this.orders = new OrderWriter(parts);
   }
 
-  /** The write to the Workload if one is due, else all the writes to its objects on one read. Never rejects. */
-  async perform(view: StoredView, due: readonly Write[]): Promise<WriteResult[]> {
+  /** The write to the Workload if one is due, else the writes to its objects. Never rejects. */
+  async perform(view: StoredView, due: readonly Write[], deferred: readonly string[] = []): Promise<WriteResult[]> {
     const [first] = due;
     if (!first) return [];
     if (!isObjectWrite(first)) return [await this.#attempt(first, view, () => this.#writeWorkload(first, view))];
 
-    const writes = due.filter(isObjectWrite);
-    const deletesCurrent = [...view.requests, ...view.templates].some(
-      (object) =>
-        isSinceLastEviction(object, view.workload) &&
-        writes.some((write) => write.kind === 'delete' && write.uid === object.uid),
-    );
-    const confirmed = this.#confirm(view, deletesCurrent);
     const results: WriteResult[] = [];
-    for (const write of writes) {
-      const run = async (): Promise<void> => {
-        const { live, wanted } = await confirmed;
-        const again = wanted.find(({ key }) => key === write.key);
-        if (again?.kind === 'create') await this.#create(again, live);
-        else if (again?.kind === 'delete') await this.#delete(again, live.view);
-        else throw new ViewBehind();
-      };
-      results.push(await this.#attempt(write, view, run));
+    const reading = this.#beginRound(view);
+    const startedAt = performance.now();
+    for (let writes = due.filter(isObjectWrite); writes.length > 0;) {
+      for (const write of writes)
+        results.push(await this.#attempt(write, view, async () => this.#writeObject(write, view, await reading)));
+      if (results.some(({ result }) => result !== 'done') || performance.now() - startedAt > ROUND_MS) break;
+      // A fallback takes several writes, each of which follows from the last. They need no further read.
+      const isNew = ({ key }: Write): boolean =>
+        !deferred.includes(key) && !results.some(({ write }) => write.key === key);
+      const next = results.some(
+        ({ write }) => write.kind === 'delete' || (write.kind === 'create' && write.templatesOnly),
+      );
+      writes = next
+        ? this.#decide(await reading)
+            .writes.filter(isObjectWrite)
+            .filter(isNew)
+        : [];
     }
     return results;
   }
@@ -71,127 +78,93 @@ export class Writer extends EventEmitter<WriterEvents> {
     } catch (error) {
       if (error instanceof ViewBehind || hasCode(error, 404, 409)) return { write, result: 'stale' };
       this.emit('failed', write, view, error);
-      return { write, result: 'failed', retryAfterMs: error instanceof ApiError ? error.retryAfterMs : undefined };
+      const retryAfterMs = error instanceof ApiError || error instanceof Refusal ? error.retryAfterMs : undefined;
+      return { write, result: 'failed', retryAfterMs };
     }
   }
 
-  /**
-   * Decides again on the live Workload, since this worker may have been paused for any time.
-   * What undoes a live reservation's request is `thorough`: the other watches may lag as well.
-   */
-  async #confirm(view: StoredView, thorough: boolean): Promise<{ live: Live; wanted: readonly Write[] }> {
-    const live = await liveWorkload(this.client, this.store, view);
+  /** This worker may have been paused for any time, so it decides again on the live Workload. */
+  async #beginRound(view: StoredView): Promise<Round> {
+    const live = await this.parts.live.workload(view.workload);
     if (!live) throw new ViewBehind();
-    const { facts, writes } = decide(live.view, Date.now());
-    if (!thorough || facts.evicted || facts.finished) return { live, wanted: writes };
+    return { live, fresh: new Set() };
+  }
+
+  #decide({ live, catalog }: Round): Decision & { view: StoredView } {
+    const view = this.parts.store.viewAround(live.workload, catalog);
+    return { view, ...decide(view, this.parts.client.now()) };
+  }
+
+  /** Before it undoes what a live reservation has, a worker makes sure that its other watches do not lag. */
+  async #confirm(round: Round, view: StoredView, write: Write): Promise<void> {
+    const { live, store } = this.parts;
+    if (round.catalog) return;
+    if (write.kind === 'delete' && write.outcome) {
+      // The deletion has the order's version as a precondition, so only a deadline can be out of date.
+      round.catalog = write.outcome.reason === 'Timeout' ? await live.catalog(['plans']) : store.catalog;
+      return;
+    }
     const [catalog, current] = await Promise.all([
-      liveCatalog(this.client, this.store),
-      requestsAreCurrent(this.client, view),
+      live.catalog(),
+      live.areCurrent(view.workload.namespace, view.orders),
     ]);
     if (!current) throw new ViewBehind();
-    return { live, wanted: decide({ ...live.view, catalog }, Date.now()).writes };
+    round.catalog = catalog;
+  }
+
+  #endsWhatIsLive({ uid }: DeleteWrite, { view, facts }: Decision & { view: StoredView }): boolean {
+    const order = view.orders.find((each) => each.uid === uid);
+    const object = order ?? view.templates.find((each) => each.uid === uid);
+    const isHandedOver = facts.admitted && order?.handOverMs !== undefined;
+    return (
+      !facts.evicted &&
+      !facts.finished &&
+      !isHandedOver &&
+      object !== undefined &&
+      isSinceLastEviction(object, view.workload)
+    );
+  }
+
+  async #writeObject(planned: ObjectWrite, seen: StoredView, round: Round): Promise<void> {
+    // An object that came after the live read may belong to a newer Workload than that read shows.
+    const wasSeen = (uid: string): boolean => [...seen.orders, ...seen.templates].some((each) => each.uid === uid);
+    if (planned.kind === 'delete' && !wasSeen(planned.uid)) throw new ViewBehind();
+    let decision = this.#decide(round);
+    if (planned.kind === 'delete' && this.#endsWhatIsLive(planned, decision)) {
+      await this.#confirm(round, decision.view, planned);
+      decision = this.#decide(round);
+    }
+    const { view, writes } = decision;
+    const write = writes.find(({ key }) => key === planned.key);
+    if (write?.kind !== 'create' && write?.kind !== 'delete') throw new ViewBehind();
+    if (write.kind === 'delete') await this.#teach(view, write.lesson ?? write.outcome?.lesson);
+    const changed =
+      write.kind === 'create'
+        ? await this.orders.create(write, view, round.live.object, round.fresh)
+        : await this.orders.delete(write, view.workload.namespace);
+    if (changed) this.emit('written', write, view);
+  }
+
+  async #teach({ workload }: StoredView, lesson: DeleteWrite['lesson']): Promise<void> {
+    if (lesson) await this.parts.plans.teach(lesson, workload.uid).catch(() => undefined);
   }
 
   async #writeWorkload(write: WorkloadWrite, view: StoredView): Promise<void> {
+    const { workloads, recorder } = this.parts;
     const { workload } = view;
-    if (write.kind === 'deactivate') await this.#merge(workload, { spec: { active: false } });
-    else if (write.kind === 'clear') await this.#mergeStatus(view, statusToClear);
+    if (write.kind === 'deactivate') await workloads.deactivate(workload);
+    else if (write.kind === 'clear') await workloads.clearHistory(workload);
     else {
       if (write.confirm) {
-        const { wanted } = await this.#confirm(view, true);
-        if (JSON.stringify(wanted[0]) !== JSON.stringify(write)) throw new ViewBehind();
+        const round = await this.#beginRound(view);
+        await this.#confirm(round, view, write);
+        const text = JSON.stringify(write);
+        if (!this.#decide(round).writes.some((again) => JSON.stringify(again) === text)) throw new ViewBehind();
       }
-      if (needsMergePatch(write.change, workload)) {
-        await this.#mergeStatus(view, (live) => statusToMerge(write.change, workload, live, Date.now()));
-      } else await this.#apply(workload, write.change);
-      for (const note of write.events) this.recorder.record(workload, note);
+      await workloads.change(workload, write.change);
+      for (const note of write.events) recorder.record(workload, note);
+      for (const { lesson } of write.outcomes) void this.#teach(view, lesson);
     }
     this.emit('written', write, view);
-  }
-
-  async #apply(workload: StoredWorkload, change: StatusChange): Promise<void> {
-    const { namespace, name, uid, resourceVersion } = workload;
-    const object = {
-      metadata: { namespace, name, uid, resourceVersion },
-      status: statusToApply(change, workload, Date.now()),
-    };
-    await this.client.apply(WORKLOADS, object, this.store.fieldManager, {
-      subresource: 'status',
-      headers: METADATA_ONLY,
-    });
-  }
-
-  async #mergeStatus(view: StoredView, build: typeof statusToClear): Promise<void> {
-    const live = await liveWorkload(this.client, this.store, view);
-    if (live?.view.workload.resourceVersion !== view.workload.resourceVersion) throw new ViewBehind();
-    await this.#merge(view.workload, { status: build(live.workload.status ?? {}) }, 'status');
-  }
-
-  async #merge(workload: StoredWorkload, patch: object, subresource?: string): Promise<void> {
-    const metadata = { uid: workload.uid, resourceVersion: workload.resourceVersion };
-    const query = { fieldManager: this.store.fieldManager };
-    await this.client.merge(
-      WORKLOADS,
-      workload,
-      { metadata, ...patch },
-      { subresource, query, headers: METADATA_ONLY },
-    );
-  }
-
-  async #create(write: CreateWrite, live: Live): Promise<void> {
-    const { workload, catalog } = live.view;
-    if (await isAboutToBeDropped(this.client, live, write.stamp.check)) throw new ViewBehind();
-    const request = await new Creation(this.client, this.store.identity.controllerName, live, write)
-      .run()
-      .catch(async (error: unknown) => {
-        if (error instanceof Refusal) await this.#showRefusal(workload, write.stamp.check, error.message);
-        throw error;
-      });
-    if (!request) return;
-    this.recorder.record(workload, {
-      type: 'Normal',
-      reason: 'ProvisioningRequestCreated',
-      message: `Created ProvisioningRequest: "${request.name}"`,
-    });
-    const settings = catalog.checks.get(write.stamp.check);
-    if (settings?.plan !== undefined) {
-      const timeout = settings.steps[write.stamp.step - 1]?.timeout;
-      const step = withStep(
-        settings,
-        write.stamp,
-        '',
-        timeout && Date.parse(request.creationTimestamp) + timeout.milliseconds,
-      );
-      this.recorder.record(workload, {
-        type: 'Normal',
-        reason: 'ProvisioningStepStarted',
-        message: `Admission check ${write.stamp.check}: ${step}`,
-      });
-    }
-    this.emit('written', write, live.view);
-  }
-
-  /** The check itself remembers a refusal, so a fresh actor knows of it too. */
-  async #showRefusal(workload: StoredWorkload, name: string, message: string): Promise<void> {
-    const check = workload.checks.find((candidate) => candidate.name === name);
-    if (!check || check.message === message) return;
-    try {
-      await this.#apply(workload, { checks: [{ name, state: check.state, message, since: check.since }] });
-      this.recorder.record(workload, { type: 'Warning', reason: 'FailedCreate', message });
-    } catch (error) {
-      // The refusal comes again with the next try, which has a newer resourceVersion.
-      if (!hasCode(error, 409)) throw error;
-    }
-  }
-
-  async #delete(write: DeleteWrite, view: StoredView): Promise<void> {
-    const { name, uid, resourceVersion } = write;
-    const resource = write.resource === 'request' ? REQUESTS : TEMPLATES;
-    const deleted = await this.client.delete(
-      resource,
-      { namespace: view.workload.namespace, name },
-      { uid, resourceVersion },
-    );
-    if (deleted) this.emit('written', write, view);
   }
 }

@@ -115,3 +115,9 @@ export interface KubeObject {
 export function keyOf({ namespace, name }: Ref): string {
   return namespace ? `${namespace}/${name}` : `${name}`;
 }
+
+/** The reverse of `keyOf`, for a namespaced object. */
+export function refOf(key: string): Required<Ref> {
+  const slash = key.indexOf('/');
+  return { namespace: key.slice(0, slash), name: key.slice(slash + 1) };
+}

@@ -1,9 +1,11 @@
 /** Resolves our AdmissionChecks to their configs and plans. */
 import { DEFAULT_RETRY_STRATEGY } from '../../machines/rules/steps.ts';
-import type { Catalog, CheckSettings, ConfigView, FlavorView, Step } from '../../machines/rules/view.ts';
+import type { Catalog, CheckSettings, ConfigView, Duration, FlavorView, Step } from '../../machines/rules/view.ts';
 import { parseDuration } from '../duration.ts';
 import { CONFIGS, PLANS, groupOf, type Resource } from '../kube/resources.ts';
-import type { AdmissionCheck, ProvisioningPlan, ProvisioningRequestConfig, ResourceFlavor } from './objects.ts';
+import { digest } from './canonical.ts';
+import type { AdmissionCheck, ClusterQueue, PlanStep, ProvisioningPlan } from './objects.ts';
+import type { ProvisioningRequestConfig, ResourceFlavor } from './objects.ts';
 
 /** Each by name. */
 export interface CatalogObjects {
@@ -11,13 +13,41 @@ export interface CatalogObjects {
   readonly configs: Map<string, ProvisioningRequestConfig>;
   readonly plans: Map<string, ProvisioningPlan>;
   readonly flavors: Map<string, ResourceFlavor>;
+  readonly queues: Map<string, ClusterQueue>;
 }
 
-function configView({ metadata, spec }: ProvisioningRequestConfig): ConfigView | undefined {
-  if (!spec) return undefined;
+/** What the cluster lacks for a provider. */
+export interface Lack {
+  readonly message: string;
+  /** `plan`: the check is not active. `step`: its orders are refused, and the plan goes on at the deadline. */
+  readonly stops: 'plan' | 'step';
+  readonly unreadable?: boolean;
+}
+
+/** What settings depend on, beside their own objects. */
+export interface Cluster {
+  readonly providersOf: (step: PlanStep) => readonly string[];
+  readonly lackOf: (provider: string) => Lack | undefined;
+  /** When they cannot, one that is not known may still exist. */
+  readonly canReadPlans: boolean;
+}
+
+class Broken extends Error {
+  constructor(
+    message: string,
+    readonly unreadable?: boolean,
+  ) {
+    super(message);
+  }
+}
+
+function configNamed(objects: CatalogObjects, name: string): ConfigView {
+  const found = objects.configs.get(name);
+  if (!found?.spec) throw new Broken(`${CONFIGS.kind} "${name}" ${found ? 'has no spec' : 'not found'}`);
+  const { spec } = found;
   const selectors = spec.podSetUpdates?.nodeSelector ?? [];
   return {
-    name: metadata.name,
+    name,
     className: spec.provisioningClassName,
     parameters: spec.parameters ?? {},
     managedResources: spec.managedResources ?? [],
@@ -29,54 +59,113 @@ function configView({ metadata, spec }: ProvisioningRequestConfig): ConfigView |
   };
 }
 
-function broken(problem: string): CheckSettings {
-  return { steps: [], onFailure: [], problem };
+/** For a step that names no config. Its provider stands where a class would. */
+function configFromPlan(provider: string, spec?: ProvisioningPlan['spec']): ConfigView {
+  const retryStrategy = { ...DEFAULT_RETRY_STRATEGY, ...spec?.retryStrategy };
+  const managedResources = spec?.managedResources ?? [];
+  return { name: provider, className: provider, parameters: {}, managedResources, nodeSelector: {}, retryStrategy };
 }
 
-function stepOf(objects: CatalogObjects, name: string, timeout?: string): Step | string {
-  const found = objects.configs.get(name);
-  const config = found && configView(found);
-  if (!config) return `${CONFIGS.kind} "${name}" ${found ? 'has no spec' : 'not found'}`;
-  if (timeout === undefined) return { config };
-  const milliseconds = parseDuration(timeout);
-  return milliseconds ? { config, timeout: { text: timeout, milliseconds } } : `timeout "${timeout}" is not a duration`;
+function durationOf(field: string, text: string | undefined): Duration | undefined {
+  if (text === undefined) return undefined;
+  const milliseconds = parseDuration(text);
+  if (!milliseconds) throw new Broken(`${field} "${text}" is not a duration`);
+  return { text, milliseconds };
 }
 
-export function settingsOf(check: AdmissionCheck, objects: CatalogObjects): CheckSettings {
-  const reference = check.spec?.parameters;
-  const expected = [CONFIGS, PLANS].map((resource) => `a ${resource.kind} of ${groupOf(resource)}`).join(' or ');
-  if (!reference) return broken(`missing parameters reference: spec.parameters must name ${expected}`);
-  const names = (resource: Resource): boolean =>
-    reference.kind === resource.kind && reference.apiGroup === groupOf(resource);
-  if (names(CONFIGS)) {
-    const step = stepOf(objects, reference.name);
-    return typeof step === 'string' ? broken(step) : { steps: [step], onFailure: [] };
+/** Names the machines that a step orders. It stays the same when only the step's name or times are edited. */
+export function poolOf({ provider, config, readyWhen, nodeSelector, tolerations, omit, podSets }: PlanStep): string {
+  return digest({ provider, config, readyWhen, nodeSelector, tolerations, omit, podSets });
+}
+
+function stepOf(spec: PlanStep, objects: CatalogObjects, cluster: Cluster, plan?: ProvisioningPlan): Step {
+  const providers = cluster.providersOf(spec);
+  const lacks = providers.flatMap((provider) => cluster.lackOf(provider) ?? []);
+  const config =
+    spec.config === undefined ? configFromPlan(providers[0] ?? '', plan?.spec) : configNamed(objects, spec.config);
+  const fatal = lacks.find(({ stops }) => stops === 'plan');
+  if (fatal) throw new Broken(fatal.message, fatal.unreadable);
+  const { name, nodeSelector, tolerations, omit, podSets } = spec;
+  const coolDown = durationOf('coolDown', spec.coolDown);
+  const pool = coolDown ? poolOf(spec) : '';
+  const failures = (plan?.status?.coolDowns ?? [])
+    .filter((failure) => failure.pool === pool)
+    .map(({ until, reason, demand, triedBy }) => ({ until: Date.parse(until), reason, demand, triedBy }));
+  return {
+    config,
+    timeout: durationOf('timeout', spec.timeout),
+    name,
+    providers,
+    shaping: (nodeSelector ?? tolerations ?? omit ?? podSets) && { nodeSelector, tolerations, omit, podSets },
+    coolDown: coolDown && { ...coolDown, pool, failures },
+    warning: lacks[0]?.message,
+  };
+}
+
+function orProblem(plan: string | undefined, resolve: () => CheckSettings): CheckSettings {
+  try {
+    return resolve();
+  } catch (error) {
+    if (!(error instanceof Broken)) throw error;
+    return { plan, steps: [], onFailure: [], problem: error.message, unreadable: error.unreadable };
   }
-  if (!names(PLANS)) {
-    return broken(
+}
+
+export function planSettings(name: string, objects: CatalogObjects, cluster: Cluster): CheckSettings {
+  const plan = objects.plans.get(name);
+  const settings = orProblem(name, () => {
+    if (!plan && !cluster.canReadPlans)
+      throw new Broken(`${PLANS.kind} "${name}" cannot be read: permission to list plans was refused`, true);
+    if (!plan) throw new Broken(`${PLANS.kind} "${name}" not found`);
+    const steps = plan.spec.steps.map((spec, index) => {
+      try {
+        return stepOf(spec, objects, cluster, plan);
+      } catch (error) {
+        if (error instanceof Broken) error.message = `step ${index + 1} of ${PLANS.kind} "${name}": ${error.message}`;
+        throw error;
+      }
+    });
+    return { plan: name, steps, onFailure: [] };
+  });
+  // These still hold for the open orders of a plan whose steps are broken.
+  return { ...settings, onFailure: plan?.spec.onFailure ?? [], maxInFlight: plan?.spec.maxInFlight };
+}
+
+export function settingsOf(check: AdmissionCheck, objects: CatalogObjects, cluster: Cluster): CheckSettings {
+  const reference = check.spec?.parameters;
+  const names = (resource: Resource): boolean =>
+    reference?.kind === resource.kind && reference.apiGroup === groupOf(resource);
+  if (reference && names(PLANS)) return planSettings(reference.name, objects, cluster);
+  return orProblem(undefined, () => {
+    const expected = [CONFIGS, PLANS].map((resource) => `a ${resource.kind} of ${groupOf(resource)}`).join(' or ');
+    if (!reference) throw new Broken(`missing parameters reference: spec.parameters must name ${expected}`);
+    if (names(CONFIGS)) return { steps: [stepOf({ config: reference.name }, objects, cluster)], onFailure: [] };
+    throw new Broken(
       `bad parameters reference: expected ${expected}, but got kind "${reference.kind}" of "${reference.apiGroup}"`,
     );
-  }
-  const plan = objects.plans.get(reference.name);
-  if (!plan) return broken(`${PLANS.kind} "${reference.name}" not found`);
-  const steps: Step[] = [];
-  for (const { config, timeout } of plan.spec.steps) {
-    const step = stepOf(objects, config, timeout);
-    if (typeof step === 'string')
-      return broken(`step ${steps.length + 1} of ${PLANS.kind} "${reference.name}": ${step}`);
-    steps.push(step);
-  }
-  return { plan: reference.name, steps, onFailure: plan.spec.onFailure ?? [] };
+  });
 }
 
-export function catalogOf(objects: CatalogObjects, controller: string): Catalog {
-  const ours = [...objects.checks].filter(([, check]) => check.spec?.controllerName === controller);
+export function catalogOf(objects: CatalogObjects, controller: string, cluster: Cluster): Catalog {
+  const rules = [...objects.queues.values()].flatMap(
+    ({ spec }) => spec?.admissionChecksStrategy?.admissionChecks ?? [],
+  );
+  const onFlavors = new Set(rules.filter((rule) => rule.onFlavors?.length).map(({ name }) => name));
+  const checks = new Map<string, CheckSettings>();
+  const otherChecks = new Map<string, string>();
+  for (const [name, check] of objects.checks) {
+    const controllerName = check.spec?.controllerName ?? '';
+    if (controllerName !== controller) otherChecks.set(name, controllerName);
+    else checks.set(name, { ...settingsOf(check, objects, cluster), onFlavors: onFlavors.has(name) });
+  }
   const flavors = [...objects.flavors].map(([name, { spec }]): [string, FlavorView] => [
     name,
-    { name, nodeLabels: spec?.nodeLabels ?? {}, tolerations: spec?.tolerations ?? [] },
+    {
+      name,
+      nodeLabels: spec?.nodeLabels ?? {},
+      tolerations: spec?.tolerations ?? [],
+      topologyAware: !!spec?.topologyName,
+    },
   ]);
-  return {
-    checks: new Map(ours.map(([name, check]) => [name, settingsOf(check, objects)])),
-    flavors: new Map(flavors),
-  };
+  return { checks, flavors: new Map(flavors), otherChecks };
 }

@@ -1,4 +1,4 @@
-/** Names for requests and templates: Kueue's own where it can serve, else one varied with a hash. */
+/** Names for orders and templates: Kueue's own where it can serve, else one varied with a hash. */
 import type { Stamp } from '../../machines/rules/view.ts';
 import { digest } from './canonical.ts';
 
@@ -17,12 +17,26 @@ function candidates(stem: string, ending: string, identity: unknown[]): Candidat
 }
 
 /** Every step of a plan shares these, so the API server itself keeps two steps from existing at once. */
-export function requestNames({ workload, workloadUid, check, attempt }: Stamp): Candidates {
+export function orderNames({ workload, workloadUid, check, attempt }: Stamp): Candidates {
   return candidates(`${workload}-${check}`, `-${attempt}`, [workloadUid, check]);
 }
 
 export function templateNames(stamp: Stamp, podSet: string): Candidates {
   const { workloadUid, check, attempt, step } = stamp;
-  const stem = `ppt-${requestNames(stamp)[0]}-${podSet}`;
+  const stem = `ppt-${orderNames(stamp)[0]}-${podSet}`;
   return candidates(stem, step > 1 ? `-step${step}` : '', [workloadUid, check, attempt, step, podSet]);
+}
+
+/** The pod set that a template of this stamp is named for. The plain name is tried first, since it needs no hash. */
+export function podSetOfTemplate(stamp: Stamp, name: string): string | undefined {
+  const { workload, check, attempt, step, podSets } = stamp;
+  const plain = (podSet: string): string =>
+    `ppt-${workload}-${check}-${attempt}-${podSet}${step > 1 ? `-step${step}` : ''}`;
+  return (
+    podSets.find((each) => plain(each) === name) ?? podSets.find((each) => templateNames(stamp, each).includes(name))
+  );
+}
+
+export function isOrderName(stamp: Stamp, name: string): boolean {
+  return name === `${stamp.workload}-${stamp.check}-${stamp.attempt}` || orderNames(stamp).includes(name);
 }

@@ -2,6 +2,8 @@
 import type { V1PodTemplateSpec } from '@kubernetes/client-node';
 import type {
   CheckState,
+  Demand,
+  Shaping,
   FailureRule,
   MergePolicy,
   RetryStrategy,
@@ -72,7 +74,7 @@ export interface WorkloadStatus {
 }
 
 export interface Workload extends KubeObject {
-  spec?: { active?: boolean; queueName?: string; podSets?: PodSet[] };
+  spec?: { active?: boolean; queueName?: string; priority?: number; podSets?: PodSet[] };
   status?: WorkloadStatus;
 }
 
@@ -101,8 +103,54 @@ export interface ProvisioningRequestConfig extends KubeObject {
   };
 }
 
+export interface PlanStep extends Shaping {
+  name?: string;
+  provider?: string;
+  config?: string;
+  readyWhen?: 'Provisioned' | 'Placed';
+  timeout?: string;
+  coolDown?: string;
+}
+
+/** Leave for one check of one reservation to have an open order. */
+export interface Turn {
+  /** `namespace/name`. */
+  workload: string;
+  uid: string;
+  check: string;
+  evictions: number;
+  since: string;
+  /** It may no longer be used, and still counts until it is sure that no order was being made. */
+  revokedAt?: string;
+}
+
+export interface PlanCoolDown {
+  step: number;
+  pool: string;
+  until: string;
+  reason: string;
+  triedBy?: string;
+  demand: readonly Demand[];
+}
+
+export interface PlanStatus {
+  conditions?: RawCondition[];
+  openOrders?: number;
+  inLine?: number;
+  coolingDown?: string;
+  turns?: Turn[];
+  coolDowns?: PlanCoolDown[];
+}
+
 export interface ProvisioningPlan extends KubeObject {
-  spec: { steps: { config: string; timeout?: string }[]; onFailure?: FailureRule[] };
+  spec: {
+    steps: PlanStep[];
+    onFailure?: FailureRule[];
+    managedResources?: string[];
+    retryStrategy?: Partial<RetryStrategy>;
+    maxInFlight?: number;
+  };
+  status?: PlanStatus;
 }
 
 export interface ResourceFlavor extends KubeObject {

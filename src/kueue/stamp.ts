@@ -1,13 +1,40 @@
-/** The annotation that says what a request or template was made for. Format version 1. */
+/** The annotation that says what an order or template was made for. Format version 1, to which fields may be added. */
 import { z } from 'zod';
 import type { Stamp } from '../../machines/rules/view.ts';
 import type { Metadata } from '../kube/resources.ts';
-import { sharedShape, sharedText } from './sharing.ts';
+import { shared, sharedShape, sharedText } from './sharing.ts';
 
 export const STAMP_ANNOTATION = 'kueue-usher.dev/stamp';
-/** A digest of a template's content, so that one that is already there need not be compared field by field. */
+/** Workers of version 0.1 compare it, in a rolling upgrade. It proves nothing, since a tenant can write it. */
 export const CONTENT_ANNOTATION = 'kueue-usher.dev/content';
 export const MANAGED_LABELS = { 'kueue.x-k8s.io/managed': 'true' };
+
+const strings = z.record(z.string(), z.string());
+const text = z.string().optional();
+const termsSchema = z.object({
+  providers: z.array(z.string()).min(1),
+  className: z.string(),
+  parameters: strings,
+  shaping: z
+    .object({
+      nodeSelector: strings.optional(),
+      tolerations: z
+        .array(
+          z.object({ key: text, operator: text, value: text, effect: text, tolerationSeconds: z.int().optional() }),
+        )
+        .optional(),
+      omit: z.object({ resources: z.array(z.string()).optional(), volumes: z.boolean().optional() }).optional(),
+      podSets: z.literal('Largest').optional(),
+    })
+    .optional(),
+  name: text,
+  detailLabels: strings.optional(),
+  retryStrategy: z
+    .object({ backoffLimitCount: z.int(), backoffBaseSeconds: z.int(), backoffMaxSeconds: z.int() })
+    .optional(),
+  flavors: z.record(z.string(), z.array(z.string())).optional(),
+});
+const sharedTerms = shared((terms: unknown) => termsSchema.parse(terms));
 
 const stampSchema = z.object({
   v: z.literal(1),
@@ -22,18 +49,20 @@ const stampSchema = z.object({
   step: z.int().positive(),
   podSets: z.array(z.string()),
   previous: z.object({ reason: z.string(), message: z.string() }).optional(),
+  terms: z.unknown().optional(),
 });
 
-export function stampAnnotation(stamp: Stamp, controller: string, name: string): Record<string, string> {
-  return { [STAMP_ANNOTATION]: JSON.stringify({ v: 1, controller, name, ...stamp }) };
+/** `more` is for a provider whose objects are not in the Workload's namespace. */
+export function stampAnnotation(stamp: Stamp, controller: string, name: string, more?: object): Record<string, string> {
+  return { [STAMP_ANNOTATION]: JSON.stringify({ v: 1, controller, name, ...stamp, ...more }) };
 }
 
 /** Undefined for what is not ours: unstamped, another controller's, or a copy under another name. */
 export function readStamp(metadata: Metadata, controller: string): Stamp | undefined {
-  const text = metadata.annotations?.[STAMP_ANNOTATION];
-  if (text === undefined) return undefined;
+  const json = metadata.annotations?.[STAMP_ANNOTATION];
+  if (json === undefined) return undefined;
   try {
-    const read = stampSchema.parse(JSON.parse(text));
+    const read = stampSchema.parse(JSON.parse(json));
     if (read.controller !== controller || read.name !== metadata.name) return undefined;
     return {
       workload: sharedText(read.workload),
@@ -45,6 +74,7 @@ export function readStamp(metadata: Metadata, controller: string): Stamp | undef
       step: read.step,
       podSets: sharedShape(read.podSets),
       previous: read.previous,
+      terms: read.terms === undefined ? undefined : sharedTerms(read.terms),
     };
   } catch {
     return undefined;

@@ -1,25 +1,23 @@
 /** A Workload without its pod templates and managedFields, which are most of its bytes. */
-import { CONSUME_ANNOTATION } from '../../machines/rules/text.ts';
-import type {
-  CheckView,
-  Condition,
-  PodSetView,
-  Strings,
-  WorkloadCondition,
-  WorkloadView,
-} from '../../machines/rules/view.ts';
-import { digest, schedulingRequirements } from './canonical.ts';
-import type {
-  CheckStatus,
-  EvictionCount,
-  PodSet,
-  PodSetAssignment,
-  RawCondition,
-  Workload,
-  WorkloadStatus,
-} from './objects.ts';
+import { CONSUME_ANNOTATION, MAX_WAIT_ANNOTATION } from '../../machines/rules/text.ts';
+import type { CheckView, Condition, Strings, WorkloadCondition, WorkloadView } from '../../machines/rules/view.ts';
+import type { PodSetUpdate } from '../../machines/rules/writes.ts';
+import { parseDuration } from '../duration.ts';
+import type { CheckStatus, EvictionCount, RawCondition, Workload, WorkloadStatus } from './objects.ts';
 import { StatusOwners, extract } from './ownership.ts';
-import { sharedShape, sharedText } from './sharing.ts';
+import type { PodShape, PodShapes } from './pod-shapes.ts';
+import { readCommand, readProgress } from './progress.ts';
+import { sharedText } from './sharing.ts';
+
+/** An elastic job gets a new Workload, a slice, each time that it grows. */
+export interface Slice {
+  /** The same for all the slices of one job. */
+  readonly job: string;
+  /** The key of the slice before it. */
+  readonly replaces?: string;
+  /** By check. */
+  readonly podSetUpdates: Readonly<Record<string, readonly PodSetUpdate[]>>;
+}
 
 /** The actor's view, and what the flush and `explain` need beside it. */
 export interface StoredWorkload extends WorkloadView {
@@ -33,16 +31,23 @@ export interface StoredWorkload extends WorkloadView {
   readonly canDropRequeueAt: boolean;
   /** An eviction ends this state, and an apply cannot. */
   readonly hasPlacement: boolean;
+  readonly shape: PodShape;
+  readonly slice?: Slice;
 }
 
+/** On the job's pods, it names the order whose machines were held for them. */
+export const PLACED_ANNOTATION = 'kueue-usher.dev/order';
+const ELASTIC_ANNOTATION = 'kueue.x-k8s.io/elastic-job';
+const REPLACES_ANNOTATION = 'kueue.x-k8s.io/workload-slice-replacement-for';
 const PARAMETER_PREFIX = 'provreq.kueue.x-k8s.io/';
-const CONDITIONS: readonly WorkloadCondition[] = [
+const CONDITIONS: readonly (WorkloadCondition | 'PodsReady')[] = [
   'QuotaReserved',
   'Admitted',
   'Evicted',
   'Requeued',
   'Finished',
   'DeactivationTarget',
+  'PodsReady',
 ];
 const REQUEUE_AT = ['f:requeueState', 'f:requeueAt'];
 export const NO_STRINGS: Strings = Object.freeze({});
@@ -66,27 +71,6 @@ export function conditionsOf<Type extends string>(
   return conditions;
 }
 
-export function assignmentOf(workload: Workload, podSet: string): PodSetAssignment | undefined {
-  return workload.status?.admission?.podSetAssignments.find(({ name }) => name === podSet);
-}
-
-export function flavorsOf(assignment: PodSetAssignment): string[] {
-  return [...new Set(Object.values(assignment.flavors ?? {}))].sort();
-}
-
-function podSetView({ name, count, template }: PodSet, assignment: PodSetAssignment | undefined): PodSetView {
-  const containers = [...(template.spec?.initContainers ?? []), ...(template.spec?.containers ?? [])];
-  const resources = new Set(
-    containers.flatMap(({ resources }) => Object.keys({ ...resources?.requests, ...resources?.limits })),
-  );
-  return {
-    name,
-    count: assignment?.count ?? count,
-    resources: [...resources],
-    flavors: assignment && flavorsOf(assignment),
-  };
-}
-
 function checkView(check: CheckStatus, owners: StatusOwners): CheckView {
   const path = ['f:admissionChecks', `k:${JSON.stringify({ name: check.name })}`];
   const [update] = check.podSetUpdates ?? [];
@@ -98,14 +82,17 @@ function checkView(check: CheckStatus, owners: StatusOwners): CheckView {
     retryCount: check.retryCount ?? 0,
     requeueAfterSeconds: check.requeueAfterSeconds,
     hasPodSetUpdates: update !== undefined,
-    consumes: update?.annotations?.[CONSUME_ANNOTATION],
+    consumes: update?.annotations?.[CONSUME_ANNOTATION] ?? update?.annotations?.[PLACED_ANNOTATION],
+    placed: update?.annotations?.[PLACED_ANNOTATION] !== undefined,
     ownsPodSetUpdates: owners.owns(...path, 'f:podSetUpdates'),
     ownsRetryCount: owners.owns(...path, 'f:retryCount'),
   };
 }
 
 function parametersOf(annotations: Strings = {}): Strings {
-  const entries = Object.entries(annotations).filter(([name]) => name.startsWith(PARAMETER_PREFIX));
+  const entries = Object.entries(annotations).filter(
+    ([name]) => name.startsWith(PARAMETER_PREFIX) && name !== MAX_WAIT_ANNOTATION,
+  );
   if (entries.length === 0) return NO_STRINGS;
   return Object.fromEntries(entries.map(([name, value]) => [name.slice(PARAMETER_PREFIX.length), value]));
 }
@@ -124,19 +111,30 @@ function appliedText({ admissionChecks, ...rest }: WorkloadStatus = {}): string 
   return sharedText(JSON.stringify({ ...rest, admissionChecks: checks }));
 }
 
-export function workloadView(workload: Workload, fieldManager: string): StoredWorkload {
+function total(counts: readonly EvictionCount[]): number {
+  return counts.reduce((sum, { count }) => sum + count, 0);
+}
+
+function sliceOf({ metadata, status }: Workload): Slice | undefined {
+  const { annotations = {}, ownerReferences: [owner] = [] } = metadata;
+  const replaces = annotations[REPLACES_ANNOTATION];
+  if (!owner || (annotations[ELASTIC_ANNOTATION] !== 'true' && replaces === undefined)) return undefined;
+  const podSetUpdates = (status?.admissionChecks ?? []).map(
+    (check) => [check.name, check.podSetUpdates ?? []] as const,
+  );
+  return { job: `${metadata.namespace}/${owner.uid}`, replaces, podSetUpdates: Object.fromEntries(podSetUpdates) };
+}
+
+export function workloadView(workload: Workload, fieldManager: string, shapes: PodShapes): StoredWorkload {
   const { metadata, spec = {}, status = {} } = workload;
+  const { annotations = {} } = metadata;
   const owners = new StatusOwners(metadata, fieldManager);
-  const podSets = (spec.podSets ?? []).map((podSet) => podSetView(podSet, assignmentOf(workload, podSet.name)));
+  const shape = shapes.of(workload);
   const evictionCounts = status.schedulingStats?.evictions ?? NONE;
+  const deactivations = evictionCounts.filter(({ reason }) => reason === 'Deactivated');
+  const isVariant = metadata.ownerReferences?.some(({ kind }) => kind === 'Workload') === true;
   const requeueAt = status.requeueState?.requeueAt;
-  // Never topology, which Kueue fills in after Ready. The requirements, since a spec can change between reservations.
-  const assigned = spec.podSets?.map(({ name, template }, index) => [
-    name,
-    podSets[index]?.count,
-    assignmentOf(workload, name)?.flavors,
-    schedulingRequirements(template.spec),
-  ]);
+  const maxWait = annotations[MAX_WAIT_ANNOTATION];
   return {
     namespace: sharedText(metadata.namespace ?? ''),
     name: sharedText(metadata.name),
@@ -149,10 +147,11 @@ export function workloadView(workload: Workload, fieldManager: string): StoredWo
     active: spec.active !== false,
     deleting: metadata.deletionTimestamp !== undefined,
     parameters: parametersOf(metadata.annotations),
-    podSets: sharedShape(podSets),
-    evictions: evictionCounts.reduce((sum, { count }) => sum + count, 0),
+    shape,
+    podSets: shape.podSets,
+    evictions: total(evictionCounts),
     evictionCounts,
-    assignment: status.admission ? sharedText(digest(assigned)) : '',
+    assignment: status.admission ? shape.assignment : '',
     conditions: conditionsOf(status.conditions, CONDITIONS),
     checks: status.admissionChecks?.map((check) => checkView(check, owners)) ?? NONE,
     hasRequeueState: status.requeueState !== undefined,
@@ -162,5 +161,14 @@ export function workloadView(workload: Workload, fieldManager: string): StoredWo
     ownsDeactivationTarget: owners.owns('f:conditions', 'k:{"type":"DeactivationTarget"}'),
     hasPlacement: hasPlacement(status),
     applied: owners.applied && appliedText(extract(status, owners.applied) as WorkloadStatus | undefined),
+    priority: spec.priority,
+    clusterQueue: status.admission && sharedText(status.admission.clusterQueue),
+    deactivations: total(deactivations),
+    revived: isVariant && deactivations.some(({ underlyingCause }) => underlyingCause === 'AdmissionCheck'),
+    maxWait:
+      maxWait === undefined ? undefined : { text: maxWait, milliseconds: parseDuration(maxWait.trim()) || undefined },
+    progress: readProgress(annotations),
+    command: readCommand(annotations),
+    slice: sliceOf(workload),
   };
 }

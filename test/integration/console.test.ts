@@ -16,7 +16,7 @@ import { serveInspectors } from '../../src/observability/console/inspector/lease
 import { Watchers } from '../../src/observability/console/inspector/watchers.ts';
 import { consoleRoutes } from '../../src/observability/console/routes.ts';
 import { serveSite } from '../../src/observability/console/site.ts';
-import type { Store } from '../../src/kueue/store.ts';
+import type { Store } from '../../src/controller/store.ts';
 import { finishing, reserving, type Move } from '../../tools/sandbox/index.ts';
 import { usher } from '../support/commands.ts';
 import { emptyStore, putWorkload } from '../support/store.ts';

@@ -5,7 +5,7 @@ import { backoffSeconds } from '../../machines/rules/steps.ts';
 import { cut } from '../../machines/rules/text.ts';
 import { formatDuration, parseDuration } from '../../src/duration.ts';
 import { digest, quantityValue } from '../../src/kueue/canonical.ts';
-import { requestNames, templateNames } from '../../src/kueue/names.ts';
+import { orderNames, templateNames } from '../../src/kueue/names.ts';
 import { readStamp } from '../../src/kueue/stamp.ts';
 
 const seeded = { seed: 7, numRuns: 500 };
@@ -62,7 +62,7 @@ test('derived names are valid, and never shared between two (Workload, check, at
           assignment: '',
           podSets: [],
         };
-        expect(claim(requestNames(stamp), requests).endsWith(`-${attempt}`)).toBe(true);
+        expect(claim(orderNames(stamp), requests).endsWith(`-${attempt}`)).toBe(true);
         for (const step of [1, 2])
           for (const podSet of ['a', '1-a', 'a-step2']) claim(templateNames({ ...stamp, step }, podSet), templates);
       }

@@ -3,14 +3,14 @@ import { pino } from 'pino';
 import { describe, expect, test } from 'vitest';
 import { getNextSnapshot } from 'xstate';
 import { workerMachine } from '../../machines/index.ts';
-import { Store } from '../../src/kueue/store.ts';
+import { Store } from '../../src/controller/store.ts';
 import { build, reserving } from '../../tools/sandbox/index.ts';
 import { Assignment, shardOf } from '../../src/sharding/assignment.ts';
 import { yieldsTo } from '../../src/sharding/heartbeat.ts';
 import { Roster } from '../../src/sharding/roster.ts';
 import { Flusher } from '../../src/controller/flusher.ts';
 import { Host } from '../../src/controller/host.ts';
-import { Slots } from '../../src/controller/slots.ts';
+import { WriteQueue } from '../../src/controller/write-queue.ts';
 
 test.for([
   ['syncing', 'peers.known', 'syncing'],
@@ -76,7 +76,7 @@ describe('shards', () => {
 });
 
 describe('slots', () => {
-  function queue(slots: Slots, ...names: string[]) {
+  function queue(slots: WriteQueue, ...names: string[]) {
     const granted: string[] = [];
     const tickets = new Map(
       names.map((name) => [name, { namespace: name[0]!, urgent: name.endsWith('!'), grant: () => granted.push(name) }]),
@@ -86,7 +86,7 @@ describe('slots', () => {
   }
 
   test('urgent work goes first, and a flood takes turns with other namespaces', () => {
-    const slots = new Slots(1, 1);
+    const slots = new WriteQueue(1, 1);
     const { granted, tickets } = queue(slots, 'a1', 'a2', 'a3', 'a4', 'a5', 'a6', 'b1', 'a7!');
     slots.promote(tickets.get('a5')!);
     slots.withdraw(tickets.get('a6')!);
@@ -95,7 +95,7 @@ describe('slots', () => {
   });
 
   test('a namespace whose calls hang leaves slots for the rest', () => {
-    expect(queue(new Slots(3, 2), 'a1', 'a2', 'a3', 'b1').granted).toEqual(['a1', 'a2', 'b1']);
+    expect(queue(new WriteQueue(3, 2), 'a1', 'a2', 'a3', 'b1').granted).toEqual(['a1', 'a2', 'b1']);
   });
 });
 

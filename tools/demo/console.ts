@@ -7,7 +7,7 @@ import type { Address } from '../../src/http.ts';
 import { KubeClient } from '../../src/kube/client.ts';
 import { LOCAL_QUEUES, type KubeObject } from '../../src/kube/resources.ts';
 import { DEFAULT_CONTROLLER_NAME } from '../../src/kueue/objects.ts';
-import { Store } from '../../src/kueue/store.ts';
+import { Store } from '../../src/controller/store.ts';
 import { connectNats } from '../../src/sharding/nats.ts';
 import { Roster } from '../../src/sharding/roster.ts';
 import { followHeartbeats } from '../../src/sharding/survey.ts';

@@ -1,7 +1,7 @@
 /** Counts, searches and sorts every Workload in the fleet, from one store. Nothing is worked out until someone looks. */
 import { concernsUsher, factsOf } from '../../../machines/rules/facts.ts';
 import { placeOf, type LifecycleState } from '../../../machines/rules/places.ts';
-import type { Store } from '../../kueue/store.ts';
+import type { Store } from '../../controller/store.ts';
 import type { StoredWorkload } from '../../kueue/workload-view.ts';
 import { inSlices } from '../../slices.ts';
 import { isWithin } from '../explain/phrases.ts';

@@ -4,7 +4,7 @@ import { leadingCheck } from '../explain/phrases.ts';
 import { SORTS } from '../explain/sorting.ts';
 import { totalWait } from '../explain/wait.ts';
 import type { ReadHistory } from '../history/history.ts';
-import type { Store, StoredView } from '../../kueue/store.ts';
+import type { Store, StoredView } from '../../controller/store.ts';
 import { shardOf } from '../../sharding/assignment.ts';
 import { shardsHeld, type Heartbeat } from '../../sharding/heartbeat.ts';
 import { MOST_ROWS, PAGE_SIZE, type Detail, type Overview, type Row } from './api.ts';

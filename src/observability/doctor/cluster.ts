@@ -3,10 +3,9 @@ import { concernsUsher } from '../../../machines/rules/facts.ts';
 import { messageOf } from '../../errors.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { asUserError } from '../../kube/errors.ts';
-import { CLUSTER_QUEUES, REQUESTS, WORKLOADS, type KubeObject } from '../../kube/resources.ts';
-import { catalogFeeds, namespacedFeeds, readFeed, type Feed } from '../../kueue/feeds.ts';
-import type { ClusterQueue } from '../../kueue/objects.ts';
-import { Store, type Identity } from '../../kueue/store.ts';
+import { CLUSTER_QUEUES, WORKLOADS, type KubeObject } from '../../kube/resources.ts';
+import { catalogFeeds, namespacedFeeds, readFeed, type Feed } from '../../controller/feeds.ts';
+import { Store, type Identity } from '../../controller/store.ts';
 import { error, fromSentence, orOk, warning, type Finding, type Snapshot } from './findings.ts';
 
 export interface Reading {
@@ -18,15 +17,9 @@ export interface Reading {
 
 export async function readCluster(client: KubeClient, identity: Identity, patienceMs: number): Promise<Reading> {
   const store = new Store(identity);
-  const queues = new Map<string, ClusterQueue>();
-  const queueFeed: Feed = {
-    resource: CLUSTER_QUEUES,
-    keys: () => queues.keys(),
-    set: (name, queue) => queue && queues.set(name, queue),
-  };
   const { server } = client.connection;
   // Before the reading, so that a long one does not make anything look late.
-  const now = Date.now();
+  const startedAt = performance.now();
   const faults: Finding[] = [];
   const read = async (feed: Feed): Promise<Finding | undefined> => {
     const set = (key: string, object?: KubeObject): void => {
@@ -38,7 +31,7 @@ export async function readCluster(client: KubeClient, identity: Identity, patien
       }
     };
     try {
-      await readFeed(client, { ...feed, set });
+      await readFeed(client, { ...feed, set, optional: feed.optional && feed.resource !== CLUSTER_QUEUES });
       return undefined;
     } catch (cause) {
       const known = asUserError(cause, feed.resource);
@@ -47,7 +40,8 @@ export async function readCluster(client: KubeClient, identity: Identity, patien
       return error('api', message, 'Check the network, or choose another cluster with --context.');
     }
   };
-  const results = await Promise.all([...catalogFeeds(store), ...namespacedFeeds(store), queueFeed].map(read));
+  const results = await Promise.all([...catalogFeeds(store), ...namespacedFeeds(store)].map(read));
+  const now = client.now() - (performance.now() - startedAt);
   const failures = [...new Map(results.flatMap((each) => (each ? [[each.message, each] as const] : []))).values()];
   // One cause for every kind is a fault of the connection, and not of a CRD or a role.
   const reached = failures.length !== 1 || results.includes(undefined);
@@ -55,8 +49,8 @@ export async function readCluster(client: KubeClient, identity: Identity, patien
 
   const views = [...store.workloads.keys()].flatMap((key) => store.view(key) ?? []).filter(concernsUsher);
   return {
-    findings: orOk('api', faults, `${server} serves ${WORKLOADS.apiVersion} and ${REQUESTS.apiVersion}.`),
-    snapshot: { store, views, queues: [...queues.values()], now, overdue: now - patienceMs },
+    findings: orOk('api', faults, `${server} serves ${WORKLOADS.apiVersion}.`),
+    snapshot: { store, views, queues: [...store.objects.queues.values()], now, overdue: now - patienceMs },
     reached,
   };
 }

@@ -1,13 +1,13 @@
 /** `usher doctor`: every examination, in the order in which one fault causes the next. It changes nothing. */
 import { KubeClient } from '../../kube/client.ts';
 import type { KubeconfigChoice } from '../../kube/kubeconfig.ts';
-import type { Identity } from '../../kueue/store.ts';
+import type { Identity } from '../../controller/store.ts';
 import type { NatsSettings } from '../../sharding/nats.ts';
 import { readCluster } from './cluster.ts';
 import { skipped, type Finding } from './findings.ts';
 import { examineFleet } from './fleet.ts';
 import { examinePermissions } from './permissions.ts';
-import { examineChecks, examineClasses, examineTopology } from './queues.ts';
+import { examineChecks, examineProviders, examineTopology } from './queues.ts';
 import { examineBackoff, examineProgress, examineRemoval } from './workloads.ts';
 
 export interface DoctorOptions extends Identity, KubeconfigChoice, NatsSettings {
@@ -17,7 +17,7 @@ export interface DoctorOptions extends Identity, KubeconfigChoice, NatsSettings 
   readonly removal?: boolean;
 }
 
-const OF_THE_CLUSTER = [examineProgress, examineChecks, examineClasses, examineBackoff, examineTopology];
+const OF_THE_CLUSTER = [examineProgress, examineChecks, examineProviders, examineBackoff, examineTopology];
 
 export async function examine(options: DoctorOptions): Promise<Finding[]> {
   const client = new KubeClient(options);
@@ -29,7 +29,7 @@ export async function examine(options: DoctorOptions): Promise<Finding[]> {
       examineFleet(options),
     ]);
     const rest = snapshot
-      ? OF_THE_CLUSTER.flatMap((examination) => examination(snapshot))
+      ? (await Promise.all(OF_THE_CLUSTER.map((examination) => examination(snapshot, client)))).flat()
       : [skipped('checks', 'Checks, classes, backoffs and topology are not examined until every kind can be read.')];
     return [...findings, ...permissions, ...fleet, ...rest];
   } finally {

@@ -1,9 +1,11 @@
 /** What `usher doctor` reports. */
-import type { StoredView, Store } from '../../kueue/store.ts';
+import type { StoredView, Store } from '../../controller/store.ts';
 import type { ClusterQueue } from '../../kueue/objects.ts';
 
-export type Topic =
-  'api' | 'permissions' | 'nats' | 'workers' | 'checks' | 'classes' | 'backoff' | 'topology' | 'removal';
+export { some } from '../../terminal.ts';
+
+/** api, permissions, nats, workers, checks, backoff, topology, removal, or a provider's own. */
+export type Topic = string;
 
 export interface Finding {
   readonly topic: Topic;
@@ -49,12 +51,4 @@ export function fromSentence(topic: Topic, sentence: string): Finding {
 
 function capitalized(text: string): string {
   return text.charAt(0).toUpperCase() + text.slice(1);
-}
-
-const NAMED = 5;
-
-/** A fault can touch 100,000 Workloads, and must still fit on a line. */
-export function some(names: readonly string[]): string {
-  const more = names.length - NAMED;
-  return names.slice(0, NAMED).join(', ') + (more > 0 ? ` and ${more} more` : '');
 }

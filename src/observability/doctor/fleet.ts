@@ -2,7 +2,7 @@
 import { jetstreamManager } from '@nats-io/jetstream';
 import type { NatsConnection } from '@nats-io/transport-node';
 import { UserError, messageOf } from '../../errors.ts';
-import type { Identity } from '../../kueue/store.ts';
+import type { Identity } from '../../controller/store.ts';
 import { SHARED_FLAGS, shardsHeld, type Heartbeat } from '../../sharding/heartbeat.ts';
 import { describeServers, withNats, type NatsSettings } from '../../sharding/nats.ts';
 import { surveyWorkers } from '../../sharding/survey.ts';

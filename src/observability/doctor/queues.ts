@@ -1,13 +1,11 @@
 /** The AdmissionChecks, their classes, and the ClusterQueues that list them. */
+import { multiKueueObstacle } from '../../../machines/rules/orders.ts';
+import { providersOf } from '../../../machines/rules/steps.ts';
+import type { Step } from '../../../machines/rules/view.ts';
+import type { KubeClient } from '../../kube/client.ts';
 import { BUILT_IN_CONTROLLER_NAME, conditionOf, type ClusterQueue } from '../../kueue/objects.ts';
-import { activeConditionFor } from '../../controller/activation.ts';
+import { activeConditionFor, warningsOf } from '../../controller/activation.ts';
 import { error, orOk, some, warning, type Finding, type Snapshot } from './findings.ts';
-
-const CLUSTER_AUTOSCALER_CLASSES = [
-  'check-capacity.autoscaling.x-k8s.io',
-  'best-effort-atomic-scale-up.autoscaling.x-k8s.io',
-];
-const KNOWN_CLASSES = [...CLUSTER_AUTOSCALER_CLASSES, 'queued-provisioning.gke.io'];
 
 /** The checks that a queue requires on one flavor, or on any. */
 export function checksOf({ spec }: ClusterQueue, flavor?: string): string[] {
@@ -27,7 +25,13 @@ export function examineChecks({ store, queues }: Snapshot): Finding[] {
     const settings = store.catalog.checks.get(name);
     if (!settings) continue;
     const subject = `AdmissionCheck ${name}`;
-    if (settings.problem !== undefined) {
+    if (settings.unreadable) {
+      const cure = 'Run this with the rights of a worker, or grant them to it.';
+      faults.push(warning('checks', `${subject} cannot be examined: ${settings.problem}.`, cure));
+    } else if (warningsOf(settings)) {
+      const cure = 'Install what it lacks, as docs/install.md says.';
+      faults.push(error('checks', `${subject} is active, but ${warningsOf(settings)}.`, cure));
+    } else if (settings.problem !== undefined) {
       const cure = 'Create what it names, or correct its spec.parameters.';
       faults.push(error('checks', `${subject} is inactive, which stops its queues: ${settings.problem}.`, cure));
     } else if (activeConditionFor(check, settings)) {
@@ -41,7 +45,12 @@ export function examineChecks({ store, queues }: Snapshot): Finding[] {
     }
   }
   for (const queue of queues) {
-    for (const name of checksOf(queue).filter((listed) => !store.objects.checks.has(listed))) {
+    const listed = checksOf(queue);
+    const obstacle = listed.some((name) => store.catalog.checks.has(name)) && multiKueueObstacle(store, listed);
+    const move = 'Take usher’s check off this queue, and put it on the worker clusters’ queues.';
+    if (obstacle)
+      faults.push(error('checks', `ClusterQueue ${queue.metadata.name} admits nothing: ${obstacle}.`, move));
+    for (const name of listed.filter((each) => !store.objects.checks.has(each))) {
       const message = `ClusterQueue ${queue.metadata.name} is stopped: it lists AdmissionCheck ${name}, which does not exist.`;
       faults.push(error('checks', message, 'Create the check, or take it off the queue.'));
     }
@@ -49,37 +58,29 @@ export function examineChecks({ store, queues }: Snapshot): Finding[] {
   return orOk('checks', faults, `Active, and listed by a queue: ${some([...store.catalog.checks.keys()])}.`);
 }
 
-export function examineClasses({ store, overdue }: Snapshot): Finding[] {
-  const configs = new Map(
-    [...store.catalog.checks.values()].flatMap(({ steps }) =>
-      steps.map(({ config }) => [config.name, config] as const),
-    ),
-  );
-  const answered = new Set<string>();
-  const ignored = new Map<string, string[]>();
-  for (const [key, { className, conditions, createdAt }] of store.requests.byKey) {
-    if (Object.keys(conditions).length > 0) answered.add(className);
-    else if (createdAt < overdue) (ignored.get(className) ?? ignored.set(className, []).get(className))?.push(key);
-  }
-  const spelling = `Correct provisioningClassName: the known classes are ${KNOWN_CLASSES.join(', ')}.`;
-  const faults = [...ignored].map(([className, keys]) => {
-    const cure = KNOWN_CLASSES.includes(className)
-      ? 'Run an autoscaler that has this class (cluster-autoscaler needs --enable-provisioning-requests), and read its log.'
-      : spelling;
-    return error('classes', `No autoscaler has answered these requests of class ${className}: ${some(keys)}.`, cure);
+/** Each provider knows what its own steps need. */
+export async function examineProviders({ store, queues, overdue }: Snapshot, client: KubeClient): Promise<Finding[]> {
+  const diagnoses = store.providers.map((provider) => {
+    const uses = (step: Step): boolean => providersOf(step).includes(provider.name);
+    const checks = [...store.catalog.checks].filter(([, { steps }]) => steps.some(uses));
+    const flavors = queues.flatMap((queue) =>
+      (queue.spec?.resourceGroups ?? [])
+        .flatMap((group) => group.flavors.map(({ name }) => name))
+        .filter((flavor) => checks.some(([name]) => checksOf(queue, flavor).includes(name))),
+    );
+    const steps = checks.flatMap(([, settings]) => settings.steps.filter(uses));
+    return provider.examine({ client, steps, flavors: [...new Set(flavors)], overdue });
   });
-  for (const { name, className, parameters } of configs.values()) {
-    const subject = `ProvisioningRequestConfig ${name}`;
-    if (!KNOWN_CLASSES.includes(className) && !answered.has(className) && !ignored.has(className))
-      faults.push(
-        warning('classes', `${subject} has class ${className}, which no known autoscaler answers.`, spelling),
-      );
-    if (CLUSTER_AUTOSCALER_CLASSES.includes(className) && 'ValidUntilSeconds' in parameters) {
-      const cure = 'Use a ProvisioningPlan whose step has a timeout.';
-      faults.push(warning('classes', `${subject} sets ValidUntilSeconds, which cluster-autoscaler never reads.`, cure));
-    }
-  }
-  return orOk('classes', faults, 'Every class is known or has been answered, and no request is being ignored.');
+  return (await Promise.all(diagnoses)).flatMap((diagnosis) => {
+    const { topic = '', faults = [], well = '' } = diagnosis ?? {};
+    return diagnosis
+      ? orOk(
+          topic,
+          faults.map((fault) => ({ topic, ...fault })),
+          well,
+        )
+      : [];
+  });
 }
 
 export function examineTopology({ store, queues }: Snapshot): Finding[] {

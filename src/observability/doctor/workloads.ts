@@ -12,11 +12,10 @@ function naming(views: readonly View[], finding: (names: string) => Finding): Fi
   return views.length > 0 ? [finding(some(views.map(({ workload }) => keyOf(workload))))] : [];
 }
 
-function lastChange({ workload, requests }: View, now: number): number {
-  const conditions = [workload, ...requests].flatMap((object) => Object.values(object.conditions));
-  const times = [...conditions, ...workload.checks].map(({ since }) => since);
-  const all = [...times, ...requests.map(({ createdAt }) => createdAt), workload.requeueAt ?? 0];
-  return Math.max(...all.filter((time) => time <= now));
+function lastChange({ workload, orders = [] }: View, now: number): number {
+  const times = [...Object.values(workload.conditions), ...workload.checks].map(({ since }) => since);
+  const ofOrders = orders.flatMap(({ createdAt, answer }) => [createdAt, answer.condition?.since ?? 0]);
+  return Math.max(...[...times, ...ofOrders, workload.requeueAt ?? 0].filter((time) => time <= now));
 }
 
 /** The one sign of life that a worker without NATS gives. */

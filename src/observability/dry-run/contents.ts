@@ -1,14 +1,14 @@
 /** Compares what a request asks for with what usher's would. Views hold no pod templates, so this reads them. */
 import type { V1PodTemplateSpec } from '@kubernetes/client-node';
-import { createWrite } from '../../../machines/rules/orders.ts';
+import { stampFor } from '../../../machines/rules/orders.ts';
+import { scopeOf } from '../../../machines/rules/scope.ts';
 import type { Verdict } from '../../../machines/rules/verdict.ts';
+import { LiveReads } from '../../controller/live.ts';
+import type { Store, StoredView } from '../../controller/store.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { REQUESTS, TEMPLATES } from '../../kube/resources.ts';
-import { digest, schedulingRequirements } from '../../kueue/canonical.ts';
-import type { ProvisioningRequest } from '../../kueue/objects.ts';
-import { TemplateError, requestedPodSets } from '../../kueue/pod-templates.ts';
-import type { Store, StoredView } from '../../kueue/store.ts';
-import { liveWorkload } from '../../controller/live.ts';
+import { TEMPLATES } from '../../kube/resources.ts';
+import { TemplateError, fitDigest, mergedPodSets, orderedPodSets, sourcesOf } from '../../kueue/pod-templates.ts';
+import type { StoredOrder } from '../../providers/provider.ts';
 import type { Difference } from './differences.ts';
 
 interface Pods {
@@ -17,7 +17,7 @@ interface Pods {
 }
 
 function identityOf(podSets: readonly Pods[]): string {
-  const each = podSets.map(({ count, template }) => `${count}/${digest(schedulingRequirements(template?.spec))}`);
+  const each = podSets.map(({ count, template }) => `${count}/${fitDigest(template)}`);
   return each.sort().join();
 }
 
@@ -39,36 +39,47 @@ export async function compareContents(
   view: StoredView,
   verdict: Verdict,
 ): Promise<Difference[] | undefined> {
-  const { check, request, step } = verdict;
+  const { check } = verdict;
+  const request: StoredOrder | undefined = verdict.order;
   const { namespace } = view.workload;
-  const config = view.catalog.checks.get(check.name)?.steps[step - 1]?.config;
-  if (!request || !config) return [];
-  const actual = await client.get<ProvisioningRequest>(REQUESTS, { namespace, name: request.name });
-  if (actual?.metadata.uid !== request.uid) return undefined;
+  const settings = view.catalog.checks.get(check.name);
+  const step = settings?.steps[verdict.step - 1];
+  if (!request || !settings || !step) return [];
+  const counts = request.adopted?.counts ?? request.counts ?? [];
   const found = await Promise.all(
-    actual.spec.podSets.map(async ({ count, podTemplateRef: { name } }) => {
-      return { count, template: (await client.get<Pods>(TEMPLATES, { namespace, name }))?.template };
+    request.templates.map(async (name, index) => {
+      return {
+        count: counts[index] ?? 0,
+        template: (await client.get<Pods>(TEMPLATES, { namespace, name }))?.template,
+      };
     }),
   );
-  const live = await liveWorkload(client, store, view);
-  if (live?.view.workload.resourceVersion !== view.workload.resourceVersion) return undefined;
+  const reads = new LiveReads(client, store);
+  const [live, isCurrent] = await Promise.all([reads.workload(view.workload), reads.areCurrent(namespace, [request])]);
+  if (!isCurrent || live?.workload.resourceVersion !== view.workload.resourceVersion) return undefined;
 
   const differences: Difference[] = [];
-  const order = createWrite(view, { check, step, config, templatesOnly: false });
+  const stamp = stampFor(scopeOf(view, check, settings, client.now()), step, verdict);
   const id = `pods/${request.uid}`;
   try {
-    const wanted = requestedPodSets(live.workload, order);
+    const inputs = {
+      stamp,
+      flavors: view.catalog.flavors,
+      defaults: store.shapes.defaultsIn(namespace),
+      growth: view.growth,
+    };
+    const wanted = mergedPodSets(orderedPodSets(sourcesOf(live.object), inputs), stamp, step.config.mergePolicy);
     if (identityOf(wanted) !== identityOf(found)) {
       const [ours, theirs] = [describe(wanted), describe(found)];
-      const rest = ours === theirs ? ', with other limits, tolerations, affinity or init containers' : '';
+      const rest = ours === theirs ? ', with other tolerations, affinity or init containers' : '';
       differences.push({ id, would: `request ${ours}`, found: `${request.name} asks for ${theirs}${rest}` });
     }
   } catch (error) {
     if (!(error instanceof TemplateError)) throw error;
     differences.push({ id, would: `request nothing: ${error.message}`, found: `${request.name} exists` });
   }
-  const updates = live.workload.status?.admissionChecks?.find(({ name }) => name === check.name)?.podSetUpdates;
-  const left = order.stamp.podSets.filter((name) => !updates?.some((update) => update.name === name));
+  const updates = live.object.status?.admissionChecks?.find(({ name }) => name === check.name)?.podSetUpdates;
+  const left = stamp.podSets.filter((name) => !updates?.some((update) => update.name === name));
   if (check.state === 'Ready' && left.length > 0) {
     const would = `tell every pod set to consume ${request.name}`;
     differences.push({ id: `updates/${request.uid}`, would, found: `no podSetUpdate for ${left.join(', ')}` });

@@ -2,7 +2,7 @@
 import { cut } from '../../../machines/rules/text.ts';
 import type { CheckSettings, CheckState, View } from '../../../machines/rules/view.ts';
 import type { CheckUpdate, StatusChange, Write } from '../../../machines/rules/writes.ts';
-import { requestNames } from '../../kueue/names.ts';
+import { orderNames } from '../../kueue/names.ts';
 import { conditionOf, type AdmissionCheck } from '../../kueue/objects.ts';
 import { activeConditionFor } from '../../controller/activation.ts';
 
@@ -44,15 +44,15 @@ export function differencesIn(write: Write, view: View): Difference[] {
     case 'status':
       return ofStatus(write.change, view);
     case 'create': {
-      const would = `create ProvisioningRequest ${requestNames(write.stamp)[0]} of class ${write.config.className}`;
+      const would = `create ${write.provider} ${orderNames(write.stamp)[0]} of class ${write.config.className}`;
       return [{ id: write.key, would, found: 'no request for this attempt' }];
     }
     case 'delete': {
-      const request = view.requests.find(({ uid }) => uid === write.uid);
+      const order = view.orders?.find(({ uid }) => uid === write.uid);
       // The built-in controller's templates go with their request.
-      if (!request) return [];
-      const found = `it exists, of class ${request.className} and for attempt ${request.stamp.attempt}`;
-      return [{ id: write.key, would: `delete ProvisioningRequest ${request.name}`, found }];
+      if (!order) return [];
+      const found = `it exists, of class ${order.terms.className} and for attempt ${order.stamp.attempt}`;
+      return [{ id: write.key, would: `delete ${order.kind} ${order.name}`, found }];
     }
     case 'deactivate':
       return [{ id: write.kind, would: 'set spec.active=false', found: 'it is active' }];

@@ -16,11 +16,25 @@ export interface RequestReport {
   };
 }
 
+export interface OrderReport {
+  readonly provider: string;
+  readonly kind: string;
+  readonly name: string;
+  readonly createdAt: string;
+  /** How far it has come, or the autoscaler's words. */
+  readonly progress: string;
+}
+
 export interface PlanReport {
   readonly name: string;
   /** Counted from 1. */
   readonly step: number;
-  readonly steps: readonly { readonly config: string; readonly timeout?: string }[];
+  readonly stepName?: string;
+  /** The step's nodeSelector, as `label=value`. */
+  readonly pool?: string;
+  /** Counted from 1, while it waits for a turn. Absent where the other namespaces cannot be read. */
+  readonly placeInLine?: number;
+  readonly steps: readonly { readonly config: string; readonly name?: string; readonly timeout?: string }[];
   /** When this step times out. */
   readonly deadline?: string;
   /** Why the step before it ended. */
@@ -36,10 +50,12 @@ export interface CheckReport {
   readonly since: string;
   readonly attempt?: number;
   readonly attempts?: number;
-  /** What keeps usher from making a request. */
+  /** What keeps usher from ordering. */
   readonly problem?: string;
   readonly plan?: PlanReport;
+  /** The step's first order, and the one whose answer counts now. */
   readonly request?: RequestReport;
+  readonly order?: OrderReport;
 }
 
 export interface Summary {

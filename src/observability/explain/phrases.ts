@@ -9,6 +9,7 @@ export type Tone = 'idle' | 'busy' | 'good' | 'warn' | 'bad';
 /** In the order of a Workload's life. */
 export const TONES: Readonly<Record<LifecycleState, Tone>> = {
   queued: 'idle',
+  'provisioning.inLine': 'idle',
   'provisioning.requesting': 'busy',
   'provisioning.blocked': 'bad',
   'provisioning.waiting': 'busy',

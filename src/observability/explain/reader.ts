@@ -4,10 +4,10 @@ import { UserError, messageOf } from '../../errors.ts';
 import { KubeClient } from '../../kube/client.ts';
 import { asUserError, hasCode } from '../../kube/errors.ts';
 import type { KubeconfigChoice } from '../../kube/kubeconfig.ts';
-import { WORKLOADS, keyOf, qualifiedName, type Resource } from '../../kube/resources.ts';
-import { catalogFeeds, namespacedFeeds, readFeed, type Feed } from '../../kueue/feeds.ts';
+import { PLANS, WORKLOADS, keyOf, qualifiedName, refOf, type Ref, type Resource } from '../../kube/resources.ts';
+import { catalogFeeds, namespacedFeeds, readFeed, type Feed } from '../../controller/feeds.ts';
 import type { Workload } from '../../kueue/objects.ts';
-import { Store, type Identity, type StoredView } from '../../kueue/store.ts';
+import { Store, type Identity, type StoredView } from '../../controller/store.ts';
 
 export interface ReadOptions extends KubeconfigChoice, Identity {
   readonly namespace?: string;
@@ -17,14 +17,14 @@ const WORKLOAD_KINDS = ['workload', 'workloads', 'wl', 'kwl', 'kueueworkload', '
 
 export class Reader {
   readonly namespace: string;
-  readonly #client: KubeClient;
+  readonly client: KubeClient;
   readonly #store: Store;
 
   constructor(options: ReadOptions) {
-    const { kubeconfig, context, controllerName, lifecycle } = options;
-    this.#client = new KubeClient({ kubeconfig, context });
-    this.namespace = options.namespace ?? this.#client.connection.namespace;
-    this.#store = new Store({ controllerName, lifecycle });
+    const { kubeconfig, context } = options;
+    this.client = new KubeClient({ kubeconfig, context });
+    this.namespace = options.namespace ?? this.client.connection.namespace;
+    this.#store = new Store(options);
   }
 
   /** Every Workload that concerns usher. */
@@ -48,13 +48,22 @@ export class Reader {
       this.namespace,
     );
     const view = key && store.view(key);
-    if (!view) {
-      throw new UserError(
-        `No Workload in namespace "${this.namespace}" is named or owned by "${target}"; see \`usher list\`, or give another namespace with -n.`,
-      );
-    }
+    if (!view) throw this.#notFound(target);
     if (!concernsUsher(view)) throw this.#notOurs(view);
     return { view, others };
+  }
+
+  /** The Workload that `target` means, found with no right but to read Workloads. */
+  async locate(target: string): Promise<Required<Ref>> {
+    const [key = ''] = await this.#resolve(target);
+    if (!this.#store.workloads.has(key)) throw this.#notFound(target);
+    return refOf(key);
+  }
+
+  #notFound(target: string): UserError {
+    return new UserError(
+      `No Workload in namespace "${this.namespace}" is named or owned by "${target}"; see \`usher list\`, or give another namespace with -n.`,
+    );
   }
 
   /** The keys that match: unfinished ones first, and then the newest. */
@@ -66,7 +75,7 @@ export class Reader {
     const isWorkload = kind !== undefined && WORKLOAD_KINDS.includes(kind);
     if (kind === undefined || isWorkload) {
       const key = keyOf({ namespace, name });
-      const workload = await this.#client.get<Workload>(WORKLOADS, { namespace, name }).catch((error: unknown) => {
+      const workload = await this.client.get<Workload>(WORKLOADS, { namespace, name }).catch((error: unknown) => {
         throw this.#failure(error, WORKLOADS, namespace);
       });
       this.#store.setWorkload(key, workload);
@@ -90,7 +99,7 @@ export class Reader {
   /** A worker may do without plans, but here a refusal would make a good plan look missing. */
   async #readCatalog(): Promise<void> {
     const feeds = catalogFeeds(this.#store);
-    await this.#read(feeds.filter(({ optional }) => !optional));
+    await this.#read(feeds.filter(({ resource }) => resource !== PLANS));
     const checks = [...this.#store.objects.checks].filter(([name]) => this.#store.catalog.checks.has(name));
     const named = feeds.filter(
       ({ optional, resource }) =>
@@ -105,7 +114,7 @@ export class Reader {
 
   /** Fails with the first feed's error, whichever answer came first. */
   async #read(feeds: readonly Feed[], namespace?: string, ...tolerated: number[]): Promise<void> {
-    const results = await Promise.allSettled(feeds.map((feed) => readFeed(this.#client, feed, namespace)));
+    const results = await Promise.allSettled(feeds.map((feed) => readFeed(this.client, feed, namespace)));
     for (const [index, { resource }] of feeds.entries()) {
       const result = results[index];
       if (result?.status === 'rejected' && !hasCode(result.reason, ...tolerated))
@@ -119,7 +128,7 @@ export class Reader {
       const scope = namespace ? `in namespace "${namespace}"` : 'across the cluster';
       return new UserError(`You may not read ${name} ${scope}; ask an administrator for get and list on it.`);
     }
-    const { server } = this.#client.connection;
+    const { server } = this.client.connection;
     return (
       asUserError(error, resource) ??
       new UserError(

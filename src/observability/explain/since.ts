@@ -1,46 +1,35 @@
 /** When a Workload entered its state, from the times that Kubernetes keeps, so that every reader agrees. */
 import { checksIn, type Facts } from '../../../machines/rules/facts.ts';
 import type { LifecycleState } from '../../../machines/rules/places.ts';
-import { deadlineOf } from '../../../machines/rules/steps.ts';
-import type { Verdict } from '../../../machines/rules/verdict.ts';
+import type { Stage } from '../../../machines/rules/verdict.ts';
 
 type Times = readonly (number | undefined)[];
-
-function endOf({ view, now }: Facts, { request, check }: Verdict): number | undefined {
-  if (!request) return undefined;
-  const { Failed, CapacityRevoked, BookingExpired } = request.conditions;
-  const settings = view.catalog.checks.get(check.name);
-  const deadline = (settings && deadlineOf(request, settings)) ?? Infinity;
-  return (
-    [Failed, CapacityRevoked, BookingExpired].find((each) => each?.status)?.since ??
-    (deadline <= now ? deadline : undefined)
-  );
-}
 
 function timesOf(state: LifecycleState, facts: Facts): Times {
   const { conditions, createdAt } = facts.view.workload;
   const { QuotaReserved, Admitted, Evicted, Requeued, Finished, DeactivationTarget } = conditions;
-  const endings = (phase: Verdict['phase']): Times =>
-    facts.verdicts.filter((verdict) => verdict.phase === phase).map((verdict) => endOf(facts, verdict));
+  const endings = (stage: Stage): Times =>
+    facts.verdicts.filter((verdict) => verdict.stage === stage).map(({ failure }) => failure?.since);
   switch (state) {
     case 'queued':
       return Evicted || Requeued ? [QuotaReserved?.since, Requeued?.since] : [createdAt, QuotaReserved?.since];
+    case 'provisioning.inLine':
     case 'provisioning.requesting':
     case 'provisioning.blocked':
     case 'retry.backoff':
       return [QuotaReserved?.since];
     case 'provisioning.waiting':
-      return [QuotaReserved?.since, ...facts.verdicts.map(({ request }) => request?.createdAt)];
+      return [QuotaReserved?.since, ...facts.verdicts.map(({ order }) => order?.createdAt)];
     case 'provisioning.fallingBack':
-      return endings('fallingBack');
+      return endings(state);
     case 'ready.provisioned':
-      return [QuotaReserved?.since, ...facts.verdicts.map(({ request }) => request?.conditions.Provisioned?.since)];
+      return [QuotaReserved?.since, ...facts.verdicts.map(({ awaited }) => awaited?.arrivedAt)];
     case 'ready.admitted':
       return [Admitted?.since];
     case 'retry.requested':
-      return [...endings('retry'), ...checksIn(facts, 'Retry').map(({ since }) => since)];
+      return [...endings(state), ...checksIn(facts, 'Retry').map(({ since }) => since)];
     case 'eviction.rejecting':
-      return [...endings('rejected'), ...checksIn(facts, 'Rejected').map(({ since }) => since)];
+      return [...endings(state), ...checksIn(facts, 'Rejected').map(({ since }) => since)];
     case 'eviction.deactivating':
       return [DeactivationTarget?.since];
     case 'eviction.evicting':

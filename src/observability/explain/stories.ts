@@ -1,11 +1,11 @@
 /** For each state: why the Workload is there, what happens next, and what its user can do. */
 import { checksIn, type Facts } from '../../../machines/rules/facts.ts';
 import type { LifecycleState } from '../../../machines/rules/places.ts';
-import { isRefusal, timestamp } from '../../../machines/rules/text.ts';
+import { maxWaitMessage, timestamp } from '../../../machines/rules/text.ts';
 import type { CheckState, Condition } from '../../../machines/rules/view.ts';
 import { formatDuration } from '../../duration.ts';
 import type { Advice, Story } from './explanation.ts';
-import { blockedStory, fallingBackStory, waitingStory } from './provisioning.ts';
+import { blockedStory, fallingBackStory, inLineStory, waitingStory } from './provisioning.ts';
 import { WORKER_RUNNING, because, kubectl, setActive, type Scene } from './words.ts';
 
 const actor = ({ self }: Facts): string => (self ? 'usher' : 'Kueue');
@@ -25,7 +25,7 @@ function passing(why: string, what: string, advice: Advice[] = [WORKER_RUNNING])
 }
 
 function queued({ facts, checks, queue }: Scene): Story {
-  const broken = checks.find(({ problem }) => problem !== undefined && !isRefusal(problem));
+  const broken = checks.find(({ problem }) => problem !== undefined);
   const mend = broken && {
     text: because(
       `Kueue stops a queue while a check is not active, so ask an administrator to mend "${broken.name}"`,
@@ -34,7 +34,7 @@ function queued({ facts, checks, queue }: Scene): Story {
   };
   return {
     why: because('It is waiting for quota', facts.view.workload.conditions.QuotaReserved?.message),
-    next: { what: 'Kueue reserves quota when its turn comes, and usher then asks for machines.' },
+    next: { what: 'That is for Kueue to decide. If it reserves quota, usher asks for machines.' },
     advice: [
       ...(mend ? [mend] : []),
       { text: 'See how busy its queue is.', command: kubectl(facts, 'describe localqueue', queue) },
@@ -104,8 +104,8 @@ function deactivated({ facts }: Scene): Story {
 
 const STORIES: Readonly<Record<LifecycleState, (scene: Scene) => Story>> = {
   queued,
-  'provisioning.requesting': () =>
-    passing('It has quota, and no request for machines yet.', 'usher creates a ProvisioningRequest.'),
+  'provisioning.inLine': inLineStory,
+  'provisioning.requesting': () => passing('It has quota, and no request for machines yet.', 'usher places its order.'),
   'provisioning.blocked': blockedStory,
   'provisioning.waiting': waitingStory,
   'provisioning.fallingBack': fallingBackStory,
@@ -121,6 +121,9 @@ const STORIES: Readonly<Record<LifecycleState, (scene: Scene) => Story>> = {
   'retry.backoff': backoff,
   'eviction.rejecting': ({ facts }) => {
     const { name, message } = culprit(facts, 'Rejected') ?? {};
+    const { maxWait } = facts.view.workload;
+    if (name === undefined && maxWait)
+      return passing(`It has had ${maxWaitMessage(maxWait)}.`, 'usher deactivates it.');
     return passing(
       because(`Check "${name}" rejects it`, message),
       `${actor(facts)} deactivates it. There is no further attempt.`,
@@ -158,7 +161,7 @@ const STORIES: Readonly<Record<LifecycleState, (scene: Scene) => Story>> = {
   deactivated,
   finished: ({ facts }) => {
     const { conditions } = facts.view.workload;
-    const left = facts.view.requests.length + facts.view.templates.length > 0;
+    const left = (facts.view.orders?.length ?? 0) + facts.view.templates.length > 0;
     const why = conditions.Finished?.status
       ? because('It has finished', conditions.Finished.message)
       : 'It is being deleted.';

@@ -1,6 +1,5 @@
 /** Turns what a worker does into records. */
 import { factsOf } from '../../../machines/rules/facts.ts';
-import { answerOf } from '../../../machines/rules/steps.ts';
 import { cut } from '../../../machines/rules/text.ts';
 import type { View } from '../../../machines/rules/view.ts';
 import { sinceOf } from '../explain/since.ts';
@@ -26,8 +25,8 @@ export function observe({ host, writer, membership, options }: Worker, add: (rec
   writer.on('written', (write, view) => {
     const outcomes = outcomesOf(write);
     if (outcomes.length === 0) return;
-    const { verdicts, admitted, now } = factsOf(view, Date.now());
-    for (const { check, request, outcome } of verdicts) {
+    const { verdicts } = factsOf(view, Date.now());
+    for (const { check, order: request, awaited, failure, outcome } of verdicts) {
       const settings = view.catalog.checks.get(check.name);
       if (
         !request ||
@@ -44,10 +43,10 @@ export function observe({ host, writer, membership, options }: Worker, add: (rec
         attempt: request.stamp.attempt,
         step: settings.plan === undefined ? undefined : outcome.step,
         request: request.name,
-        className: request.className,
+        className: outcome.className,
         result: outcome.result,
         reason: cut(outcome.reason, 128),
-        message: cut(answerOf(request, settings, admitted, now).message, MESSAGE_BYTES),
+        message: cut((failure ?? awaited?.answer)?.message ?? '', MESSAGE_BYTES),
       });
     }
   });

@@ -17,7 +17,7 @@ function statuses(conditions: Readonly<Record<string, Condition>>): object {
   return Object.fromEntries(Object.entries(conditions).map(([type, { status, reason }]) => [type, { status, reason }]));
 }
 
-function redactView({ workload, requests }: View): object {
+function redactView({ workload, orders = [] }: View): object {
   const { namespace, name, resourceVersion, active, conditions, checks, requeueAt } = workload;
   return {
     workload: `${namespace}/${name}`,
@@ -31,16 +31,32 @@ function redactView({ workload, requests }: View): object {
       message: safeMessage(message),
       retryCount,
     })),
-    requests: requests.map(({ name, className, stamp: { attempt, step }, conditions }) => {
-      return { name, className, attempt, step, conditions: statuses(conditions) };
-    }),
+    requests: orders.map(
+      ({ name, provider, terms: { className }, stamp: { attempt, step }, answer: { kind, condition } }) => {
+        return {
+          name,
+          provider,
+          className,
+          attempt,
+          step,
+          answer: kind,
+          conditions: statuses(condition ? { [condition.type]: condition } : {}),
+        };
+      },
+    ),
   };
 }
 
 export function redactContext({ facts, writes = [], holds, wakeAt }: WorkloadContext): object {
   return {
     view: redactView(facts.view),
-    verdicts: facts.verdicts.map(({ check, phase, state, step }) => ({ check: check.name, phase, state, step })),
+    verdicts: facts.verdicts.map(({ check, stage, phase, state, step }) => ({
+      check: check.name,
+      stage,
+      phase,
+      state,
+      step,
+    })),
     writes: writes.map(({ kind }) => kind),
     holds: holds.map(({ result, tries, until }) => ({ result, tries, until: timestamp(until) })),
     wakeAt: wakeAt && timestamp(wakeAt),

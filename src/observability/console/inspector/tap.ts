@@ -2,6 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { createInspector, type StatelyInspectionEvent } from '@statelyai/inspect';
 import type { SnapshotFrom } from 'xstate';
+import { CAUSES, type Cause } from '../../../../machines/rules/causes.ts';
 import type { WorkloadActor } from '../../../controller/host.ts';
 import { redactContext, redactEvent } from './redact.ts';
 
@@ -30,6 +31,17 @@ export function tap(actor: WorkloadActor, name: string, send: (message: StatelyI
   const subscription = actor.system.inspect((inspected) => {
     if (inspected.actorRef !== actor) return;
     if (inspected.type === '@xstate.event') inspector.event(actor, redactEvent(inspected.event));
+    // The events that a view raises tell the story, and XState reports them only as steps within that view's.
+    if (
+      inspected.type === '@xstate.microstep' &&
+      inspected.event.type in CAUSES &&
+      inspected._transitions.some(({ eventType }) => eventType !== '')
+    ) {
+      const { type } = inspected.event;
+      const event = { type, meaning: CAUSES[type as Cause] };
+      inspector.event(actor, event);
+      inspector.snapshot(actor, redacted(inspected.snapshot as SnapshotFrom<WorkloadActor>), { event });
+    }
     if (inspected.type === '@xstate.snapshot')
       inspector.snapshot(actor, redacted(), { event: redactEvent(inspected.event) });
   });

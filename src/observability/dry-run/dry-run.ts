@@ -6,14 +6,15 @@ import type { Verdict } from '../../../machines/rules/verdict.ts';
 import { messageOf } from '../../errors.ts';
 import type { Address } from '../../http.ts';
 import { KubeClient } from '../../kube/client.ts';
-import { Store, type StoredView } from '../../kueue/store.ts';
+import { Store, type StoredView } from '../../controller/store.ts';
 import { Watches } from '../../controller/watches.ts';
 import type { WorkerOptions } from '../../sharding/worker.ts';
+import { logFaults } from '../../sharding/fault-log.ts';
 import { compareContents } from './contents.ts';
 import { differencesIn, differencesOfCheck, type Difference } from './differences.ts';
 import { Ledger } from './ledger.ts';
 
-export interface TrialOptions extends WorkerOptions {
+export interface DryRunOptions extends WorkerOptions {
   readonly http?: Address;
   /** In milliseconds. */
   readonly dryRunGrace: number;
@@ -26,9 +27,10 @@ interface Comparison {
 }
 
 const TICK_MS = 250;
+const READ_AGAIN_MS = 2_000;
 const MOST_COMPARISONS = 4;
 
-export class Trial {
+export class DryRun {
   readonly client: KubeClient;
   /** Never resolves. It rejects for a missing CRD or a refused permission. */
   readonly failure: Promise<never>;
@@ -46,12 +48,13 @@ export class Trial {
   #timer?: NodeJS.Timeout;
 
   constructor(
-    options: TrialOptions,
+    options: DryRunOptions,
     private readonly log: Logger,
   ) {
-    const { kubeconfig, context, kubeQps: qps, controllerName, lifecycle } = options;
+    const { kubeconfig, context, kubeQps: qps } = options;
     this.client = new KubeClient({ kubeconfig, context, qps });
-    this.#store = new Store({ controllerName, lifecycle });
+    this.#store = new Store(options);
+    logFaults(this.client, log);
     this.#ledger = new Ledger(options.dryRunGrace, log);
     this.#store.on('workload', (key) => this.#due.add(key));
     this.#store.on('catalog', (changed) => {
@@ -80,14 +83,17 @@ export class Trial {
     const checks = [...this.#store.catalog.checks.keys()];
     if (checks.length > 0) this.log.info({ checks }, 'comparing; nothing will be written');
     else
-      this.log.warn(this.#store.identity, 'no AdmissionCheck has this controllerName, so there is nothing to compare');
+      this.log.warn(
+        { controllerName: this.#store.identity.controllerName },
+        'no AdmissionCheck has this controllerName, so there is nothing to compare',
+      );
     this.#timer = setInterval(() => this.#tick(), TICK_MS);
   }
 
   #tick(): void {
     // What looks undone through a broken watch may have been done.
     if (!this.#watches.healthy) return;
-    const now = Date.now();
+    const now = this.client.now();
     const { catalog, objects } = this.#store;
     for (const name of new Set([...this.#checks, ...catalog.checks.keys()])) {
       const [check, settings] = [objects.checks.get(name), catalog.checks.get(name)];
@@ -117,8 +123,8 @@ export class Trial {
     if (!before) this.#seen += 1;
     this.#contents.set(key, contents);
     for (const verdict of facts.verdicts) {
-      if (!verdict.request) continue;
-      const { uid } = verdict.request;
+      if (!verdict.order) continue;
+      const { uid } = verdict.order;
       const basis = `${view.workload.assignment}/${verdict.check.state}`;
       // The last comparison stands until a new one is in.
       const last = before?.get(uid);
@@ -135,8 +141,15 @@ export class Trial {
     this.#comparing += 1;
     void compareContents(this.client, this.#store, view, verdict)
       .catch((error: unknown) => {
-        if (this.#timer) this.log.warn({ workload: key, cause: messageOf(error) }, 'cannot read a request’s contents');
-        return [];
+        // A read that failed is no proof that the two agree. It stands as a difference until a later one succeeds.
+        const found = `it cannot be read: ${messageOf(error)}`;
+        const unread = { id: `unread/${uid}`, would: `compare ${verdict.order?.name}`, found };
+        this.#contents.get(key)?.set(uid, { basis, differences: [unread] });
+        setTimeout(() => {
+          this.#contents.get(key)?.set(uid, { basis: '', differences: [unread] });
+          this.#due.add(key);
+        }, READ_AGAIN_MS).unref();
+        return undefined;
       })
       .then((differences) => {
         this.#comparing -= 1;

@@ -1,0 +1,141 @@
+/** Gives the verdict on one check of ours, for a Workload that holds quota. */
+import { awaitAnswer, failureOf, placedStep, ready } from './awaiting.ts';
+import { asksForStep, multiKueueObstacle } from './orders.ts';
+import { endStep, enterStep, outcomeOf } from './placing.ts';
+import { maxWaitEndOf } from './progress.ts';
+import { furthest, isCurrent, isOfReservation, isSinceLastEviction, type Scope } from './scope.ts';
+import { pinnedStep } from './skips.ts';
+import { withStep } from './steps.ts';
+import { NOT_ACTIVE, maxWaitMessage } from './text.ts';
+import { amended, at, notNeeded, unchanged, verdict, type Verdict } from './verdict.ts';
+import { isTrue, type OrderView } from './view.ts';
+
+/** Ten years. Kueue would bring a rejected variant back at once, and it leaves one that backs off alone. */
+const PARKED_SECONDS = 315_360_000;
+
+export function assessCheck(scope: Scope): Verdict {
+  const { check, view, orders } = scope;
+  if (check.state === 'Pending') return scope.admitted ? assessAdmitted(scope) : withinMaxWait(scope, pursue(scope));
+  if (check.state === 'Ready') return assessReady(scope);
+  const order = orders.find((each) => isFirstOfStep(each) && isSinceLastEviction(each, view.workload));
+  return unchanged(scope, check.state === 'Retry' ? 'retry.requested' : 'eviction.rejecting', order);
+}
+
+function isFirstOfStep(order: OrderView): boolean {
+  return order.provider === order.terms.providers[0];
+}
+
+/** The pods have nodes. If they are this order's, Kueue has put back an older check. */
+function assessAdmitted(scope: Scope): Verdict {
+  const used = scope.orders.find(
+    (each) => isFirstOfStep(each) && isCurrent(scope, each) && each.arrivedAt !== undefined,
+  );
+  if (!used) return notNeeded(scope);
+  const open = placedStep(scope, used);
+  const failure = failureOf(scope, open);
+  return failure ? endStep(scope, used.stamp, failure, open) : ready(scope, open);
+}
+
+/** Missing settings end no order, since nothing says that it is no longer wanted. */
+function openOrderOf(scope: Scope): OrderView | undefined {
+  const { settings, view } = scope;
+  return scope.orders.find((order) => {
+    if (!isFirstOfStep(order) || !isCurrent(scope, order) || order.mismatched) return false;
+    const step = settings.steps[order.stamp.step - 1];
+    return !step || asksForStep(order, view, step);
+  });
+}
+
+function pursue(scope: Scope): Verdict {
+  const { settings, view } = scope;
+  const elsewhere = multiKueueObstacle(
+    view,
+    view.workload.checks.map(({ name }) => name),
+  );
+  if (elsewhere) return verdict(scope, 'provisioning.blocked', { message: elsewhere });
+  const order = openOrderOf(scope);
+  if (order) return awaitAnswer(scope, order);
+  const reached = furthest(scope) ?? { step: pinnedStep(scope) ?? 1 };
+  if (settings.problem !== undefined) {
+    const keep = [...scope.templates, ...scope.orders].filter((object) => isCurrent(scope, object));
+    return verdict(scope, 'provisioning.blocked', { message: NOT_ACTIVE, keep, step: reached.step });
+  }
+  if (!view.workload.revived) return enterStep(scope, { step: reached.step, previous: reached.previous });
+  const message = 'this variant was rejected and Kueue has reactivated it; it orders nothing more';
+  return verdict(scope, 'retry.requested', { state: 'Retry', message, requeueAfterSeconds: PARKED_SECONDS });
+}
+
+function withinMaxWait(scope: Scope, pursued: Verdict): Verdict {
+  const { workload } = scope.view;
+  const end = maxWaitEndOf(workload);
+  if (!workload.maxWait || end === undefined || pursued.state === 'Ready' || pursued.state === 'Rejected')
+    return pursued;
+  if (scope.now < end) return amended(pursued, { lapsesAt: Math.min(end, pursued.lapsesAt ?? Infinity) });
+  const { keep, step, previous, order, awaited } = pursued;
+  const message = maxWaitMessage(workload.maxWait);
+  const failure = { kind: 'timeout', reason: 'MaxWait', message, since: Math.max(end, workload.createdAt) } as const;
+  const outcome = order && outcomeOf(scope, { order, objects: keep }, 'Rejected', { reason: failure.reason });
+  const details = { message, keep, step, previous, order, awaited, failure, outcome };
+  return verdict(scope, 'eviction.rejecting', { ...details, state: 'Rejected' });
+}
+
+/** Kueue's scheduler sends no resourceVersion, so it can put back a Ready from an earlier reservation. */
+function isLeftOver({ view: { workload }, check, orders, admitted }: Scope): boolean {
+  if (admitted || check.consumes === undefined) return false;
+  const named = orders.filter((order) => order.name === check.consumes);
+  if (named.some((order) => isOfReservation(order, workload) && (check.placed || order.arrivedAt !== undefined)))
+    return false;
+  return named.length > 0 || check.since < (workload.conditions.QuotaReserved?.since ?? 0);
+}
+
+/** Once the job has started, an order that holds machines itself goes when the job's pods have had time to take them. */
+function afterHandOver(scope: Scope, standing: Verdict): Verdict {
+  const { workload } = scope.view;
+  const admittedAt = workload.conditions.Admitted?.since ?? 0;
+  const podsReady = isTrue(workload, 'PodsReady');
+  const endOf = ({ handOverMs = Infinity }: OrderView): number =>
+    podsReady && handOverMs < Infinity ? -Infinity : admittedAt + handOverMs;
+  const over = scope.orders.filter((order) => endOf(order) <= scope.now);
+  const keep = standing.keep.filter((object) => !over.some((order) => order === object));
+  return amended(standing, { keep, lapsesAt: Math.min(...scope.orders.map(endOf).filter((end) => end > scope.now)) });
+}
+
+/** Only a provider's word moves a Ready check: no edit of the settings, and no deletion of a request, does. */
+function assessReady(scope: Scope): Verdict {
+  const { check, view, admitted } = scope;
+  const takenBack = (): Verdict =>
+    amended(unchanged(scope, 'provisioning.requesting'), { state: 'Pending', message: '' });
+  if (!check.hasPodSetUpdates && scope.orders.every(({ arrivedAt }) => arrivedAt === undefined))
+    return verdict(scope, 'ready.provisioned', { state: 'Ready', message: check.message });
+  if (isLeftOver(scope)) return takenBack();
+  // An elastic job's updates name its first slice's order.
+  const name = view.growth ? undefined : check.consumes;
+  const order = scope.orders.find(
+    (each) => isFirstOfStep(each) && isSinceLastEviction(each, view.workload) && each.name === (name ?? each.name),
+  );
+  const orderedNothing = view.growth !== undefined && scope.templates.length === 0;
+  const mustHold = check.placed === true && !admitted && !orderedNothing;
+  if (!order) {
+    const standing = unchanged(scope, 'ready.provisioned');
+    if (admitted) return afterHandOver(scope, standing);
+    return mustHold ? takenBack() : standing;
+  }
+  const open = placedStep(scope, order);
+  const failure = failureOf(scope, open);
+  if (failure) return endStep(scope, order.stamp, failure, open);
+  if (mustHold && open.awaited?.answer.kind !== 'arrived') {
+    // A deadline that has passed meanwhile is acted on once the check is Pending.
+    const { awaited, objects: keep } = open;
+    const message = withStep(scope.settings, order.stamp, awaited?.answer.message ?? '');
+    return verdict(scope, 'provisioning.waiting', {
+      ...at(order.stamp),
+      message,
+      keep,
+      order,
+      awaited,
+      needsTurn: true,
+    });
+  }
+  const standing = amended(unchanged(scope, 'ready.provisioned', order), { keep: open.objects, awaited: open.awaited });
+  return admitted ? afterHandOver(scope, standing) : standing;
+}

@@ -1,0 +1,141 @@
+/** The verdict on a step that has an order: what its answer means, and what keeps the order whole. */
+import { createWrite, obstacleTo } from './orders.ts';
+import { endStep, fallBack, interruptionOf, isRefused, outcomeOf, type OpenStep } from './placing.ts';
+import { entryOf } from './progress.ts';
+import { deadlineOf, furthest, recordOf, type Scope } from './scope.ts';
+import { ruleFor, stepFromTerms, withStep, type Failure } from './steps.ts';
+import { NOT_ACTIVE, isLabelValue } from './text.ts';
+import { at, hasTurn, updatesOfEarlierSlice, verdict, type Verdict } from './verdict.ts';
+import type { ObjectView, OrderView, Step } from './view.ts';
+import type { CreateWrite } from './writes.ts';
+
+export interface PlacedStep extends OpenStep {
+  /** Its orders so far, in the sequence of its providers. */
+  readonly orders: readonly OrderView[];
+}
+
+/** `awaited` is absent when every order so far has arrived, and the next provider has yet to place its own. */
+export function placedStep(scope: Scope, order: OrderView): PlacedStep {
+  const isOfStep = ({ stamp, deleting }: ObjectView): boolean =>
+    !deleting &&
+    (['workloadUid', 'evictions', 'assignment', 'attempt', 'step'] as const).every(
+      (field) => stamp[field] === order.stamp[field],
+    );
+  const orders = [order];
+  let awaited: OrderView | undefined = order;
+  for (const provider of order.terms.providers.slice(1)) {
+    if (awaited?.arrivedAt === undefined) break;
+    awaited = scope.orders.find((each) => each.provider === provider && isOfStep(each) && !each.mismatched);
+    if (awaited) orders.push(awaited);
+  }
+  const templates = scope.templates.filter((template) =>
+    order.templates.length > 0 ? order.templates.includes(template.name) : isOfStep(template),
+  );
+  return { order, orders, awaited, objects: [...templates, ...orders] };
+}
+
+/** What the providers themselves say has gone wrong. */
+export function failureOf({ admitted, settings }: Scope, { order, orders }: PlacedStep): Failure | undefined {
+  for (const { answer } of orders) {
+    const { kind, reason, message, since, causes = [], expired } = answer;
+    if (kind === 'revoked') return { kind, reason, message, since };
+    if (kind === 'failed') return { kind: 'failure', reason, message, since, causes };
+    // Running pods, or a later order, hold the machines without the booking.
+    if (expired && !admitted && order.terms.providers.length === 1) return { kind: 'booking expired', ...expired };
+    const rule = ruleFor(causes, settings);
+    const cause = causes.find((each) => each.reason === rule?.reason);
+    if (cause) return { kind: 'failure', reason: cause.reason, message: cause.message, since: answer.condition?.since };
+  }
+  return undefined;
+}
+
+function stepOf({ settings }: Scope, { stamp, terms }: OrderView): Step {
+  return settings.steps[stamp.step - 1] ?? stepFromTerms(terms);
+}
+
+/** The uid of each edited template, and the name of each missing one. */
+function faultyTemplates({ templates }: Scope, order: OrderView): string[] {
+  if (!order.counts) return [];
+  return order.templates.flatMap((name) => {
+    const template = templates.find((each) => each.name === name);
+    return template && !template.edited ? [] : (template?.uid ?? name);
+  });
+}
+
+/** The write that mends an order, or places the next provider's. */
+function upkeepOf(scope: Scope, { order, orders, awaited }: PlacedStep): CreateWrite | undefined {
+  const { view } = scope;
+  const write = (particulars: Partial<CreateWrite>, work?: string): CreateWrite | undefined => {
+    const podSets = view.workload.podSets.filter(({ name }) => order.stamp.podSets.includes(name));
+    if (obstacleTo(podSets, view)) return undefined;
+    return createWrite(view, stepOf(scope, order), order.stamp, particulars, work);
+  };
+  const faulty = faultyTemplates(scope, order);
+  if (faulty.length > 0) return write({ templatesOnly: true, mends: order.uid }, faulty.join());
+  const annotations = awaited === order ? undefined : order.annotations;
+  if (!awaited) return write({ provider: order.terms.providers[orders.length], annotations });
+  if (!awaited.upkeep || (awaited.upkeep.grows && !hasTurn(scope))) return undefined;
+  return write({ provider: awaited.provider, mends: awaited.uid, annotations }, awaited.upkeep.id);
+}
+
+export function ready(scope: Scope, open: PlacedStep): Verdict {
+  const { order, orders, awaited = order, objects: keep } = open;
+  const { config, shaping } = stepOf(scope, order);
+  const base = { ...at(order.stamp), keep, order, awaited };
+  const selector = Object.entries(shaping?.nodeSelector ?? {});
+  for (const [label, detail] of Object.entries(config.nodeSelector)) {
+    const value = entryOf(order.details, detail);
+    if (value === undefined) continue;
+    if (!isLabelValue(value)) {
+      const message = `class detail "${detail}" of ${order.kind} "${order.name}" is not a valid value for node label "${label}": "${value}"`;
+      const deadline = deadlineOf(scope, order.stamp.step, order.createdAt);
+      const interruption = interruptionOf(scope, order.stamp.step, deadline, message);
+      if (interruption) return endStep(scope, order.stamp, interruption, open);
+      return verdict(scope, 'provisioning.blocked', { ...base, message, deadline });
+    }
+    selector.push([label, value]);
+  }
+  const update = {
+    annotations: Object.fromEntries(orders.flatMap(({ annotations }) => Object.entries(annotations))),
+    nodeSelector: selector.length > 0 ? Object.fromEntries(selector) : undefined,
+    ...(shaping?.tolerations && { tolerations: shaping.tolerations }),
+  };
+  const earlier = updatesOfEarlierSlice(scope) ?? [];
+  const added = order.stamp.podSets.filter((name) => !earlier.some((each) => each.name === name));
+  return verdict(scope, 'ready.provisioned', {
+    ...base,
+    state: 'Ready',
+    message: withStep(scope.settings, order.stamp, awaited.answer.message),
+    podSetUpdates: [...earlier, ...added.map((name) => ({ name, ...update }))],
+    outcome: outcomeOf(scope, open, 'Ready', { reason: awaited.answer.reason }),
+  });
+}
+
+export function awaitAnswer(scope: Scope, order: OrderView): Verdict {
+  const { check, settings } = scope;
+  const { stamp } = order;
+  const open = placedStep(scope, order);
+  const { awaited, objects: keep } = open;
+  const failure = failureOf(scope, open);
+  if (failure) return endStep(scope, stamp, failure, open);
+  if (awaited?.answer.kind === 'arrived' && faultyTemplates(scope, order).length === 0) return ready(scope, open);
+
+  const deadline = deadlineOf(scope, stamp.step, order.createdAt);
+  const interruption = interruptionOf(scope, stamp.step, deadline);
+  if (interruption) return endStep(scope, stamp, interruption, open);
+  // A worker that woke late may have made an earlier step's order again.
+  const reached = furthest(scope);
+  if (reached?.previous && reached.step > stamp.step && settings.problem === undefined)
+    return fallBack(scope, stamp, { kind: 'skip', ...reached.previous }, open);
+
+  const create = check.state === 'Pending' ? upkeepOf(scope, open) : undefined;
+  const base = { ...at(stamp), keep, order, awaited: awaited ?? order, create, deadline, needsTurn: true };
+  if (create && isRefused(scope, stamp.step))
+    return verdict(scope, 'provisioning.blocked', { ...base, message: check.message, refused: true });
+  const progress = awaited?.answer.message ?? '';
+  const message =
+    settings.problem === undefined ? withStep(settings, stamp, progress, deadline) : progress || NOT_ACTIVE;
+  const record = recordOf(scope, stamp.step);
+  const mended = record?.refused ? { ...record, refused: undefined } : undefined;
+  return verdict(scope, 'provisioning.waiting', { ...base, message, record: mended });
+}

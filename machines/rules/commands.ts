@@ -1,0 +1,81 @@
+/** What `usher skip`, `usher extend` and `usher retry` do. Effect and reply are one write, so each takes effect once. */
+import { heldBackBy, isBackoffOver, type Facts } from './facts.ts';
+import { placeOf } from './places.ts';
+import { progressOf, withStepRecord, type Command, type Progress } from './progress.ts';
+import { recordFor, scopeOf } from './scope.ts';
+import { hasStepAfter } from './skips.ts';
+import { nameOf, retryStrategyOf } from './steps.ts';
+import { timestamp } from './text.ts';
+import type { EventNote } from './writes.ts';
+
+/** With no `progress`, nothing is done, and the message says why. */
+interface Effect {
+  readonly message: string;
+  readonly progress?: Progress;
+  readonly reactivates?: boolean;
+}
+
+function changeStep({ verb, by }: Command, facts: Facts): Effect {
+  const { view, now } = facts;
+  const waiting = facts.verdicts.find(
+    ({ stage }) => stage === 'provisioning.waiting' || stage === 'provisioning.blocked',
+  );
+  const settings = waiting && view.catalog.checks.get(waiting.check.name);
+  if (!waiting || !settings) return { message: `it is not waiting at a step: its state is ${placeOf(facts)}` };
+  const { check, deadline } = waiting;
+  const step = settings.steps[waiting.step - 1];
+  if (!step) return { message: `check "${check.name}" is not active: ${settings.problem}` };
+  const scope = scopeOf(view, check, settings, now);
+  const record = recordFor(scope, waiting);
+  const subject = `step ${waiting.step} of ${settings.steps.length} (${nameOf(step)})`;
+  if (verb === 'skip') {
+    const isLastAttempt = check.retryCount >= retryStrategyOf(settings, waiting.step).backoffLimitCount;
+    const atTheEnd = isLastAttempt ? 'that was its last attempt, so it is rejected' : 'it backs off, and tries again';
+    const message = `ended ${subject}; ${hasStepAfter(scope, waiting.step) ? 'the plan goes on' : atTheEnd}`;
+    return { message, progress: withStepRecord(view.workload, check.name, { ...record, skipped: true }) };
+  }
+  if (deadline === undefined || !by) return { message: `${subject} has no deadline to extend` };
+  const extendedMs = (record.extendedMs ?? 0) + by.milliseconds;
+  return {
+    message: `gave ${subject} ${by.text} more, until ${timestamp(deadline + by.milliseconds)}`,
+    progress: withStepRecord(view.workload, check.name, { ...record, extendedMs }),
+  };
+}
+
+function retry(facts: Facts): Effect {
+  const { workload } = facts.view;
+  const state = placeOf(facts);
+  const progress = progressOf(workload);
+  if (!facts.self)
+    return { message: 'under --lifecycle kueue, only Kueue ends a backoff, and it reactivates no rejected job' };
+  if (!facts.active) {
+    const isSettled = facts.evicted && !workload.conditions.DeactivationTarget?.status;
+    if (!isSettled) return { message: 'it is still being deactivated; try again in a moment' };
+    const { deactivations } = progress;
+    return { message: 'reactivated it, with a fresh retry budget', progress: { deactivations }, reactivates: true };
+  }
+  const isOurs = workload.ownsRequeueAt || heldBackBy(facts.view) === 'AdmissionCheck';
+  if (!facts.evicted || !isOurs || isBackoffOver(facts))
+    return { message: `it is neither backing off after a check's Retry nor deactivated: its state is ${state}` };
+  return { message: 'ended its backoff', progress: { ...progress, backoffEnded: workload.evictions } };
+}
+
+function effectOf(command: Command, facts: Facts): Effect {
+  if (facts.now >= command.expiresAt) return { message: 'no worker saw the command in time' };
+  if (facts.finished) return { message: 'it has finished' };
+  return command.verb === 'retry' ? retry(facts) : changeStep(command, facts);
+}
+
+const EVENT_REASONS = { skip: 'StepSkipped', extend: 'StepExtended', retry: 'RetriedByHand' } as const;
+
+export function obey(command: Command, facts: Facts): { progress: Progress; reactivates: boolean; event: EventNote } {
+  const { message, progress, reactivates = false } = effectOf(command, facts);
+  const reply = { id: command.id, done: progress !== undefined, message };
+  return {
+    progress: { ...(progress ?? progressOf(facts.view.workload)), reply },
+    reactivates,
+    event: progress
+      ? { type: 'Normal', reason: EVENT_REASONS[command.verb], message: `usher ${command.verb} ${message}` }
+      : { type: 'Warning', reason: 'CommandRefused', message: `usher ${command.verb} did nothing: ${message}` },
+  };
+}

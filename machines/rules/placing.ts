@@ -1,0 +1,164 @@
+/** The verdict on a step that has no order yet, and on one that has just ended. */
+import { failuresLike, lessonOf } from './cool-downs.ts';
+import { createWrite, neededPodSets, obstacleTo, stampFor } from './orders.ts';
+import { showsRefusal } from './request-view.ts';
+import { deadlineOf, furthest, recordFor, recordOf, templatesAt, type Position, type Scope } from './scope.ts';
+import { afterSkips, hasStepAfter } from './skips.ts';
+import { SKIPPED, actionFor, backoffSeconds, retryStrategyOf, withStep, type Failure } from './steps.ts';
+import { NOT_ACTIVE, cut, selectorText } from './text.ts';
+import { amended, at, hasTurn, notNeeded, verdict, type Verdict } from './verdict.ts';
+import type { ObjectView, OrderView, Step } from './view.ts';
+import type { Outcome } from './writes.ts';
+
+/** A step's first order, and all that goes with it. */
+export interface OpenStep {
+  readonly order: OrderView;
+  readonly awaited?: OrderView;
+  readonly objects: readonly ObjectView[];
+}
+
+export function outcomeOf(
+  { view, settings }: Scope,
+  { order, awaited }: OpenStep,
+  result: Outcome['result'],
+  { kind, reason }: Pick<Failure, 'reason'> & Partial<Failure>,
+): Outcome {
+  const { stamp, terms } = order;
+  const teaches = result === 'Ready' || kind === 'failure' || kind === 'timeout';
+  const lesson = { result: result === 'Ready' ? 'served' : 'failed', reason } as const;
+  return {
+    result,
+    reason,
+    className: terms.className,
+    step: stamp.step,
+    requestedAt: order.createdAt,
+    provider: order.provider,
+    stepName: terms.name,
+    pool: selectorText(terms.shaping?.nodeSelector) || undefined,
+    arrivedAt: awaited?.arrivedAt,
+    lesson: teaches ? lessonOf(view, settings, stamp.step, lesson) : undefined,
+  };
+}
+
+/** The end that the clock, or someone on call, has put to a step. */
+export function interruptionOf(
+  scope: Scope,
+  step: number,
+  deadline: number | undefined,
+  cause = '',
+): Failure | undefined {
+  if (scope.settings.problem !== undefined) return undefined;
+  if (recordOf(scope, step)?.skipped) return { kind: 'skip', reason: SKIPPED, message: 'by `usher skip`' };
+  if (deadline === undefined || scope.now < deadline) return undefined;
+  const message = `no capacity within ${scope.settings.steps[step - 1]?.timeout?.text}${cause && `: ${cause}`}`;
+  return { kind: 'timeout', reason: 'Timeout', message, since: deadline };
+}
+
+export function isRefused(scope: Scope, step: number): boolean {
+  return scope.check.state === 'Pending' && (recordOf(scope, step)?.refused || showsRefusal(scope.view, scope.check));
+}
+
+/** Retry or Rejected. */
+function endAttempt(scope: Scope, position: Position, failure: Failure, open?: OpenStep): Verdict {
+  const { check, settings } = scope;
+  const attempt = check.retryCount + 1;
+  const known = settings.problem === undefined;
+  const stamped = known ? undefined : open?.order.terms.retryStrategy;
+  const strategy = stamped ?? retryStrategyOf(settings, position.step);
+  // A guessed limit must not end a job.
+  const exhausted = attempt > strategy.backoffLimitCount && (known || stamped !== undefined);
+  const rejected = exhausted || actionFor(failure, settings) === 'Reject';
+  const message = withStep(settings, position, failure.message);
+  const state = rejected ? 'Rejected' : 'Retry';
+  return verdict(scope, rejected ? 'eviction.rejecting' : 'retry.requested', {
+    ...at(position),
+    state,
+    message: rejected ? message : `Retrying after ${failure.kind}: ${message}`,
+    requeueAfterSeconds: rejected ? undefined : backoffSeconds(strategy, attempt),
+    keep: open?.objects,
+    order: open?.order,
+    awaited: open?.awaited,
+    failure,
+    outcome: open && outcomeOf(scope, open, state, failure),
+  });
+}
+
+/** The next step's templates come first. They carry the plan's progress across the moment with no order. */
+export function fallBack(scope: Scope, position: Position, failure: Failure, open?: OpenStep): Verdict {
+  const previous = { reason: cut(failure.reason, 128), message: cut(failure.message, 512) };
+  const next = amended(enterStep(scope, { step: position.step + 1, previous }, open), { failure });
+  if (!open || next.state !== 'Pending') return next;
+  const { order, awaited } = open;
+  if (scope.check.state !== 'Pending' || (furthest(scope)?.step ?? 0) <= position.step)
+    return amended(next, { order, awaited });
+  const outcome = outcomeOf(scope, open, 'NextStep', failure);
+  return amended(next, { order, awaited, create: undefined, superseded: true, outcome });
+}
+
+export function endStep(scope: Scope, position: Position, failure: Failure, open?: OpenStep): Verdict {
+  const { settings, admitted } = scope;
+  // Running pods cannot move to another step's machines without an eviction.
+  if (admitted || actionFor(failure, settings) !== 'NextStep') return endAttempt(scope, position, failure, open);
+  if (hasStepAfter(scope, position.step)) return fallBack(scope, position, failure, open);
+  const { terms } = open?.order.stamp ?? {};
+  const mayHaveNextStep =
+    settings.problem !== undefined && (terms ? !terms.retryStrategy : settings.plan !== undefined);
+  if (!mayHaveNextStep) return endAttempt(scope, position, failure, open);
+  return verdict(scope, 'provisioning.blocked', { ...at(position), message: NOT_ACTIVE, keep: open?.objects });
+}
+
+function startOf(scope: Scope, step: number): number {
+  return Math.min(...templatesAt(scope, step).map(({ createdAt = Infinity }) => createdAt));
+}
+
+/** Orders at a step or, while the last step's order is still `open`, makes the step's templates. */
+export function enterStep(scope: Scope, from: Position, open?: OpenStep): Verdict {
+  const landing = afterSkips(scope, from);
+  const step = scope.settings.steps[landing.step - 1];
+  if (step) return amended(prepare(scope, step, at(landing), open), { lapsesAt: landing.until });
+  const message = `no step is left to try: ${landing.previous?.message}`;
+  return endAttempt(scope, { step: landing.step - 1 }, { kind: 'failure', reason: SKIPPED, message }, open);
+}
+
+function prepare(scope: Scope, step: Step, position: Position, open?: OpenStep): Verdict {
+  const { check, view, settings } = scope;
+  const number = position.step;
+  const stage = open || (number > 1 && position.previous?.reason !== SKIPPED) ? 'fallingBack' : 'requesting';
+  // A step's own templates mark its progress. Until it has them, those of the step before do.
+  const keep = [...(open?.objects ?? []), ...templatesAt(scope, Math.min(number, furthest(scope)?.step ?? number))];
+  const base = { ...position, keep };
+  // Kueue's webhook refuses new podSetUpdates on a Ready check, so it passes through Pending.
+  if (check.state !== 'Pending') return verdict(scope, `provisioning.${stage}`, { ...base, needsTurn: true });
+  const podSets = neededPodSets(view, step.config);
+  if (podSets.length === 0) return notNeeded(scope);
+
+  const lingering = scope.orders.find((order) => order.deleting);
+  const obstacle =
+    obstacleTo(podSets, view) ?? (lingering && `waiting for ${lingering.kind} "${lingering.name}" to go`);
+  const refused = isRefused(scope, number);
+  const record = recordOf(scope, number);
+  // Only a step that was tried can time out: a worker that was away must not pass one over.
+  const deadline = (obstacle || refused) && record ? deadlineOf(scope, number, startOf(scope, number)) : undefined;
+  const interruption = open ? undefined : interruptionOf(scope, number, deadline, obstacle ?? 'its order was refused');
+  if (interruption) return endStep(scope, position, interruption);
+  if (obstacle) {
+    const wanted = !record && (step.timeout || number > 1) ? recordFor(scope, position) : undefined;
+    return verdict(scope, 'provisioning.blocked', { ...base, message: obstacle, deadline, record: wanted });
+  }
+
+  const waitsForTurn = !open && !hasTurn(scope);
+  if (waitsForTurn && !refused) {
+    const message = `waiting for a turn: ProvisioningPlan "${settings.plan}" has maxInFlight ${settings.maxInFlight}`;
+    return verdict(scope, 'provisioning.inLine', { ...base, message, needsTurn: true });
+  }
+  // What is stale goes first, so that there are never two orders to pay for.
+  const mustSweep = [...scope.orders, ...scope.templates].some((object) => !object.deleting && !keep.includes(object));
+  const isTrial = !open && hasStepAfter(scope, number) && failuresLike(view, step).length > 0;
+  const trial = isTrial ? lessonOf(view, settings, number, { result: 'trying', reason: '' }) : undefined;
+  const create =
+    mustSweep || waitsForTurn
+      ? undefined
+      : createWrite(view, step, stampFor(scope, step, position), { templatesOnly: open !== undefined, trial });
+  const details = { ...base, message: check.message, create, deadline, refused, needsTurn: true };
+  return verdict(scope, refused ? 'provisioning.blocked' : `provisioning.${stage}`, details);
+}

@@ -1,0 +1,71 @@
+/** What usher keeps in an annotation on the Workload, because Kueue drops it or no object of ours can hold it. */
+import type { Ending, Stamp } from './order-view.ts';
+import type { WorkloadView } from './view.ts';
+
+/** A step that no order speaks for: it is blocked, or someone on call has stepped in. */
+export interface StepRecord extends Pick<Stamp, 'evictions' | 'assignment' | 'attempt' | 'step'> {
+  readonly previous?: Ending;
+  /** When it was first recorded. The writer fills it in. */
+  readonly since?: number;
+  /** The check has the cause. */
+  readonly refused?: boolean;
+  readonly skipped?: boolean;
+  readonly extendedMs?: number;
+}
+
+export interface Progress {
+  /** The Workload's count when this was written. After another deactivation it starts afresh. */
+  readonly deactivations: number;
+  /** The first reservation since the job last had machines. */
+  readonly waitingSince?: number;
+  /** By check: its failed attempts, which count from the eviction after `evictions`. */
+  readonly failures?: Readonly<Record<string, { readonly count: number; readonly evictions: number }>>;
+  readonly steps?: Readonly<Record<string, StepRecord>>;
+  /** The count of evictions at which a backoff was ended by hand. */
+  readonly backoffEnded?: number;
+  /** To the last command. */
+  readonly reply?: { readonly id: string; readonly done: boolean; readonly message: string };
+}
+
+/** From `usher skip`, `usher extend` or `usher retry`. */
+export interface Command {
+  readonly id: string;
+  readonly verb: 'skip' | 'extend' | 'retry';
+  /** The time to add, for `extend`. */
+  readonly by?: { readonly text: string; readonly milliseconds: number };
+  /** Its sender has stopped waiting by then. */
+  readonly expiresAt: number;
+}
+
+const FRESH: Progress = { deactivations: 0 };
+
+export function progressOf({ progress, deactivations = 0 }: WorkloadView): Progress {
+  if (progress?.deactivations === deactivations) return progress;
+  return deactivations === 0 && !progress ? FRESH : { deactivations, reply: progress?.reply };
+}
+
+/** For a record that is keyed by users' names, which may be `constructor`. */
+export function entryOf<T>(record: Readonly<Record<string, T>> | undefined, name: string): T | undefined {
+  return record && Object.hasOwn(record, name) ? record[name] : undefined;
+}
+
+export function withStepRecord(workload: WorkloadView, check: string, record: StepRecord): Progress {
+  const progress = progressOf(workload);
+  const current = Object.entries(progress.steps ?? {}).filter(([, { evictions }]) => evictions === workload.evictions);
+  return { ...progress, steps: { ...Object.fromEntries(current), [check]: record } };
+}
+
+export function failuresOf(workload: WorkloadView, check: string): number {
+  const failures = entryOf(progressOf(workload).failures, check);
+  if (!failures) return 0;
+  return workload.evictions > failures.evictions ? failures.count : failures.count - 1;
+}
+
+/** When `usher-max-wait` runs out. */
+export function maxWaitEndOf(workload: WorkloadView): number | undefined {
+  const { maxWait, conditions } = workload;
+  if (!maxWait) return undefined;
+  const reservedAt = conditions.QuotaReserved?.status ? conditions.QuotaReserved.since : undefined;
+  const since = progressOf(workload).waitingSince ?? reservedAt;
+  return since === undefined ? undefined : since + (maxWait.milliseconds ?? -Infinity);
+}

@@ -1,0 +1,102 @@
+/**
+ * A ProvisioningRequest as an order. This belongs to that provider, and is here only because programs may hand
+ * the machine a view with `requests` and no `orders`.
+ */
+import type { Answer, ObjectView, OrderView } from './order-view.ts';
+import { isRefusal } from './text.ts';
+import type { CheckView, Condition, Strings, View } from './view.ts';
+
+export const DEFAULT_PROVIDER = 'ProvisioningRequest';
+export const CONSUME_ANNOTATION = 'autoscaling.x-k8s.io/consume-provisioning-request';
+export const CLASS_ANNOTATION = 'autoscaling.x-k8s.io/provisioning-class-name';
+
+/** Conditions accumulate, so the first of these that is there is the last word. */
+export const REQUEST_CONDITIONS = ['Failed', 'CapacityRevoked', 'BookingExpired', 'Provisioned', 'Accepted'] as const;
+export type RequestCondition = (typeof REQUEST_CONDITIONS)[number];
+
+export interface RequestView extends ObjectView {
+  readonly resourceVersion: string;
+  readonly createdAt: number;
+  readonly className: string;
+  readonly parameters: Strings;
+  readonly templates: readonly string[];
+  readonly conditions: Readonly<Partial<Record<RequestCondition, Condition>>>;
+  readonly details: Strings;
+}
+
+const UNANSWERED: Answer = { kind: 'waiting', reason: '', message: '' };
+const PROVIDERS = [DEFAULT_PROVIDER];
+const NO_ANNOTATIONS: Strings = {};
+
+function lastWordOf(conditions: RequestView['conditions']): Answer['condition'] {
+  for (const type of REQUEST_CONDITIONS) {
+    const condition = conditions[type];
+    // Provisioned=False says why there is no capacity yet, and Accepted=False why there will be none.
+    if (condition && (condition.status || type === 'Provisioned' || type === 'Accepted')) return { type, ...condition };
+  }
+  return undefined;
+}
+
+function answerOf(conditions: RequestView['conditions']): Answer {
+  const { Failed, CapacityRevoked, BookingExpired, Provisioned, Accepted } = conditions;
+  const condition = lastWordOf(conditions);
+  if (!condition) return UNANSWERED;
+  const { message, since } = condition;
+  const causes = [Provisioned, Accepted].filter((each): each is Condition => each?.status === false);
+  if (Failed?.status) return { kind: 'failed', reason: Failed.reason, message, since, causes, condition };
+  if (CapacityRevoked?.status) return { kind: 'revoked', reason: 'CapacityRevoked', message, since, condition };
+  const expired = BookingExpired?.status ? { reason: 'BookingExpired', message, since } : undefined;
+  if (Provisioned?.status)
+    return { kind: 'arrived', reason: 'Provisioned', message: Provisioned.message, expired, condition };
+  const progress = Accepted?.status ? Provisioned?.message : Accepted && (Accepted.message || Accepted.reason);
+  return { kind: 'waiting', reason: '', message: progress ?? '', causes, expired, condition };
+}
+
+export function requestAsOrder(request: RequestView, counts?: readonly number[]): RequestView & OrderView {
+  const { name, stamp, className, parameters, conditions } = request;
+  const arrivedAt = conditions.Provisioned?.status ? conditions.Provisioned.since : undefined;
+  // A literal: an object that is spread or extended takes twice the memory.
+  return {
+    name,
+    uid: request.uid,
+    deleting: request.deleting,
+    stamp,
+    resourceVersion: request.resourceVersion,
+    createdAt: request.createdAt,
+    className,
+    parameters,
+    templates: request.templates,
+    counts,
+    conditions,
+    details: request.details,
+    provider: DEFAULT_PROVIDER,
+    kind: DEFAULT_PROVIDER,
+    terms: stamp.terms ?? { providers: PROVIDERS, className, parameters },
+    answer: answerOf(conditions),
+    arrivedAt,
+    annotations:
+      arrivedAt === undefined ? NO_ANNOTATIONS : { [CONSUME_ANNOTATION]: name, [CLASS_ANNOTATION]: className },
+  };
+}
+
+export function asRequest(order: OrderView | undefined): RequestView | undefined {
+  return order?.provider === DEFAULT_PROVIDER ? (order as OrderView & RequestView) : undefined;
+}
+
+const converted = new WeakMap<RequestView, OrderView>();
+
+export function ordersOf(view: View): readonly OrderView[] {
+  return (
+    view.orders ??
+    view.requests.map((request) => {
+      const order = converted.get(request) ?? requestAsOrder(request);
+      converted.set(request, order);
+      return order;
+    })
+  );
+}
+
+/** A view with no `orders` has no record of progress either, so only the check's message tells of a refusal. */
+export function showsRefusal(view: View, check: CheckView): boolean {
+  return view.orders === undefined && isRefusal(check.message);
+}

@@ -1,0 +1,50 @@
+/** `usher skip`, `usher extend` and `usher retry`. */
+import { Argument, Command, InvalidArgumentError, Option } from 'commander';
+import type { Command as OnCallCommand } from '../../machines/rules/view.ts';
+import { UserError } from '../errors.ts';
+import type { OnCallOptions } from '../observability/on-call.ts';
+import { plain } from '../terminal.ts';
+import { duration } from './duration.ts';
+import { targetArgument, withReadOptions } from './target.ts';
+
+const LONGEST_EXTENSION_MS = 365 * 86_400_000;
+
+function extension(value: string): OnCallCommand['by'] {
+  const milliseconds = duration(value);
+  if (milliseconds < 1_000 || milliseconds > LONGEST_EXTENSION_MS || value.length > 32)
+    throw new InvalidArgumentError('Give from 1s to 8760h.');
+  return { text: value.trim(), milliseconds };
+}
+
+async function send(
+  target: string,
+  command: Pick<OnCallCommand, 'verb' | 'by'>,
+  options: OnCallOptions,
+): Promise<void> {
+  const { sendCommand } = await import('../observability/on-call.ts');
+  const { workload, done, message } = await sendCommand(target, command, options);
+  if (!done) throw new UserError(`Nothing was done to ${workload}: ${message}.`);
+  console.log(plain(`${workload}: ${message}.`));
+}
+
+function onCallCommand(verb: OnCallCommand['verb'], description: string): Command {
+  const timeout = new Option('--timeout <duration>', 'how long to wait for a worker to act').argParser(duration);
+  return withReadOptions(new Command(verb))
+    .description(description)
+    .addArgument(targetArgument())
+    .addOption(timeout.default(20_000, '20s'));
+}
+
+export function onCallCommands(): Command[] {
+  return [
+    onCallCommand('skip', 'end the step that a Workload waits at').action((name, options) =>
+      send(name, { verb: 'skip' }, options),
+    ),
+    onCallCommand('extend', 'give the present step longer, and keep its order')
+      .addArgument(new Argument('<duration>', 'the time to add, such as 2h').argParser(extension))
+      .action((name, by, options) => send(name, { verb: 'extend', by }, options)),
+    onCallCommand('retry', 'end a backoff now, or reactivate a rejected Workload').action((name, options) =>
+      send(name, { verb: 'retry' }, options),
+    ),
+  ];
+}

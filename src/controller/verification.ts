@@ -1,0 +1,97 @@
+/** Checks that an order asks for what its Workload needs. Tenants can write in their namespaces, so stamps prove nothing. */
+import { isOfReservation } from '../../machines/rules/scope.ts';
+import type { OrderView } from '../../machines/rules/view.ts';
+import { podSetOfTemplate } from '../kueue/names.ts';
+import type { PodShape } from '../kueue/pod-shapes.ts';
+import { TemplateError, fitDigest, orderedPodSets, type OrderInputs } from '../kueue/pod-templates.ts';
+import type { StampedTemplate } from '../kueue/template-view.ts';
+import type { StoredWorkload } from '../kueue/workload-view.ts';
+
+/** By pod set. */
+type Wanted = ReadonlyMap<string, { readonly fit: string; readonly count: number }>;
+
+export interface Objects {
+  readonly orders: readonly OrderView[];
+  readonly templates: readonly StampedTemplate[];
+}
+
+const MOST_REMEMBERED = 10_000;
+
+/** Pods that need the same machines count together, however the order has merged them. */
+function asksForAll({ stamp, templates, counts = [] }: OrderView, wanted: Wanted, inFull: boolean): boolean {
+  const left = new Map<string | undefined, number>();
+  for (const { fit, count } of wanted.values()) left.set(fit, (left.get(fit) ?? 0) + count);
+  for (const [index, name] of templates.entries()) {
+    const fit = wanted.get(podSetOfTemplate(stamp, name) ?? '')?.fit;
+    if (fit === undefined) return false;
+    left.set(fit, (left.get(fit) ?? 0) - (counts[index] ?? 0));
+  }
+  return !inFull || [...left.values()].every((count) => count === 0);
+}
+
+export class Verifier {
+  #wanted = new WeakMap<PodShape, Map<string, Wanted | undefined>>();
+  /** What the API server has been seen to make of a template that we sent. A webhook may change it. */
+  readonly #stored = new Set<string>();
+
+  /** After a change to a flavor. A change to the pods' defaults gives new shapes. */
+  forget(): void {
+    this.#wanted = new WeakMap();
+  }
+
+  noteStored(namespace: string, sent: string, stored: string): void {
+    if (this.#stored.size >= MOST_REMEMBERED) this.#stored.clear();
+    if (sent !== stored) this.#stored.add(`${namespace}/${sent}/${stored}`);
+  }
+
+  isAsSent(namespace: string, sent: string, stored: string | undefined): boolean {
+    return sent === stored || this.#stored.has(`${namespace}/${sent}/${stored}`);
+  }
+
+  /** The same objects, with those that are wrong marked. With `countsUnknown`, any count will do. */
+  verify(
+    workload: StoredWorkload,
+    objects: Objects,
+    inputs: Omit<OrderInputs, 'stamp'>,
+    countsUnknown: boolean,
+  ): Objects {
+    let { orders, templates } = objects;
+    for (const order of objects.orders) {
+      const { stamp } = order;
+      const isPending = workload.checks.some(({ name, state }) => name === stamp.check && state === 'Pending');
+      if (!order.counts || !isPending || !isOfReservation(order, workload)) continue;
+      // With a flavor missing, nothing says that the order is wrong.
+      const wanted = this.#wantedBy(workload.shape, { ...inputs, stamp });
+      if (!wanted) continue;
+      if (order.createdAt < workload.createdAt || !asksForAll(order, wanted, !countsUnknown)) {
+        orders = orders.map((each) => (each === order ? { ...order, mismatched: true } : each));
+        continue;
+      }
+      const isEdited = ({ name, fit, deleting, stamp: own }: StampedTemplate): boolean => {
+        if (!order.templates.includes(name) || deleting) return false;
+        const sent = wanted.get(podSetOfTemplate(stamp, name) ?? '')?.fit ?? '';
+        return own.check !== stamp.check || !this.isAsSent(workload.namespace, sent, fit);
+      };
+      if (templates.some(isEdited))
+        templates = templates.map((each) => (isEdited(each) ? { ...each, edited: true } : each));
+    }
+    return { orders, templates };
+  }
+
+  #wantedBy(shape: PodShape, inputs: OrderInputs): Wanted | undefined {
+    const { stamp, growth } = inputs;
+    const known = this.#wanted.get(shape) ?? new Map<string, Wanted | undefined>();
+    const key = JSON.stringify([stamp.podSets, stamp.terms && [stamp.terms.shaping], growth?.running]);
+    if (known.has(key)) return known.get(key);
+    if (known.size >= 64) known.clear();
+    let wanted: Wanted | undefined;
+    try {
+      const podSets = orderedPodSets(shape.sources, inputs);
+      wanted = new Map(podSets.map(({ name, count, template }) => [name, { fit: fitDigest(template), count }]));
+    } catch (error) {
+      if (!(error instanceof TemplateError)) throw error;
+    }
+    this.#wanted.set(shape, known.set(key, wanted));
+    return wanted;
+  }
+}

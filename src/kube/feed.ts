@@ -1,0 +1,31 @@
+/** A kind of object and where it goes, to be filled by a watch or by a single read. */
+import type { KubeClient, Selection } from './client.ts';
+import { hasCode } from './errors.ts';
+import { keyOf, type KubeObject, type Resource } from './resources.ts';
+import type { Availability } from './watch.ts';
+
+export interface Feed extends Selection {
+  readonly resource: Resource;
+  /** A reader of one namespace reads all of it anyway. */
+  readonly clusterScoped?: boolean;
+  readonly metadataOnly?: boolean;
+  /** It may be missing or forbidden. */
+  readonly optional?: boolean;
+  readonly onAvailability?: (availability: Availability) => void;
+  readonly keys: () => Iterable<string>;
+  /** No object means that it was deleted. */
+  readonly set: (key: string, object?: KubeObject) => void;
+}
+
+/** Fills a feed once, with no watch. */
+export async function readFeed(client: KubeClient, feed: Feed, namespace?: string): Promise<void> {
+  const selection = { ...feed, namespace: feed.namespace ?? (feed.clusterScoped ? undefined : namespace) };
+  try {
+    for await (const page of client.pages<KubeObject>(feed.resource, selection)) {
+      for (const object of page.items ?? []) feed.set(keyOf(object.metadata), object);
+    }
+  } catch (error) {
+    if (!feed.optional || !hasCode(error, 403, 404)) throw error;
+    feed.onAvailability?.(error.code === 403 ? 'forbidden' : 'missing');
+  }
+}

@@ -1,0 +1,55 @@
+/** What the autoscaler says of a gang, which it says in Events on the pods. */
+import { cut } from '../../../machines/rules/text.ts';
+import type { Ending } from '../../../machines/rules/view.ts';
+import type { KubeObject } from '../../kube/resources.ts';
+import { orderIdIn } from './gang.ts';
+
+export interface PodEvent extends KubeObject {
+  involvedObject?: { kind?: string; name?: string };
+  reason?: string;
+  message?: string;
+  lastTimestamp?: string | null;
+  source?: { component?: string };
+  reportingComponent?: string;
+}
+
+/** Of two in one second, the later in this list is kept: why nothing more comes matters most. */
+const REASONS = ['Nominated', 'TriggeredScaleUp', 'FailedScaleUp', 'NotTriggerScaleUp', 'FailedScheduling'];
+
+interface Said extends Ending {
+  readonly key: string;
+  readonly rank: number;
+}
+
+export class Words {
+  readonly #byOrder = new Map<string, Said>();
+  readonly #orderOf = new Map<string, string>();
+
+  keys(): Iterable<string> {
+    return this.#orderOf.keys();
+  }
+
+  about(orderId: string): Ending | undefined {
+    return this.#byOrder.get(orderId);
+  }
+
+  /** The order that has new words, if any has. */
+  set(key: string, event?: PodEvent): string | undefined {
+    if (!event) {
+      this.#byOrder.delete(this.#orderOf.get(key) ?? '');
+      return void this.#orderOf.delete(key);
+    }
+    const { reason = '', message = '', involvedObject, metadata } = event;
+    // The scheduler's own words are on the pod.
+    const isScheduler = (event.source?.component || event.reportingComponent)?.endsWith('scheduler');
+    if (!REASONS.includes(reason) || isScheduler || involvedObject?.kind !== 'Pod') return undefined;
+    const orderId = orderIdIn(involvedObject.name ?? '');
+    const rank = Date.parse(event.lastTimestamp ?? metadata.creationTimestamp) + REASONS.indexOf(reason);
+    const known = this.#byOrder.get(orderId);
+    if (known && known.rank > rank) return undefined;
+    this.#orderOf.delete(known?.key ?? '');
+    this.#orderOf.set(key, orderId);
+    this.#byOrder.set(orderId, { key, rank, reason, message: cut(message, 1_024) });
+    return orderId;
+  }
+}

@@ -1,0 +1,106 @@
+/** The seam between the controller and every way of getting machines. */
+import type { Catalog, OrderView, Stamp, Step } from '../../machines/rules/view.ts';
+import type { CreateWrite, DeleteWrite, EventNote } from '../../machines/rules/writes.ts';
+import type { KubeClient } from '../kube/client.ts';
+import type { Feed } from '../kube/feed.ts';
+import type { Lack } from '../kueue/catalog.ts';
+import type { Owned, OwnedListeners } from '../kueue/owned.ts';
+import type { PodShapes } from '../kueue/pod-shapes.ts';
+import type { OrderedPodSet } from '../kueue/pod-templates.ts';
+import type { StampedTemplate, StoredTemplate } from '../kueue/template-view.ts';
+import type { StoredWorkload } from '../kueue/workload-view.ts';
+
+export interface StoredOrder extends OrderView {
+  /** For one that another controller made: its templates, which have no stamp of their own, and its counts. */
+  readonly adopted?: { readonly templates: readonly StampedTemplate[]; readonly counts: readonly number[] };
+}
+
+/** What a provider may see of the worker's store, and how it says that something has changed. */
+export interface Surroundings extends OwnedListeners {
+  readonly controllerName: string;
+  readonly workloads: ReadonlyMap<string, StoredWorkload>;
+  readonly templates: Owned<StoredTemplate>;
+  readonly shapes: PodShapes;
+  readonly catalog: () => Catalog;
+  readonly lackChanged: () => void;
+}
+
+export interface OrderJob {
+  readonly client: KubeClient;
+  readonly workload: StoredWorkload;
+  readonly write: CreateWrite;
+  /** One for each pod set, as its pods will be created. */
+  readonly podSets: readonly OrderedPodSet[];
+  readonly timeoutMs?: number;
+}
+
+/** The PodTemplates of a step, once they exist. */
+export interface MadeTemplates {
+  readonly list: readonly { readonly name: string; readonly uid: string; readonly count: number }[];
+  /** Some were there before, so the order may be too. */
+  readonly resumed: boolean;
+}
+
+export interface Placed {
+  readonly createdAt: number;
+  readonly event: EventNote;
+}
+
+/** Places the order, or mends it. Undefined when no new order was made by this call. */
+export type Place = (templates: MadeTemplates) => Promise<Placed | undefined>;
+
+export interface ProviderFault {
+  readonly level: 'warning' | 'error';
+  readonly message: string;
+  readonly cure: string;
+}
+
+export interface Examination {
+  readonly client: KubeClient;
+  /** The steps that use the provider, and the flavors on which they may. */
+  readonly steps: readonly Step[];
+  readonly flavors: readonly string[];
+  /** What has waited since before this moment has waited too long. */
+  readonly overdue: number;
+}
+
+export interface Diagnosis {
+  readonly topic: string;
+  readonly faults: readonly ProviderFault[];
+  /** What to say when there is no fault. */
+  readonly well: string;
+}
+
+export interface Provider {
+  readonly name: string;
+  /** The kind that holds its orders comes first. */
+  readonly feeds: readonly [Feed, ...Feed[]];
+  /** The keys of the Workloads that it has orders for. */
+  workloadKeys(): Iterable<string>;
+  ordersOf(workloadKey: string): readonly StoredOrder[];
+  /** For a provider whose orders depend on how other Workloads stand. */
+  noticeWorkload?(workloadKey: string): void;
+  lack(): Lack | undefined;
+  /** Throws a Refusal, before anything is made, for an order that it cannot take. */
+  prepare(job: OrderJob): Promise<Place>;
+  /** False when the order was already gone. */
+  cancel(client: KubeClient, namespace: string, write: DeleteWrite): Promise<boolean>;
+  /** Whether the API server has the order as the view does. */
+  isCurrent(client: KubeClient, namespace: string, order: OrderView): Promise<boolean>;
+  /** For `usher doctor`. It changes nothing. */
+  examine(examination: Examination): Promise<Diagnosis | undefined>;
+}
+
+export interface ProviderFlag {
+  readonly flags: string;
+  readonly description: string;
+  readonly fallback: string;
+  readonly pattern: RegExp;
+  readonly cure: string;
+}
+
+export function isSameStep(a: Stamp, b: Stamp): boolean {
+  return (['workloadUid', 'evictions', 'assignment', 'attempt', 'step'] as const).every(
+    (field) => a[field] === b[field],
+  );
+}

@@ -1,0 +1,20 @@
+/** The one place that names the providers. */
+import type { PlanStep } from '../kueue/objects.ts';
+import { PLACEHOLDERS, PLACEHOLDER_FLAGS, type PlaceholderSettings } from './placeholders/settings.ts';
+import { Placeholders } from './placeholders/provider.ts';
+import type { Provider, ProviderFlag, Surroundings } from './provider.ts';
+import { PROVISIONING_REQUEST, ProvisioningRequests } from './provisioning-request/provider.ts';
+
+/** Named as their flags are. */
+export type ProviderSettings = Partial<PlaceholderSettings>;
+
+export const PROVIDER_FLAGS: readonly ProviderFlag[] = [...PLACEHOLDER_FLAGS];
+
+export function createProviders(surroundings: Surroundings, settings: ProviderSettings): Provider[] {
+  return [new ProvisioningRequests(surroundings), new Placeholders(surroundings, settings)];
+}
+
+/** The providers of a step, in sequence. With `readyWhen: Placed`, placeholders prove that the machines have come. */
+export function providersOf({ provider = PROVISIONING_REQUEST, readyWhen }: PlanStep): string[] {
+  return readyWhen === 'Placed' && provider !== PLACEHOLDERS ? [provider, PLACEHOLDERS] : [provider];
+}
