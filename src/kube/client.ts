@@ -98,8 +98,6 @@ function retryDelay(error: unknown, { verb }: Call): number | undefined {
 }
 
 export class KubeClient {
-  /** How often a watch has seen the server's resourceVersions go back. The other watches then list again too. */
-  restores = 0;
   readonly connection: Connection;
   readonly faults = new Faults();
   readonly #clock = new ServerClock();
@@ -144,7 +142,7 @@ export class KubeClient {
     const { namespace, labelSelector, fieldSelector, metadataOnly, signal } = options;
     const headers = {
       ...(metadataOnly && acceptMetadata('PartialObjectMetadataList')),
-      ...(!this.connection.prefersPlain && { 'accept-encoding': 'gzip' }),
+      ...(this.connection.acceptsGzip && { 'accept-encoding': 'gzip' }),
     };
     const call = { verb: 'list', resource, ref: { namespace }, headers, signal, timeoutMs: 60_000 } as const;
     return readPages((token) =>

@@ -45,10 +45,8 @@ export class Connection {
     return new URL(this.#credentials.config.cluster.server).origin;
   }
 
-  /** The server is on this machine, or the kubeconfig says not to compress. */
-  get prefersPlain(): boolean {
-    const { server, 'disable-compression': disabled } = this.#credentials.config.cluster;
-    return disabled ?? /^(localhost|127\.[\d.]+|\[::1\])$/.test(new URL(server).hostname);
+  get acceptsGzip(): boolean {
+    return !this.#credentials.config.cluster['disable-compression'];
   }
 
   session(): Promise<Session> {

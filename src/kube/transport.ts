@@ -19,11 +19,16 @@ export type Transport<T> = (
 
 const decompress = promisify(gunzip);
 
+/** By the first bytes, since a proxy may drop the header that says so. */
+function isGzip(bytes: Buffer): boolean {
+  return bytes[0] === 0x1f && bytes[1] === 0x8b;
+}
+
 /** It uses `dispatch`, since `request` builds a stream for each answer, which costs more than the answer's JSON. */
 export const whole: Transport<string> = (dispatcher, { signal, ...request }, onHeaders) =>
   new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
-    let [succeeded, compressed] = [false, false];
+    let succeeded = false;
     let exchange: Dispatcher.DispatchController | undefined;
     const abort = (): void => {
       exchange?.abort(signal?.reason);
@@ -39,14 +44,14 @@ export const whole: Transport<string> = (dispatcher, { signal, ...request }, onH
         if (signal?.aborted) abort();
       },
       onResponseStart: (_, code, headers) => {
-        [succeeded, compressed] = [code < 300, headers['content-encoding'] === 'gzip'];
+        succeeded = code < 300;
         onHeaders(code, headers);
       },
       onResponseData: (_, chunk) => void chunks.push(chunk),
       onResponseEnd: () => {
         signal?.removeEventListener('abort', abort);
         const bytes = Buffer.concat(chunks.splice(0));
-        if (compressed)
+        if (isGzip(bytes))
           decompress(bytes, { chunkSize: 2 ** 20 })
             .then(finish)
             .catch(reject);

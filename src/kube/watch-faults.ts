@@ -4,6 +4,11 @@ import type { Fault } from '../faults.ts';
 import { ApiError, asUserError, hasCode, isCertificateError } from './errors.ts';
 import { qualifiedName, type Resource } from './resources.ts';
 
+export const RESTORED: Fault = {
+  topic: 'api-restored',
+  cause: 'resourceVersions have gone back, as after a restore of etcd; listing again',
+};
+
 export function faultOf(error: unknown, resource: Resource): Fault {
   const cause = messageOf(error);
   if (hasCode(error, 401) || isCertificateError(error) || error instanceof UserError)

@@ -5,8 +5,9 @@ import type { Fault } from '../faults.ts';
 import { METADATA_ONLY, type KubeClient, type Selection } from './client.ts';
 import { ApiError, asUserError, hasCode } from './errors.ts';
 import { keyOf, type KubeObject, type Resource } from './resources.ts';
+import { ResumePoint } from './resume-point.ts';
 import { eventDecoder, type WatchEvent } from './watch-events.ts';
-import { faultOf } from './watch-faults.ts';
+import { RESTORED, faultOf } from './watch-faults.ts';
 
 /** `missing` means that the server does not serve the kind, and `forbidden` that we may not read it. */
 export type Availability = 'available' | 'missing' | 'forbidden';
@@ -39,8 +40,6 @@ const REFUSALS_AT_START = 4;
 const MISSING_AFTER_MS = 9_000;
 /** An outage this long could hide a restore of etcd, after which our resourceVersion means something else. */
 const RELIST_AFTER_OUTAGE_MS = 2_000;
-/** A watch from a version that the server has not reached stays open and empty, and looks just like a quiet one. */
-const CHECK_VERSION_AFTER_MS = 30_000;
 
 export class Watch<T extends KubeObject> {
   /** Rejects with a UserError when waiting will not help. */
@@ -52,11 +51,7 @@ export class Watch<T extends KubeObject> {
   #everRead = false;
   /** The watch is open, and has not failed at once. */
   #streaming = false;
-  #resourceVersion?: string;
-  /** When the server last showed that it has reached our resourceVersion. */
-  #confirmedAt = 0;
-  /** The client's count of restores at our last list. */
-  #restores = 0;
+  readonly #resume: ResumePoint;
   #probedAt = -Infinity;
   #heardAt = performance.now();
   #failingSince?: number;
@@ -76,6 +71,7 @@ export class Watch<T extends KubeObject> {
     private readonly client: KubeClient,
     private readonly options: WatchOptions<T>,
   ) {
+    this.#resume = new ResumePoint(client, options.resource, options.namespace);
     this.synced = new Promise((resolve, reject) => {
       this.#markSynced = resolve;
       this.#run().catch(reject);
@@ -137,8 +133,8 @@ export class Watch<T extends KubeObject> {
       const startedAt = performance.now();
       let pause: number;
       try {
-        await this.#checkVersion(signal);
-        if (!this.#resourceVersion) await this.#list(signal);
+        if (await this.#resume.check(signal)) this.#raise(RESTORED);
+        if (!this.#resume.version) await this.#list(signal);
         await this.#watch(signal);
         pause = 250 - (performance.now() - startedAt);
       } catch (error) {
@@ -150,24 +146,8 @@ export class Watch<T extends KubeObject> {
     }
   }
 
-  /** Forgets our resourceVersion if the server's has gone back, as it does when etcd is restored from a backup. */
-  async #checkVersion(signal: AbortSignal): Promise<void> {
-    if (this.#restores !== this.client.restores) this.#resourceVersion = undefined;
-    if (!this.#resourceVersion || performance.now() - this.#confirmedAt < CHECK_VERSION_AFTER_MS) return;
-    const current = await this.client.currentVersion(this.resource, this.options.namespace, signal);
-    this.#confirmedAt = performance.now();
-    if (!(Number(current) < Number(this.#resourceVersion))) return;
-    this.#resourceVersion = undefined;
-    if (this.#restores === this.client.restores) this.client.restores += 1;
-    this.#raise({
-      topic: 'api-restored',
-      cause: 'resourceVersions have gone back, as after a restore of etcd; listing again',
-    });
-  }
-
   async #list(signal: AbortSignal): Promise<void> {
     const unseen = new Set(this.options.keys?.());
-    const { restores } = this.client;
     let resourceVersion: string | undefined;
     for await (const page of this.client.pages<T>(this.resource, { ...this.options, signal })) {
       // Taken out of the page, so that they can be freed while the next one is awaited.
@@ -180,7 +160,7 @@ export class Watch<T extends KubeObject> {
     }
     for (const key of unseen) this.options.onDelete?.(key);
     this.#listed = true;
-    [this.#resourceVersion, this.#restores, this.#confirmedAt] = [resourceVersion, restores, performance.now()];
+    this.#resume.advance(resourceVersion);
   }
 
   async #watch(signal: AbortSignal): Promise<void> {
@@ -195,7 +175,7 @@ export class Watch<T extends KubeObject> {
         labelSelector,
         fieldSelector,
         allowWatchBookmarks: true,
-        resourceVersion: this.#resourceVersion,
+        resourceVersion: this.#resume.version,
         timeoutSeconds: WATCH_SECONDS,
       },
       headers: metadataOnly ? METADATA_ONLY : undefined,
@@ -211,7 +191,7 @@ export class Watch<T extends KubeObject> {
       const decode = eventDecoder<T>((event) => this.#handle(event));
       for await (const chunk of body) decode(chunk);
       // A server ends a watch early when it shuts down, and the next one may have other data.
-      if (performance.now() - sentAt < (WATCH_SECONDS - 1) * 1000) this.#confirmedAt = -Infinity;
+      if (performance.now() - sentAt < (WATCH_SECONDS - 1) * 1000) this.#resume.doubt();
     } finally {
       clearTimeout(settled);
       this.#streaming = false;
@@ -223,8 +203,7 @@ export class Watch<T extends KubeObject> {
     if (event.type === 'DELETED') this.options.onDelete?.(keyOf(metadata), event.object);
     else if (event.type !== 'BOOKMARK') this.options.onObject(keyOf(metadata), event.object);
     this.#succeed();
-    if (metadata.resourceVersion !== this.#resourceVersion) this.#confirmedAt = this.#heardAt;
-    this.#resourceVersion = metadata.resourceVersion;
+    this.#resume.advance(metadata.resourceVersion);
   }
 
   #succeed(): void {
@@ -244,10 +223,10 @@ export class Watch<T extends KubeObject> {
     this.#notFoundSince = undefined;
 
     // 410: our version is compacted. 504: the server, restored or just started, has not reached it.
-    if (hasCode(error, 410, 504)) this.#resourceVersion = undefined;
+    if (hasCode(error, 410, 504)) this.#resume.forget();
     else if (!hasCode(error, 429)) {
-      this.#confirmedAt = -Infinity;
-      if (this.#failingMs > RELIST_AFTER_OUTAGE_MS) this.#resourceVersion = undefined;
+      this.#resume.doubt();
+      if (this.#failingMs > RELIST_AFTER_OUTAGE_MS) this.#resume.forget();
     }
 
     // Whatever silenced this socket has probably silenced the others, so nothing waits for their own timeouts.
@@ -271,7 +250,8 @@ export class Watch<T extends KubeObject> {
       notFoundSince !== undefined && (!this.#everRead || performance.now() - notFoundSince > MISSING_AFTER_MS);
     const before = this.#availability;
     [this.#heardAt, this.#notFoundSince] = [performance.now(), notFoundSince];
-    [this.#resourceVersion, this.#failingSince, this.#failures, this.#listed] = [undefined, undefined, 0, true];
+    [this.#failingSince, this.#failures, this.#listed] = [undefined, 0, true];
+    this.#resume.forget();
 
     // Only a second refusal in a row is a fault, and only for a kind that we could read before.
     const fault = error.code === 403 && before === 'forbidden' && this.#everRead && faultOf(error, this.resource);

@@ -87,11 +87,8 @@ describe.concurrent('a failing API server', () => {
     expect(calls('LIST workloads').map(({ code }) => code)).toEqual([503, 503, 503, 503, 403, 200]);
   });
 
-  test('lists are compressed when the kubeconfig asks for it', async ({ expect, onTestFinished }) => {
-    const { s, start, calls, kubeconfig } = await proxiedScene(world, onTestFinished);
-    const config = JSON.parse(readFileSync(kubeconfig, 'utf8'));
-    config.clusters[0].cluster['disable-compression'] = false;
-    writeFileSync(kubeconfig, JSON.stringify(config));
+  test('a large list comes compressed', async ({ expect, onTestFinished }) => {
+    const { s, start, calls } = await proxiedScene(world, onTestFinished);
     await s.submit();
     // The server compresses only a large answer.
     await s.client.merge(kinds.WORKLOADS, s.ref, { metadata: { annotations: { padding: 'é'.repeat(100_000) } } });
