@@ -55,7 +55,8 @@ async function dial(settings: NatsSettings, name: string): Promise<Link> {
   if (prompt) return prompt;
   const attempts = [usual, attempt({ ...files, handshakeFirst: true })];
   const link = await Promise.any(attempts).catch(({ errors: [ofUsual, ofTlsFirst] }: AggregateError) => {
-    const greeted = codeOf(ofTlsFirst) === 'ERR_SSL_WRONG_VERSION_NUMBER';
+    // These are what TLS makes of a greeting in plain text.
+    const greeted = /WRONG_VERSION_NUMBER|PACKET_LENGTH_TOO_LONG/.test(codeOf(ofTlsFirst));
     throw greeted || isRefusal(ofUsual) ? ofUsual : ofTlsFirst;
   });
   for (const each of attempts)
