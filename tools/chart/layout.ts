@@ -22,7 +22,7 @@ function backArrows(start: string, arrows: readonly Arrow[]): Set<Arrow> {
   const seen = new Set<string>();
   const walk = (path: readonly string[], id: string): void => {
     seen.add(id);
-    for (const arrow of arrows.filter(({ from }) => from === id)) {
+    for (const arrow of arrows.filter(({ from }) => from === id || id.startsWith(`${from}.`))) {
       if (path.includes(arrow.to)) back.add(arrow);
       else if (!seen.has(arrow.to)) walk([...path, id], arrow.to);
     }
@@ -39,20 +39,32 @@ export function layOut(graph: Graph, region: Box, { labels = true } = {}): Promi
   const hub = leaves.find(
     ({ id }) => all.filter(({ from }) => from === id).length === leaves.length - 1 && leaves.length > 4,
   );
-  const arrows = all.filter(({ from, to }) => from !== hub?.id && to !== hub?.id);
-  // A guard names the state that it leads to, so it is written once, in that state, and not on each arrow.
-  const labelsInto = (id: string): string[] => [
-    ...new Set(all.filter(({ to }) => to === id).map(({ label }) => label)),
-  ];
+  // An event that a parent takes can come in any of its states, so it is written in its target and has no arrow.
+  const isInherited = ({ from, to }: Arrow): boolean => to.startsWith(`${from}.`);
+  const drawn = all.filter((arrow) => !isInherited(arrow) && arrow.from !== hub?.id && arrow.from !== arrow.to);
+  const arrows = drawn.flatMap((arrow) => {
+    const alike = drawn.filter(({ from, to }) => from === arrow.from && to === arrow.to);
+    const events = alike.map(({ label }) => label.replace(/ \[.*/, ''));
+    return alike[0] === arrow ? { ...arrow, label: events.join('\n') } : [];
+  });
+  const notesIn = (id: string): string[] =>
+    all.flatMap((arrow) => {
+      const event = arrow.label.replace(/ \[.*/, '');
+      if (arrow.to !== id) return [];
+      if (isInherited(arrow)) return `${arrow.from === region.id ? '⇒' : '→'} ${event}`;
+      return arrow.from === id && event.startsWith('after') ? event : [];
+    });
   const start = leaves.find((leaf) => leaf !== hub)?.id ?? '';
   const back = backArrows(start, arrows);
+  // These close no cycle of drawn arrows, but lead back to the start.
+  for (const arrow of arrows) if (arrow.to === start) back.add(arrow);
 
   const nodeOf = (box: Box): ElkNode => {
     if (box.children.length > 0) {
       const layoutOptions = { ...SPACING, 'elk.padding': '[top=24,left=12,bottom=10,right=12]' };
       return { id: box.id, labels: [{ text: box.name }], children: box.children.map(nodeOf), layoutOptions };
     }
-    const lines = [box.name, ...(labels ? labelsInto(box.id) : []), ...(box === hub ? ['from any, to any'] : [])];
+    const lines = [box.name, ...(labels ? notesIn(box.id) : []), ...(box === hub ? ['to any state'] : [])];
     const width = Math.ceil(
       20 + CHARACTER_WIDTH * Math.max(box.name.length * 1.3, ...lines.map(({ length }) => length)),
     );
@@ -72,7 +84,10 @@ export function layOut(graph: Graph, region: Box, { labels = true } = {}): Promi
     },
     edges: arrows.map((arrow) => {
       const [source, target] = back.has(arrow) ? [arrow.to, arrow.from] : [arrow.from, arrow.to];
-      return { id: `${arrow.from} ${arrow.to}`, sources: [source], targets: [target] };
+      const lines = arrow.label.split('\n');
+      const width = CHARACTER_WIDTH * Math.max(...lines.map(({ length }) => length));
+      const label = { text: arrow.label, width, height: 12 * lines.length };
+      return { id: `${arrow.from} ${arrow.to}`, sources: [source], targets: [target], labels: labels ? [label] : [] };
     }),
   });
 }

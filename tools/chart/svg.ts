@@ -58,7 +58,18 @@ function drawEdge(edge: ElkExtendedEdge): string {
   const points = pointsOf(edge);
   if (edge.sources[0] !== from) points.reverse();
   const path = points.map(({ x, y }) => `${round(x)} ${round(y)}`).join('L');
-  return `<path class="arrow" data-from="${stateOf(from)}" data-to="${stateOf(to)}" d="M${path}" fill="none" stroke="#8d97a6" stroke-linejoin="round" marker-end="url(#head)"/>`;
+  const labels = (edge.labels ?? []).flatMap(({ text = '', x = 0, y = 0 }) =>
+    text
+      .split('\n')
+      .map(
+        (line, index) =>
+          `<text class="guard" x="${round(x)}" y="${round(y + 9 + 12 * index)}" font-size="10.5" fill="#1d5fb8">${line}</text>`,
+      ),
+  );
+  return (
+    labels.join('') +
+    `<path class="arrow" data-from="${stateOf(from)}" data-to="${stateOf(to)}" d="M${path}" fill="none" stroke="#8d97a6" stroke-linejoin="round" marker-end="url(#head)"/>`
+  );
 }
 
 export function toSvg(layouts: readonly ElkNode[]): string {

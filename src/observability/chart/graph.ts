@@ -29,7 +29,9 @@ function boxOf(node: AnyStateNode): Box {
 function arrowsOf(node: AnyStateNode): Arrow[] {
   const own = [...(node.always ?? []), ...[...node.transitions.values()].flat()].flatMap(
     ({ target = [], guard, eventType }) => {
-      const event = eventType.startsWith('xstate.done.actor.') ? 'done' : eventType;
+      const event = eventType
+        .replace(/^xstate\.done\.actor\..*/, 'done')
+        .replace(/^xstate\.after\.(\w+).*/, 'after $1');
       const label = [event, typeof guard === 'string' && `[${guard}]`].filter(Boolean).join(' ');
       return target.map(({ path }): Arrow => ({ from: node.path.join('.'), to: path.join('.'), label }));
     },
