@@ -356,7 +356,7 @@ describe.concurrent('an order that has no use', () => {
     await s.until('usher to act', () => s.created[0] ?? s.status()?.message);
     expect([s.created, s.templates, s.status()?.message]).toEqual([[], [], expect.stringContaining('MultiKueue')]);
     const { faults } = await doctor(['--kubeconfig', world.cluster.kubeconfig]);
-    expect(faults.filter((fault) => fault.includes(`"${s.check}"`))).toContainEqual(
+    expect(faults.filter((fault) => fault.includes(`ClusterQueue ${s.check} `))).toContainEqual(
       expect.stringContaining('MultiKueue'),
     );
   });
