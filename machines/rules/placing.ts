@@ -125,7 +125,8 @@ function prepare(scope: Scope, step: Step, position: Position, open?: OpenStep):
   const number = position.step;
   const stage = open || (number > 1 && position.previous?.reason !== SKIPPED) ? 'fallingBack' : 'requesting';
   // A step's own templates mark its progress. Until it has them, those of the step before do.
-  const keep = [...(open?.objects ?? []), ...templatesAt(scope, Math.min(number, furthest(scope)?.step ?? number))];
+  const marks = templatesAt(scope, Math.min(number, furthest(scope)?.step ?? number));
+  const keep = [...new Set([...(open?.objects ?? []), ...marks])];
   const base = { ...position, keep };
   // Kueue's webhook refuses new podSetUpdates on a Ready check, so it passes through Pending.
   if (check.state !== 'Pending') return verdict(scope, `provisioning.${stage}`, { ...base, needsTurn: true });
