@@ -10,7 +10,7 @@ export interface Pod extends KubeObject {
 
 export interface Plan extends KubeObject {
   spec: { maxInFlight?: number };
-  status?: { turns?: { workload: string }[] };
+  status?: { turns?: { workload: string; evictions?: number }[] };
 }
 
 /** One version of one object. `at` is when it was stored, in milliseconds since 1970. */
@@ -81,6 +81,12 @@ export function isBound({ metadata, spec, status }: Pod): boolean {
 /** The names of the Workloads that have a turn. */
 export function turnsOf(plan?: Plan): string[] {
   return (plan?.status?.turns ?? []).map(({ workload }) => workload.slice(workload.indexOf('/') + 1));
+}
+
+/** The reservation that a Workload's turn is for, as a count of evictions. Undefined if it has no turn. */
+export function roundOfTurn(plan: Plan | undefined, name: string): number | undefined {
+  const turn = plan?.status?.turns?.[turnsOf(plan).indexOf(name)];
+  return turn && (turn.evictions ?? 0);
 }
 
 /** What a request, a template or a placeholder was made for. */

@@ -1,5 +1,5 @@
 /** Checks a history against the rules. Nothing in this folder imports usher's own rules. */
-import { turnsOf, workloadOf, type Change } from '../objects.ts';
+import { roundOfTurn, turnsOf, workloadOf, type Change } from '../objects.ts';
 import { CAPPED } from '../scripts.ts';
 import { countsAttempts } from './attempts.ts';
 import { ClusterState, type ChangeRule, type FaultSpan, type FinalRule } from './cluster-state.ts';
@@ -85,8 +85,9 @@ export function isSettled(state: WorkloadState, cluster: ClusterState): boolean 
 /** The Workloads that gain or lose a turn by this change. */
 function turnsChangedBy(change: Change, cluster: ClusterState): string[] {
   if (change.kind !== 'ProvisioningPlan' || change.object.metadata.name !== CAPPED) return [];
-  const [before, after] = [turnsOf(cluster.cappedPlan), change.deleted ? [] : turnsOf(change.object)];
-  return [...before, ...after].filter((name) => before.includes(name) !== after.includes(name));
+  const [before, after] = [cluster.cappedPlan, change.deleted ? undefined : change.object];
+  const names = new Set([...turnsOf(before), ...turnsOf(after)]);
+  return [...names].filter((name) => roundOfTurn(before, name) !== roundOfTurn(after, name));
 }
 
 export function check({ history, submitted, faults, startedAt }: Recording): CheckResult {
@@ -104,7 +105,7 @@ export function check({ history, submitted, faults, startedAt }: Recording): Che
     const owner = workloadOf(change);
     for (const name of owner === undefined ? turnsChangedBy(change, cluster) : [owner]) {
       const state = cluster.workload(name);
-      if (owner === undefined && !cluster.hasTurn(state)) turns += 1;
+      if (change.kind === 'ProvisioningPlan' && !change.deleted && turnsOf(change.object).includes(name)) turns += 1;
       changesOf.set(name, [...(changesOf.get(name) ?? []), change]);
       for (const { number, onChange } of RULES) note(number, name, onChange?.(state, change, cluster), change);
     }

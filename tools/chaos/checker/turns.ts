@@ -1,5 +1,14 @@
 /** Rules 7 and 8: the cap of `maxInFlight`, and the order of turns. */
-import { checkIn, isOrderChange, originOf, priorityOf, turnsOf, type Change, type OrderChange } from '../objects.ts';
+import {
+  checkIn,
+  isOrderChange,
+  originOf,
+  priorityOf,
+  roundOfTurn,
+  turnsOf,
+  type Change,
+  type OrderChange,
+} from '../objects.ts';
 import { CAPPED, MAX_IN_FLIGHT } from '../scripts.ts';
 import type { ClusterState, Problems } from './cluster-state.ts';
 import type { WorkloadState } from './workload-state.ts';
@@ -9,7 +18,8 @@ function isGrant(state: WorkloadState, change: Change, cluster: ClusterState): b
   if (change.kind !== 'ProvisioningPlan' || change.deleted) return false;
   const hadOrder = state.orders.some(({ closedAt = Infinity }) => closedAt >= cluster.knownBefore(change.at));
   const isRestored = state.hasOpenOrder || (hadOrder && cluster.turnsDeletedAt.has(state.name));
-  return turnsOf(change.object).includes(state.name) && !cluster.hasTurn(state) && !isRestored;
+  const round = roundOfTurn(change.object, state.name);
+  return round !== undefined && round !== roundOfTurn(cluster.cappedPlan, state.name) && !isRestored;
 }
 
 function* ordersWithinCap(state: WorkloadState, change: OrderChange, cluster: ClusterState): Problems {
@@ -43,18 +53,20 @@ export function* leavesNoTurn(state: WorkloadState, cluster: ClusterState): Prob
   if (cluster.hasTurn(state)) yield 'it still has a turn';
 }
 
+/** A job whose order was refused makes way for the others, so it has no fixed place. */
 function isInLine(state: WorkloadState, turns: readonly string[]): boolean {
   const isWaiting = state.live?.spec?.active !== false && checkIn(state.live, CAPPED)?.state === 'Pending';
-  return isWaiting && !turns.includes(state.name) && state.ordersOf(CAPPED).length === 0;
+  const { wasRefused } = state.reservations.at(-1) ?? {};
+  return isWaiting && !wasRefused && !turns.includes(state.name) && state.ordersOf(CAPPED).length === 0;
 }
 
 /** Rule 8. A grant can only weigh the Workloads that its worker had seen. */
 export function* grantsInOrder(state: WorkloadState, change: Change, cluster: ClusterState): Problems {
   if (change.kind !== 'ProvisioningPlan' || !isGrant(state, change, cluster)) return;
   const known = cluster.knownBefore(change.at);
-  // The oldest reservation that the worker may have taken for the present one.
-  const reservation = state.reservations.find(({ endedAt = Infinity }) => endedAt >= known);
-  if (!reservation || !state.workload) return yield 'it was given a turn without a reservation';
+  const reservation = state.reservations.find(({ round }) => round === roundOfTurn(change.object, state.name));
+  if (!reservation || (reservation.endedAt ?? Infinity) < known || !state.workload)
+    return yield 'it was given a turn without a reservation';
   const priority = priorityOf(state.workload);
   const firstRevision = state.reservations[0]?.revision ?? 0;
   for (const other of cluster.workloads.values()) {

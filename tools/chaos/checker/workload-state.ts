@@ -32,11 +32,14 @@ export interface Order {
 }
 
 export interface Reservation {
+  readonly round: number;
   readonly revision: number;
   readonly at: number;
   /** As the Workload dates it, in whole seconds. */
   readonly timestamp: number;
   endedAt?: number;
+  /** Whether a check has said that the server refused to create a part of its order. */
+  wasRefused?: boolean;
 }
 
 export class WorkloadState {
@@ -110,10 +113,16 @@ export class WorkloadState {
     if (last && !this.live) last.endedAt ??= at;
     if (this.live && !wasLive) {
       const revision = Number(workload.metadata.resourceVersion);
-      this.reservations.push({ revision, at, timestamp: transitionTime(workload, 'QuotaReserved') });
+      this.reservations.push({
+        round: evictionsOf(workload),
+        revision,
+        at,
+        timestamp: transitionTime(workload, 'QuotaReserved'),
+      });
     }
     if (!this.live || isTrue(workload, 'Admitted')) for (const order of this.orders) order.closedAt ??= at;
-    for (const { name, state } of checksOf(workload)) {
+    for (const { name, state, message } of checksOf(workload)) {
+      if (last && this.live && wasLive && message.includes('Error creating')) last.wasRefused = true;
       const order = this.ordersOf(name).at(-1);
       if (order && state === 'Ready') order.wasReady = true;
     }
