@@ -1,6 +1,7 @@
 /** What a view means to an actor that is in another state: the event, named for its cause, that leads there. */
 import { checksIn, hasWaitedTooLong, type Facts } from './facts.ts';
 import type { LifecycleState } from './places.ts';
+import { SKIPPED_BY_HAND } from './steps.ts';
 
 export const CAUSES = {
   quotaReserved: 'Kueue has reserved quota.',
@@ -13,7 +14,7 @@ export const CAUSES = {
   orderFailed: 'The autoscaler cannot serve the order.',
   orderNotNeeded: 'No pod needs a machine from this check.',
   deadlinePassed: 'The time for the step, or for the whole wait, has run out.',
-  stepSkipped: 'Someone on call has ended the step, or the plan passes over the next.',
+  stepSkipped: 'Someone on call has ended the step.',
   obstacleFound: 'Something keeps usher from ordering.',
   obstacleCleared: 'usher can order again.',
   capacityArrived: 'All the machines are there.',
@@ -43,7 +44,7 @@ function endOfStep(to: LifecycleState, { verdicts }: Facts): Cause | undefined {
   const verdict = verdicts.find(({ stage }) => stage === to);
   const reason = verdict?.failure?.kind === 'timeout' ? 'Timeout' : (verdict?.failure ?? verdict?.previous)?.reason;
   if (reason === undefined || (to !== 'provisioning.fallingBack' && !verdict?.failure)) return undefined;
-  return reason === 'Timeout' ? 'deadlinePassed' : reason === 'Skipped' ? 'stepSkipped' : 'orderFailed';
+  return reason === 'Timeout' ? 'deadlinePassed' : reason === SKIPPED_BY_HAND ? 'stepSkipped' : 'orderFailed';
 }
 
 /** Both states use quota, and the Workload is on its way to machines or has them. */

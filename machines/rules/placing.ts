@@ -4,7 +4,15 @@ import { createWrite, neededPodSets, obstacleTo, stampFor } from './orders.ts';
 import { showsRefusal } from './request-view.ts';
 import { deadlineOf, furthest, recordFor, recordOf, templatesAt, type Position, type Scope } from './scope.ts';
 import { afterSkips, hasStepAfter } from './skips.ts';
-import { SKIPPED, actionFor, backoffSeconds, retryStrategyOf, withStep, type Failure } from './steps.ts';
+import {
+  SKIPPED,
+  SKIPPED_BY_HAND,
+  actionFor,
+  backoffSeconds,
+  retryStrategyOf,
+  withStep,
+  type Failure,
+} from './steps.ts';
 import { NOT_ACTIVE, cut, selectorText } from './text.ts';
 import { amended, at, hasTurn, notNeeded, verdict, type Verdict } from './verdict.ts';
 import type { ObjectView, OrderView, Step } from './view.ts';
@@ -48,7 +56,7 @@ export function interruptionOf(
   cause = '',
 ): Failure | undefined {
   if (scope.settings.problem !== undefined) return undefined;
-  if (recordOf(scope, step)?.skipped) return { kind: 'skip', reason: SKIPPED, message: 'by `usher skip`' };
+  if (recordOf(scope, step)?.skipped) return { kind: 'skip', reason: SKIPPED_BY_HAND, message: 'by `usher skip`' };
   if (deadline === undefined || scope.now < deadline) return undefined;
   const message = `no capacity within ${scope.settings.steps[step - 1]?.timeout?.text}${cause && `: ${cause}`}`;
   return { kind: 'timeout', reason: 'Timeout', message, since: deadline };

@@ -9,8 +9,9 @@ export const DEFAULT_RETRY_STRATEGY: RetryStrategy = {
   backoffMaxSeconds: 1800,
 };
 
-/** The reason of a step that was never tried, or that someone on call ended. */
+/** The reason of a step that was never tried, and of one that someone on call ended. */
 export const SKIPPED = 'Skipped';
+export const SKIPPED_BY_HAND = 'SkippedByHand';
 
 /** How a step ended without machines. Its `kind` follows "Retrying after" on the check. */
 export interface Failure extends Ending {
@@ -62,7 +63,7 @@ export function backoffSeconds(strategy: RetryStrategy, attempt: number): number
 
 /** Follows "step N": `was skipped`, or `ended with Timeout`. */
 export function howItEnded({ reason }: Ending): string {
-  return reason === SKIPPED ? 'was skipped' : `ended with ${reason}`;
+  return reason === SKIPPED || reason === SKIPPED_BY_HAND ? 'was skipped' : `ended with ${reason}`;
 }
 
 /** Which step of a plan this is, when it ends and why the last one did, before `message`. */

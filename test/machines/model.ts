@@ -1,7 +1,10 @@
 /** A Workload and its objects as plain views: the other parties' moves, and what each of usher's writes does. */
 import type { CheckSettings, CheckState, CheckView, ConfigView, Lifecycle, View, Write } from '../../machines/index.ts';
-import type { ObjectView, RequestView, StatusChange, WorkloadView } from '../../machines/index.ts';
+import type { ObjectView, OrderView, RequestView, StatusChange, WorkloadView } from '../../machines/index.ts';
 import { CONSUME_ANNOTATION, resetMessage } from '../../machines/rules/text.ts';
+import { decide } from '../../machines/rules/intents.ts';
+import { withStepRecord } from '../../machines/rules/progress.ts';
+import { requestAsOrder } from '../../machines/rules/request-view.ts';
 import { isTrue } from '../../machines/rules/view.ts';
 
 export function config(name: string, more: Partial<ConfigView> = {}): ConfigView {
@@ -9,6 +12,8 @@ export function config(name: string, more: Partial<ConfigView> = {}): ConfigView
   return { name, className: name, parameters: {}, managedResources: [], nodeSelector: {}, retryStrategy, ...more };
 }
 
+const PLACED = 'kueue-usher.dev/order';
+const START = 1_000_000_000_000;
 const timeout = { text: '5m', milliseconds: 300_000 };
 
 export const SETTINGS = {
@@ -24,12 +29,54 @@ export const SETTINGS = {
       { reason: 'Busy', action: 'Retry' },
     ],
   },
+  capped: {
+    plan: 'gpus',
+    maxInFlight: 1,
+    steps: [{ config: config('a'), timeout }, { config: config('b') }],
+    onFailure: [],
+  },
+  placed: {
+    plan: 'pools',
+    steps: [
+      { config: config('spot'), providers: ['Placeholders'], shaping: { nodeSelector: { pool: 'spot' } }, timeout },
+      { config: config('b'), providers: ['ProvisioningRequest', 'Placeholders'], timeout },
+    ],
+    onFailure: [],
+  },
+  cooling: {
+    plan: 'gpus',
+    steps: [
+      {
+        config: config('a'),
+        timeout,
+        coolDown: {
+          ...timeout,
+          pool: 'a',
+          failures: [
+            { until: START + 600_000, reason: 'Timeout', demand: [{ constraints: '', count: 2, requests: {} }] },
+          ],
+        },
+      },
+      { config: config('b') },
+    ],
+    onFailure: [],
+  },
 } satisfies Record<string, CheckSettings>;
 
 export class Model {
-  now = 1_000_000_000_000;
-  view: View;
+  now = START;
+  #view!: View;
+  /** The orders of the second provider. */
+  #gangs: OrderView[] = [];
   #serial = 0;
+
+  get view() {
+    return this.#view;
+  }
+
+  set view(view: View) {
+    this.#view = { ...view, orders: [...view.requests.map((request) => requestAsOrder(request)), ...this.#gangs] };
+  }
 
   /** `ours` maps each check of ours to its settings. A check `theirs` is listed beside them if asked for. */
   constructor(lifecycle: Lifecycle, ours: Record<string, CheckSettings>, theirs = false) {
@@ -153,8 +200,45 @@ export class Model {
     this.view = { ...this.view, requests };
   }
 
+  /** Every gang has all its machines, or lacks one. */
+  place(all: boolean) {
+    const answer = { kind: all ? 'arrived' : 'waiting', reason: '', message: `${all ? 2 : 1} of 2 placed` } as const;
+    const resourceVersion = String(++this.#serial);
+    this.#gangs = this.#gangs.map((gang) => ({
+      ...gang,
+      answer,
+      resourceVersion,
+      arrivedAt: all ? this.now : undefined,
+    }));
+    this.view = { ...this.view };
+  }
+
+  giveTurn(has = true) {
+    this.view = { ...this.view, turns: has ? ['prov'] : undefined };
+  }
+
+  command(verb: 'skip' | 'extend' | 'retry') {
+    const by = { text: '1m', milliseconds: 60_000 };
+    this.edit({ command: { id: String(++this.#serial), verb, by, expiresAt: this.now + 20_000 } });
+  }
+
+  limitWait(milliseconds: number) {
+    this.edit({ maxWait: { text: `${milliseconds}ms`, milliseconds } });
+  }
+
+  /** As the writer records a creation that the API server refused. */
+  refuse() {
+    const { stamp } = decide(this.view, this.now).writes.find((write) => write.kind === 'create') ?? {};
+    if (!stamp) return;
+    const { check, evictions, assignment, attempt, step, previous } = stamp;
+    const record = { evictions, assignment, attempt, step, previous, refused: true };
+    this.editCheck(check, { message: 'Error creating it' });
+    this.#applyStatus({ progress: withStepRecord(this.workload, check, record) });
+  }
+
   remove(uid?: string) {
     const stays = (object: ObjectView) => object.uid !== uid;
+    this.#gangs = this.#gangs.filter(stays);
     this.view = {
       ...this.view,
       requests: this.view.requests.filter(stays),
@@ -195,21 +279,39 @@ export class Model {
         conditions: {},
         details: {},
       };
+      const isGang = write.provider === 'Placeholders';
+      if (isGang && !write.templatesOnly) {
+        const gang = { ...requestAsOrder(request), ...object(`gang-${stamp.check}-${stamp.step}`), templates: [] };
+        this.#gangs.push({
+          ...gang,
+          provider: 'Placeholders',
+          annotations: { [PLACED]: gang.name },
+          handOverMs: 10_000,
+        });
+      }
       this.view = {
         ...this.view,
         templates: templates.some((other) => other.name === template) ? templates : [...templates, object(template)],
         requests:
-          write.templatesOnly || requests.some((other) => other.name === name) ? requests : [...requests, request],
+          isGang || write.templatesOnly || requests.some((other) => other.name === name)
+            ? requests
+            : [...requests, request],
       };
     }
   }
 
-  #applyStatus({ checks = [], condition, eviction, requeue }: StatusChange) {
+  #applyStatus({ checks = [], condition, eviction, requeue, progress, command }: StatusChange) {
+    if (progress) {
+      const steps = Object.entries(progress.steps ?? {}).map(([check, step]) => [check, { since: this.now, ...step }]);
+      this.edit({ progress: { ...progress, steps: Object.fromEntries(steps) } });
+    }
+    if (command) this.edit({ command: undefined, active: this.workload.active || command.reactivates });
     for (const { name, state, message, since = this.now, podSetUpdates, retryCount, requeueAfterSeconds } of checks) {
       this.editCheck(name, { state, message, since });
-      const consumes = podSetUpdates?.[0]?.annotations[CONSUME_ANNOTATION];
+      const { [CONSUME_ANNOTATION]: request, [PLACED]: gang } = podSetUpdates?.[0]?.annotations ?? {};
+      const [consumes, placed] = [request ?? gang, gang !== undefined];
       if (podSetUpdates)
-        this.editCheck(name, { consumes, hasPodSetUpdates: podSetUpdates.length > 0, ownsPodSetUpdates: true });
+        this.editCheck(name, { consumes, placed, hasPodSetUpdates: podSetUpdates.length > 0, ownsPodSetUpdates: true });
       if (retryCount !== undefined) this.editCheck(name, { retryCount, ownsRetryCount: true });
       if (requeueAfterSeconds !== undefined) this.editCheck(name, { requeueAfterSeconds });
     }

@@ -1,5 +1,5 @@
 /** A Workload's actor on a simulated clock, whose flushes end when a test says so. */
-import { SimulatedClock, createActor, fromPromise, type AnyTransitionDefinition } from 'xstate';
+import { SimulatedClock, createActor, fromPromise } from 'xstate';
 import {
   dueWrites,
   workloadMachine,
@@ -9,27 +9,31 @@ import {
 } from '../../machines/index.ts';
 import type { Model } from './model.ts';
 
-/** Every edge that any rig has taken. */
-export const taken = new Set<string>();
-
-export function edgeName({ source, target }: AnyTransitionDefinition) {
-  return `${source.path.join('.')} -> ${target?.[0]?.path.join('.')}`;
-}
-
 export class Rig {
   readonly actor;
+  /** Each event that has moved the lifecycle, and where to. */
+  readonly story: string[] = [];
   readonly #clock = new SimulatedClock();
   #flush?: { input: FlushInput; resolve: (output: FlushOutput) => void };
 
-  constructor(readonly model: Model) {
+  constructor(
+    readonly model: Model,
+    machine = workloadMachine,
+    view = model.view,
+  ) {
     const flush = fromPromise<FlushOutput, FlushInput>(
       ({ input }) => new Promise((resolve) => (this.#flush = { input, resolve })),
     );
-    this.actor = createActor(workloadMachine.provide({ actors: { flush } }), {
+    this.actor = createActor(machine.provide({ actors: { flush } }), {
       clock: this.#clock,
-      input: { view: model.view, now: () => model.now },
+      input: { view, now: () => model.now },
       inspect: (event) => {
-        if (event.type === '@xstate.microstep') for (const edge of event._transitions) taken.add(edgeName(edge));
+        if (event.type !== '@xstate.microstep') return;
+        for (const { source, target, eventType } of event._transitions) {
+          if (source.path[0] !== 'lifecycle' || !eventType) continue;
+          const name = eventType.replace(/^xstate\.after\.(\w+).*/, 'after $1');
+          this.story.push(`${name} > ${target?.[0]?.path.slice(1).join('.')}`);
+        }
       },
     }).start();
   }

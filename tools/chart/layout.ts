@@ -16,21 +16,6 @@ const SPACING = {
 
 const leavesOf = (box: Box): Box[] => (box.children.length > 0 ? box.children.flatMap(leavesOf) : [box]);
 
-/** The arrows that close a cycle. They are laid out reversed, so that the chart reads downward. */
-function backArrows(start: string, arrows: readonly Arrow[]): Set<Arrow> {
-  const back = new Set<Arrow>();
-  const seen = new Set<string>();
-  const walk = (path: readonly string[], id: string): void => {
-    seen.add(id);
-    for (const arrow of arrows.filter(({ from }) => from === id || id.startsWith(`${from}.`))) {
-      if (path.includes(arrow.to)) back.add(arrow);
-      else if (!seen.has(arrow.to)) walk([...path, id], arrow.to);
-    }
-  };
-  walk([], start);
-  return back;
-}
-
 /** Every position is relative to the node that it returns. */
 export function layOut(graph: Graph, region: Box, { labels = true } = {}): Promise<ElkNode> {
   const leaves = leavesOf(region);
@@ -54,10 +39,10 @@ export function layOut(graph: Graph, region: Box, { labels = true } = {}): Promi
       if (isInherited(arrow)) return `${arrow.from === region.id ? '⇒' : '→'} ${event}`;
       return arrow.from === id && event.startsWith('after') ? event : [];
     });
-  const start = leaves.find((leaf) => leaf !== hub)?.id ?? '';
-  const back = backArrows(start, arrows);
-  // These close no cycle of drawn arrows, but lead back to the start.
-  for (const arrow of arrows) if (arrow.to === start) back.add(arrow);
+  // The states are declared in the order of a Workload's life. An arrow that goes back in it is laid out reversed,
+  // so that the chart reads downward.
+  const rankOf = (state: string): number => leaves.findIndex(({ id }) => `${id}.`.startsWith(`${state}.`));
+  const goesBack = ({ from, to }: Arrow): boolean => rankOf(to) < rankOf(from);
 
   const nodeOf = (box: Box): ElkNode => {
     if (box.children.length > 0) {
@@ -83,7 +68,7 @@ export function layOut(graph: Graph, region: Box, { labels = true } = {}): Promi
       'elk.json.edgeCoords': 'ROOT',
     },
     edges: arrows.map((arrow) => {
-      const [source, target] = back.has(arrow) ? [arrow.to, arrow.from] : [arrow.from, arrow.to];
+      const [source, target] = goesBack(arrow) ? [arrow.to, arrow.from] : [arrow.from, arrow.to];
       const lines = arrow.label.split('\n');
       const width = CHARACTER_WIDTH * Math.max(...lines.map(({ length }) => length));
       const label = { text: arrow.label, width, height: 12 * lines.length };
