@@ -8,6 +8,7 @@ export interface Call {
   readonly resource: string;
   readonly code: number;
   readonly at: number;
+  readonly uri: string;
 }
 
 /** Longer than a rate limiter takes to fill, and than Kueue batches its updates. */
@@ -30,10 +31,13 @@ export function callsSince({ auditLogPath }: Cluster, offset: number): Call[] {
       verb,
       resource: objectRef ? [objectRef.resource, objectRef.subresource].filter(Boolean).join('/') : requestURI,
       code: responseStatus.code,
+      uri: requestURI,
       at: Date.parse(stageTimestamp),
     }));
 }
 
+/** A watch, or the empty list with which a quiet watch checks that the server has not gone back in time. */
+export const isPoll = ({ verb, uri }: Call) => verb === 'watch' || uri.includes('fieldSelector=metadata.name%3D-');
 export const isRead = ({ verb }: Call) => verb === 'get' || verb === 'list';
 export const isEvent = (call: Call) => call.resource === 'events' && !isRead(call);
 export const isWrite = (call: Call) => call.verb !== 'watch' && !isRead(call) && !isEvent(call);

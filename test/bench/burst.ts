@@ -1,12 +1,12 @@
 /** One timed burst, from the first Workload's creation until all are admitted and every event is stored. */
 import assert from 'node:assert/strict';
 import { waitFor } from '../../tools/sandbox/index.ts';
-import { callsSince, isEvent, isRead, isWrite, quiet, tally, type Call } from './audit.ts';
+import { callsSince, isEvent, isPoll, isRead, isWrite, quiet, tally, type Call } from './audit.ts';
 import { CPU_SECONDS, fleetMetric, type Fleet } from './fleet.ts';
 import { progress, sum } from './report.ts';
 import { inLanes, type Stage } from './stage.ts';
 
-/** As many as a worker has slots. */
+/** As many as a worker has writes in flight. */
 const LANES = 16;
 
 export interface BurstOptions {
@@ -44,9 +44,7 @@ export async function burst(stage: Stage, options: BurstOptions) {
     const { reserved, requested, provisioned, ready } = stage.steps.get(name)!;
     assert(reserved && requested && provisioned && ready, `${name} was admitted without a Provisioned request`);
   }
-  const calls = callsSince(stage.cluster, offset).filter(
-    ({ verb, resource }) => verb !== 'watch' && resource[0] !== '/',
-  );
+  const calls = callsSince(stage.cluster, offset).filter((call) => !isPoll(call) && call.resource[0] !== '/');
   const stored = calls.filter((call) => call.code < 300 && !isRead(call));
   const writes = tally(stored, ({ verb, resource }) => `${verb} ${resource}`);
   assert.equal(writes['create provisioningrequests'], count, 'There must be one request for each Workload');

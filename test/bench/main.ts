@@ -4,6 +4,7 @@ import { cpus, totalmem } from 'node:os';
 import { Command, Option } from 'commander';
 import { positiveNumber, wholeNumber } from '../../src/cli/options.ts';
 import { CRDS, HAS_KUEUE } from '../support/kueue.ts';
+import { fallback, gang, line } from './calls.ts';
 import { failover } from './failover.ts';
 import { idle } from './idle.ts';
 import { latency } from './latency.ts';
@@ -16,6 +17,9 @@ const ROWS = {
   kueue: besideKueue,
   limited: rateLimited,
   latency,
+  fallback,
+  gang,
+  line,
   idle,
   memory: oneWorker,
   takeover: fourWorkers,

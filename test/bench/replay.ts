@@ -27,7 +27,7 @@ export function listsOf(specimen: Specimen, count: number): Lists {
   const lists: Lists = new Map([
     [pathOf(WORKLOADS), pages(identities, copier(specimen, specimen.workload))],
     [pathOf(REQUESTS), pages(identities, copier(specimen, specimen.request))],
-    [pathOf(TEMPLATES), pages(identities, copier(specimen, specimen.templateMetadata))],
+    [pathOf(TEMPLATES), pages(identities, copier(specimen, specimen.template))],
   ]);
   for (const [resource, objects] of specimen.catalog) {
     const listed = pages(objects, (object) => JSON.stringify(object));
@@ -66,8 +66,14 @@ export async function startReplay(defer: Defer, specimen: Specimen, lists: Lists
     const { pathname: path, searchParams: query } = new URL(request.url!, 'http://replay');
     const body = Buffer.concat(await request.toArray()).toString();
     response.setHeader('content-type', 'application/json');
-    const [pages, identity] = [lists.get(path), provisioned.get(path)];
+    const isEmptyKind =
+      request.method === 'GET' && /\/(clusterqueues|\w+classes|limitranges|nodes|pods|events)$/.test(path);
+    const [pages, identity] = [lists.get(path) ?? (isEmptyKind ? [] : undefined), provisioned.get(path)];
     if (pages && query.has('watch')) return watch(path, query, response);
+    if (isEmptyKind || query.has('fieldSelector'))
+      return response.end(
+        JSON.stringify({ metadata: { resourceVersion: `${LISTED_VERSION + changes.length}` }, items: [] }),
+      );
     if (pages) return response.end(pages[Number(query.get('continue'))]);
     if (identity && request.method === 'PATCH' && body.includes('"state":"Ready"')) {
       readyAt.push(performance.now());
@@ -95,5 +101,5 @@ export async function startReplay(defer: Defer, specimen: Specimen, lists: Lists
     provisioned.set(pathOf(WORKLOADS, identity, 'status'), identity);
     change(REQUESTS, specimen.provisioned, identity);
   };
-  return { kubeconfig, provision, readyAt, unexpected };
+  return { server: cluster.server, kubeconfig, provision, readyAt, unexpected };
 }

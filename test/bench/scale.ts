@@ -1,6 +1,8 @@
 /** The rows on the synthetic server: memory, start-up and takeover with very many waiting Workloads. */
 import assert from 'node:assert/strict';
-import { keyOf } from '../../src/kube/resources.ts';
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
+import { REQUESTS, TEMPLATES, WORKLOADS, keyOf, pathOf } from '../../src/kube/resources.ts';
 import { waitFor } from '../../tools/sandbox/index.ts';
 import { scoped, type Defer } from '../../tools/sandbox/scope.ts';
 import { CPU_SECONDS, WAITING, fleetMetric, memoryOf, profileAt, startFleet } from './fleet.ts';
@@ -28,6 +30,25 @@ async function startUp(defer: Defer, lists: Lists, count: number, size: number, 
   return { replay, fleet, figures: { seconds, cpuSeconds, peak, memory } };
 }
 
+/** The least that a start can cost: a process that reads and parses the same three lists, and keeps nothing. */
+async function readAndParse(defer: Defer, lists: Lists) {
+  const { server } = await startReplay(defer, await specimen(), lists);
+  const program = `
+    const { get } = require('node:http');
+    const page = (url) => new Promise((resolve) => get(url, (response) => resolve(response.toArray())));
+    for (const url of process.argv.slice(1)) void (async () => {
+      let next = '0';
+      while (next) next = JSON.parse(Buffer.concat(await page(url + '?continue=' + next))).metadata.continue;
+    })();`;
+  const startedAt = performance.now();
+  await promisify(execFile)(process.execPath, [
+    '-e',
+    program,
+    ...[WORKLOADS, TEMPLATES, REQUESTS].map((kind) => server + pathOf(kind)),
+  ]);
+  return (performance.now() - startedAt) / 1_000;
+}
+
 function memoryLine(where: string, peaks: number[], most: number): Line {
   const measure = `Peak resident memory, ${where} (synthetic)`;
   return { measure, usher: spread(peaks, ' MiB', 0), target: atMost(median(peaks), most, ' MiB') };
@@ -35,29 +56,28 @@ function memoryLine(where: string, peaks: number[], most: number): Line {
 
 export async function oneWorker({ rounds, waiting, profile }: Settings): Promise<Report> {
   const captured = await specimen();
-  const turnOf = (count: number) => {
-    const lists = listsOf(captured, count);
-    return () => scoped(async (defer) => (await startUp(defer, lists, count, 1, profile)).figures);
-  };
-  const tenth = Math.ceil(waiting / 10);
-  const [large, small] = await alternate(rounds, turnOf(waiting), turnOf(tenth));
-  const growth = (what: string, field: 'seconds' | 'peak', unit: string, digits: number): Line => {
-    const [ours, theirs] = [large.map((run) => run[field]), small.map((run) => run[field])];
-    return {
-      measure: `${what}, ${grouped(waiting)} waiting (synthetic)`,
-      usher: spread(ours, unit, digits),
-      against: `${spread(theirs, unit, digits)} with ${grouped(tenth)}`,
-      result: times(ratioOf(ours, theirs)),
-      target: atMost(ratioOf(ours, theirs), 11),
-    };
-  };
-  const peaks = large.map(({ peak }) => peak);
+  const lists = listsOf(captured, waiting);
+  const [runs, parsing] = await alternate(
+    rounds,
+    () => scoped(async (defer) => (await startUp(defer, lists, waiting, 1, profile)).figures),
+    () => scoped((defer) => readAndParse(defer, lists)),
+  );
+  const seconds = runs.map((run) => run.seconds);
   const lines = [
-    memoryLine(`${grouped(waiting)} waiting on one worker`, peaks, 1_024),
-    growth('Start-up time', 'seconds', ' s', 1),
-    growth('Growth of memory', 'peak', ' MiB', 0),
+    memoryLine(
+      `${grouped(waiting)} waiting on one worker`,
+      runs.map(({ peak }) => peak),
+      768,
+    ),
+    {
+      measure: `Start-up time, ${grouped(waiting)} waiting (synthetic)`,
+      usher: spread(seconds, ' s'),
+      against: `${spread(parsing, ' s')} to read and parse`,
+      result: times(ratioOf(seconds, parsing)),
+      target: atMost(ratioOf(seconds, parsing), 1.5),
+    },
   ];
-  return { lines, raw: { large, small } };
+  return { lines, raw: { runs, parsing } };
 }
 
 /** How often, by its log, this worker has dropped a peer other than the one that was killed. */
@@ -103,7 +123,7 @@ export async function fourWorkers({ rounds, waiting, profile }: Settings): Promi
     runs.map((run) => run[field]);
   const wrong = sum(of('falseDeaths'));
   const lines = [
-    memoryLine(`${grouped(waiting)} waiting, the largest of four`, of('peak'), 512),
+    memoryLine(`${grouped(waiting)} waiting, the largest of four`, of('peak'), 384),
     { measure: '… and of the three left after a kill', usher: spread(of('peakAfter'), ' MiB', 0) },
     {
       measure: `Kill to first write, ${grouped(waiting)} on four workers (synthetic)`,

@@ -20,9 +20,9 @@ function capture() {
     const { cluster } = await startStage(defer);
     const { client } = cluster;
     const { guard } = await startFleet(defer, { kubeconfig: cluster.kubeconfigFor('usher') });
-    const some = <T extends kinds.KubeObject>(resource: kinds.Resource, count = 1, metadataOnly = false) => {
+    const some = <T extends kinds.KubeObject>(resource: kinds.Resource, count = 1) => {
       const probe = async () => {
-        const found = await client.list<T>(resource, { namespace: NAMESPACE, metadataOnly });
+        const found = await client.list<T>(resource, { namespace: NAMESPACE });
         return found.length === count && found;
       };
       return waitFor(`the specimen's ${resource.plural}`, probe, { guard });
@@ -45,9 +45,8 @@ function capture() {
     for (const resource of [kinds.ADMISSION_CHECKS, kinds.CONFIGS, kinds.PLANS, kinds.FLAVORS])
       catalog.set(resource, await client.list(resource));
     const template = { apiVersion: 'v1', kind: 'PodTemplate', ...(await some(kinds.TEMPLATES))[0]! };
-    const templateMetadata = (await some(kinds.TEMPLATES, 1, true))[0]!;
     const events = await some(kinds.EVENTS, 2);
-    return { workload, request, template, templateMetadata, provisioned, ready, events, catalog };
+    return { workload, request, template, provisioned, ready, events, catalog };
   });
 }
 

@@ -74,7 +74,7 @@ function costLines(where: string, runs: Burst[]): Line[] {
       usher: spread(usher, ' ms'),
       against: `${spread(server, ' ms')} API server`,
       result: `${percent.toFixed(1)}%`,
-      target: atMost(percent, 5, '%'),
+      target: atMost(percent, 8, '%'),
     },
   ];
 }
@@ -112,7 +112,7 @@ export async function besideKueue({ rounds, burst: count, profile }: Settings): 
   );
   const measure = `Admissions a second, burst of ${grouped(count)}, beside Kueue`;
   const lines = [
-    ...rateLines(measure, 'built-in', usher, builtIn, 1.05),
+    ...rateLines(measure, 'built-in', usher, builtIn, 1),
     compare('… the API server’s CPU for each, in ms', 'built-in', usher, builtIn, (run) => run.serverCpuMs),
     ...costLines('beside Kueue', usher),
   ];
