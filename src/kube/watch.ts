@@ -28,7 +28,7 @@ export interface WatchOptions<T> extends Selection {
 }
 
 /** The server ends each watch after this long, so a longer silence means a dead connection. */
-const WATCH_SECONDS = 12;
+const WATCH_SECONDS = 9;
 const SILENCE_MS = (WATCH_SECONDS + 4) * 1000;
 const PROBE_SILENCE_MS = 4_000;
 const PROBE_UNAVAILABLE_EVERY_MS = 1_000;

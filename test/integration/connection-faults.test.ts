@@ -135,7 +135,21 @@ describe.concurrent('the API server', () => {
     onTestFinished,
   }) => {
     const args = ['--nats', sharedNats];
-    const { worker, flags, examine } = await setUp(onTestFinished, { args, clockAheadMs: 600_000 });
+    const { s, worker, flags, examine } = await setUp(onTestFinished, { args, clockAheadMs: 600_000 });
+    await s.start();
+    const explain = [
+      'explain',
+      'train',
+      '-n',
+      s.namespace,
+      '-o',
+      'json',
+      '--kubeconfig',
+      world.cluster.kubeconfig,
+      ...flags,
+    ];
+    const record = await sandbox.waitFor('history', async () => JSON.parse((await usher(explain)).stdout).history[0]);
+    expect(Date.parse(record.at)).toBeLessThan(Date.now() + 1_000);
     const peer = await world.startWorker(flags);
     onTestFinished(peer.kill);
     await expect.poll(() => gauge(worker, 'clock')).toBe(1);
