@@ -32,21 +32,17 @@ describe.runIf(HAS_KUEUE)(`beside Kueue${KUEUE_NOTE}`, () => {
     return scene;
   }
 
-  it('the examples admit a first Job, and a Workload through each plan’s second step', async () => {
+  it('the examples admit a first Job, and a Workload through the GKE plan’s second step', async () => {
     const script: sandbox.Script = ({ metadata, spec }) =>
-      /^(free|gke)/.test(metadata.name!) && !spec.podSets[0]!.podTemplateRef.name.endsWith('-step2')
+      metadata.name.startsWith('gke') && !spec.podSets[0]!.podTemplateRef.name.endsWith('-step2')
         ? { type: 'Failed', reason: 'CapacityIsNotFound' }
         : { type: 'Provisioned', details: { ResizeRequestName: 'resize-1' } };
     world.onStop((await sandbox.startAutoscaler(world.client, { namespace: 'default', script })).stop);
     await run('apply', '-f', 'deploy/examples');
     await setChecks('gke-gpus', 'gke-gpus', 'topology-marker');
-    const { workload } = sandbox.build;
-    await sandbox.createAll(
-      world.client,
-      workload('free', { queue: 'free-or-new' }),
-      workload('gke', { queue: 'gke-gpus' }),
-    );
-    await expect.poll(() => world.workloads.in('default').filter((each) => holds(each, 'Admitted'))).toHaveLength(3);
+    const { placeholderSetup, workload } = sandbox.build;
+    await sandbox.createAll(world.client, ...placeholderSetup(), workload('gke', { queue: 'gke-gpus' }));
+    await expect.poll(() => world.workloads.in('default').filter((each) => holds(each, 'Admitted'))).toHaveLength(2);
 
     const job = async () => JSON.parse(await run('get', 'job/first', '-o', 'json')).spec;
     await expect.poll(job).toMatchObject({
@@ -56,15 +52,14 @@ describe.runIf(HAS_KUEUE)(`beside Kueue${KUEUE_NOTE}`, () => {
       },
     });
     const classOf = (name: string) => world.requests.get('default', name)?.spec.provisioningClassName;
-    expect(classOf('free-free-or-new-1')).toBe('best-effort-atomic-scale-up.autoscaling.x-k8s.io');
     expect(classOf('gke-gke-gpus-1')).toBe('queued-provisioning.gke.io');
     expect(world.workloads.get('default', 'gke')?.status?.admissionChecks).toMatchObject([
       { podSetUpdates: [{ nodeSelector: { 'autoscaling.gke.io/provisioning-request': 'resize-1' } }] },
       { name: 'topology-marker', message: 'the provisioning request is not needed' },
     ]);
-    expect(world.requests.in('default')).toHaveLength(3);
+    expect(world.requests.in('default')).toHaveLength(2);
     expect(faultsIn(await findings(false))).toEqual([]);
-    for (const queue of ['autoscaled', 'free-or-new', 'gke-gpus']) await setChecks(queue);
+    for (const queue of ['autoscaled', 'spot-first', 'spot-or-atomic', 'gke-gpus']) await setChecks(queue);
   });
 
   it('removal by the book hands a running, a waiting and a backing-off Workload to the built-in controller', async () => {

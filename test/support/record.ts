@@ -33,7 +33,7 @@ export class Mirror<T extends KubeObject> {
     return [...this.#current.values()].filter(({ metadata }) => metadata.namespace === namespace);
   }
 
-  history(namespace: string) {
+  history(namespace: string | undefined) {
     return this.#history.filter(({ object }) => object.metadata.namespace === namespace);
   }
 

@@ -144,12 +144,15 @@ export interface JobOptions extends Pick<WorkloadOptions, 'namespace' | 'queue' 
   readonly spec?: Partial<V1PodSpec>;
   /** By default its pods run for ever. */
   readonly runMs?: number;
+  readonly podAnnotations?: Strings;
 }
 
 /** A suspended Job in a queue, whose pods all run at once. */
 export function job(name: string, options: JobOptions = {}): Manifest {
   const { namespace = 'default', queue = 'default', annotations, pods = 1, resources, spec, runMs } = options;
-  const metadata = runMs === undefined ? undefined : { annotations: { [RUN_MS]: String(runMs) } };
+  const metadata = {
+    annotations: { ...options.podAnnotations, ...(runMs !== undefined && { [RUN_MS]: String(runMs) }) },
+  };
   const template = { metadata, ...podSet('main', pods, resources, spec).template };
   return manifest(
     JOBS,

@@ -1,5 +1,5 @@
 /** The real cluster-autoscaler on loopback, with its kwok provider, which makes Node objects and no machines. */
-import { POOL, createAll, node, type Pool } from './builders.ts';
+import { createAll, node, type Pool } from './builders.ts';
 import { startChild, type Child } from './child.ts';
 import type { Cluster } from './cluster.ts';
 import { CONFIG_MAPS } from './kinds.ts';
@@ -14,11 +14,13 @@ export interface RealAutoscalerOptions {
 }
 
 const namespace = 'kube-system';
+/** Not the label `pool`, which several pools may be given alike. */
+const GROUP = 'node.kubernetes.io/instance-type';
 
 function templateOf(pool: Pool): object {
   const { metadata, ...rest } = node(pool.name, pool);
   // Every node of the pool is a copy of this one.
-  const labels = { ...metadata.labels, 'kubernetes.io/hostname': undefined };
+  const labels = { ...metadata.labels, 'kubernetes.io/hostname': undefined, [GROUP]: pool.name };
   const annotations = { ...metadata.annotations, 'cluster-autoscaler.kwok.nodegroup/max-count': `${pool.max ?? 200}` };
   return { ...rest, metadata: { ...metadata, labels, annotations } };
 }
@@ -29,7 +31,7 @@ async function configure({ client }: Cluster, pools: readonly Pool[]): Promise<v
     apiVersion: 'v1alpha1',
     readNodesFrom: 'configmap',
     configmap: { name },
-    nodegroups: { fromNodeLabelKey: POOL },
+    nodegroups: { fromNodeLabelKey: GROUP },
     nodes: { skipTaint: true },
   };
   const templates = { apiVersion: 'v1', kind: 'List', items: pools.map(templateOf) };

@@ -2,7 +2,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { KubeClient } from '../../src/kube/client.ts';
-import { CRDS, NAMESPACES } from '../../src/kube/resources.ts';
+import { CRDS, NAMESPACES, REQUESTS } from '../../src/kube/resources.ts';
 import { holds } from '../../src/kueue/objects.ts';
 import { scratchDirectory, type Server } from './child.ts';
 import { COMPACT_CRDS, readCrds, resourceOf, type Crd } from './crds.ts';
@@ -17,6 +17,8 @@ export interface ClusterOptions {
   readonly crds?: string | false;
   /** False leaves out deploy/crds. */
   readonly planCrd?: boolean;
+  /** False leaves out the ProvisioningRequest CRD, as on a cluster that runs Karpenter. */
+  readonly requestCrd?: boolean;
   readonly auditLog?: boolean;
   readonly apiServerArgs?: readonly string[];
 }
@@ -96,7 +98,7 @@ export async function startCluster(options: ClusterOptions = {}): Promise<Cluste
   const crds = [
     ...(options.crds === false ? [] : options.crds ? readCrds(options.crds) : COMPACT_CRDS),
     ...(options.planCrd === false ? [] : readCrds(PLAN_CRD_DIRECTORY)),
-  ];
+  ].filter(({ spec }) => options.requestCrd !== false || spec.names.kind !== REQUESTS.kind);
   const { path: directory, remove } = scratchDirectory('usher-cluster-');
   const [port, etcdPort, peerPort] = await Promise.all([freePort(), freePort(), freePort()]);
   const server = `https://${LOOPBACK}:${port}`;

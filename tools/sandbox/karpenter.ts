@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import type { Draft } from '../../src/kube/client.ts';
 import type { Resource } from '../../src/kube/resources.ts';
 import { holds } from '../../src/kueue/objects.ts';
-import { BOOT_MS, GPU, poolLabels, poolResources, type Pool } from './builders.ts';
+import { BOOT_MS, poolLabels, poolResources, type Pool } from './builders.ts';
 import type { Child } from './child.ts';
 import type { RealAutoscalerOptions } from './cluster-autoscaler.ts';
 import { installCrds, type Cluster } from './cluster.ts';
@@ -43,8 +43,10 @@ function nodePoolOf(pool: Pool, emptySeconds: number): Draft {
       taints: pool.taints,
     },
   };
-  // A kwok node reports only what was requested as its capacity, so GPUs are the one thing to count.
-  const limits = pool.max === undefined ? undefined : { [GPU]: pool.max * Number(poolResources(pool)[GPU]) };
+  // A kwok node reports only what was requested as its capacity, so devices are the one thing to count.
+  const devices = Object.entries(poolResources(pool)).filter(([name]) => name.includes('/'));
+  const { max = 1_000 } = pool;
+  const limits = Object.fromEntries(devices.map(([name, each]) => [name, max * Number(each)]));
   const disruption = { consolidateAfter: `${emptySeconds}s`, budgets: [{ nodes: '100%' }] };
   return { metadata: { name: pool.name }, spec: { template, limits, disruption } };
 }

@@ -1,0 +1,636 @@
+/** Placeholders, with the real kube-scheduler and Job controller. Each test has a pool and a queue of its own. */
+import { afterAll, beforeAll, describe, test } from 'vitest';
+import { CONSUME_ANNOTATION } from '../../machines/rules/text.ts';
+import * as kinds from '../../src/kube/resources.ts';
+import { conditionOf, type ProvisioningPlan, type ProvisioningRequest } from '../../src/kueue/objects.ts';
+import * as sandbox from '../../tools/sandbox/index.ts';
+import type { Pod, Pool } from '../../tools/sandbox/index.ts';
+import { revisionOf } from '../../tools/sandbox/stand-in.ts';
+import { doctor, usher } from '../support/commands.ts';
+import { Gang, nodesOf, startNodeWorld, type NodeWorld } from '../support/gangs.ts';
+import { auditedCalls } from '../support/record.ts';
+
+const { build } = sandbox;
+type Step = ProvisioningPlan['spec']['steps'][number];
+type JobOptions = NonNullable<Parameters<typeof build.job>[1]>;
+
+/** A second check, which keeps a job from being admitted until the test lets it go. */
+const HOLD = 'hold';
+const stops: (() => unknown)[] = [];
+let world: NodeWorld;
+let autoscaler: sandbox.NodeAutoscaler;
+
+beforeAll(async () => {
+  world = await startNodeWorld((stop) => stops.unshift(stop), { requestCrd: false, auditLog: true });
+  const { client } = world;
+  autoscaler = await sandbox.startNodeAutoscaler(client);
+  const standIns = [autoscaler, await sandbox.startScheduler(client), await sandbox.startJobReconciler(client)];
+  stops.unshift(...standIns.map(({ stop }) => stop));
+  await world.add(
+    build.flavor('default'),
+    build.check(HOLD, { controllerName: 'example.com/hold' }),
+    build.config('atomic'),
+    build.priorityClass('urgent', 100),
+  );
+});
+afterAll(async () => {
+  for (const stop of stops) await stop();
+});
+
+const stepOn = (pool: string, more: Partial<Step> = {}): Step => ({
+  name: pool,
+  provider: 'Placeholders',
+  nodeSelector: { pool },
+  timeout: '1h',
+  ...more,
+});
+
+interface QueueOptions {
+  readonly pool?: Partial<Pool>;
+  readonly steps?: Step[];
+  readonly held?: boolean;
+  readonly flavor?: string;
+  /** The check is for a worker of the test's own, whose placeholders go in a namespace of the queue's name. */
+  readonly ownWorker?: boolean;
+}
+
+/** A pool, a plan, a check and a queue, all of one name. */
+async function queue(name: string, { pool, steps = [stepOn(name)], held, flavor, ownWorker }: QueueOptions = {}) {
+  const controllerName = ownWorker ? `example.com/${name}` : undefined;
+  const resize = (max?: number) => autoscaler.setPool({ name, ...pool, max });
+  resize(pool?.max);
+  await world.add(
+    build.plan(name, { steps }),
+    build.check(name, { plan: name, controllerName }),
+    ...build.queues(name, { flavor, checks: held ? [name, HOLD] : [name] }),
+  );
+  const gang = (suffix: string) => new Gang(world, `${name}-${suffix}`, name, ownWorker ? name : undefined);
+  return {
+    resize,
+    grow: (count: number) => autoscaler.grow(name, count),
+    made: () => autoscaler.made(name),
+    flags: ownWorker ? ['--controller-name', controllerName!, '--placeholder-namespace', name] : [],
+    job: async (pods: number, options: JobOptions = {}, suffix = 'a') => {
+      await world.add(build.job(`${name}-${suffix}`, { queue: name, pods, ...options }));
+      await gang(suffix).holds('QuotaReserved');
+      return gang(suffix);
+    },
+    /** With no Job, and in no queue: it has quota, and the test makes Kueue's further moves. */
+    workload: async (pods: number, suffix = 'a') => {
+      const ref = { namespace: 'default', name: `${name}-${suffix}` };
+      await world.add(build.workload(ref.name, { queue: 'none', podSets: [build.podSet('main', pods)] }));
+      await sandbox.reserve(world.client, ref, { clusterQueue: name, checks: held ? [name, HOLD] : [name] });
+      await gang(suffix).holds('QuotaReserved');
+      return gang(suffix);
+    },
+  };
+}
+
+function letGo({ ref }: Gang) {
+  const admissionChecks = [{ name: HOLD, state: 'Ready', message: '', lastTransitionTime: new Date().toISOString() }];
+  const object = { metadata: ref, status: { admissionChecks } };
+  return world.client.apply(kinds.WORKLOADS, object, HOLD, { subresource: 'status' });
+}
+
+/** A pod from outside Kueue that needs a whole node of the pool, and preempts for it. */
+function intrude(pool: string) {
+  const { spec } = build.podSet('main', 1, undefined, { priorityClassName: 'urgent', nodeSelector: { pool } }).template;
+  return world.client.create(kinds.PODS, { metadata: { namespace: 'default', name: `${pool}-intruder` }, spec });
+}
+
+async function explain({ ref }: Gang) {
+  const { stdout, stderr } = await usher(['explain', ref.name, '--kubeconfig', world.cluster.kubeconfig]);
+  return (stdout || stderr).replace(/\s+/g, ' ');
+}
+
+async function faults(flags: string[] = [], kubeconfig = world.cluster.kubeconfigFor('usher')) {
+  return (await doctor(['--kubeconfig', kubeconfig, ...flags])).findings
+    .flatMap(({ message, cure }) => (cure ? `${message} ${cure}` : []))
+    .join('\n');
+}
+
+/** Kubernetes keeps times in whole seconds, so only this makes one thing later than another. */
+function nextSecond() {
+  const second = Math.floor(Date.now() / 1000);
+  return sandbox.waitFor('the next second', () => Date.now() >= (second + 1) * 1000);
+}
+
+const wasPreempted = ({ status }: Pod) => status.conditions?.some(({ reason }) => reason === 'PreemptionByScheduler');
+const deadlineIn = (message?: string) => /until (\S+?Z)/.exec(message ?? '')?.[1];
+
+describe.concurrent('placeholders', () => {
+  test('keep a job suspended until all are bound, and then give their nodes to its pods', async ({ expect }) => {
+    const q = await queue('part', { pool: { max: 3 } });
+    const gang = await q.job(4);
+    const { state } = await gang.says(/3 of 4 placed.*max node group size reached/);
+    expect([state, gang.job?.spec.suspend]).toEqual(['Pending', true]);
+    expect(await explain(gang)).toMatch(/part.*3 of 4 placed.*max node group size reached/);
+
+    q.resize(10);
+    const pods = await gang.runs();
+    await gang.has(0);
+    expect(nodesOf(pods)).toEqual(nodesOf(gang.everPlaceholders));
+    expect(q.made()).toBe(4);
+    expect(gang.states).toEqual(['Pending', 'Ready']);
+  });
+
+  test('report their progress without a write for each', async ({ expect }) => {
+    const q = await queue('quiet', { pool: { max: 0, resources: { [build.GPU]: '10' } }, held: true });
+    const gang = await q.workload(40);
+    await gang.has(40);
+    for (let size = 1; size <= 4; size++) {
+      q.resize(size);
+      await q.grow(1);
+      await gang.has(40, 10 * size);
+    }
+    await gang.is('Ready');
+    const writes = auditedCalls(world.cluster).filter(
+      ({ what, uri }) => what === 'patch workloads/status' && uri.includes(`/${gang.name}/`),
+    );
+    expect(writes.length).toBeGreaterThan(0);
+    expect(writes.length).toBeLessThanOrEqual(40 / 3);
+  });
+
+  test('carry none of the job’s images, commands, secrets, volumes or labels', async ({ expect }) => {
+    const q = await queue('bare', { held: true });
+    const resources = { requests: { cpu: '2', [build.GPU]: '1' }, limits: { [build.GPU]: '1' } };
+    const env = [{ name: 'KEY', valueFrom: { secretKeyRef: { name: 'private-key', key: 'key' } } }];
+    const spec = {
+      containers: [{ name: 'private-name', image: 'private-image', command: ['private-command'], env, resources }],
+      initContainers: [{ name: 'fetch', image: 'private-init' }],
+      imagePullSecrets: [{ name: 'private-pull' }],
+      serviceAccountName: 'private-account',
+      volumes: [{ name: 'private-volume', secret: { secretName: 'private-secret' } }],
+    };
+    const gang = await q.job(1, { spec });
+    await gang.is('Ready');
+    const [pod] = gang.placeholders;
+    expect(JSON.stringify(pod)).not.toContain('private-');
+    expect(Object.keys(pod!.metadata.labels!)).toEqual(['kueue-usher.dev/order']);
+    expect(pod!.metadata.annotations).toMatchObject({
+      'karpenter.sh/do-not-disrupt': 'true',
+      'cluster-autoscaler.kubernetes.io/safe-to-evict': 'false',
+    });
+    expect(pod!.spec).toMatchObject({
+      containers: [{ resources: { requests: resources.requests } }],
+      automountServiceAccountToken: false,
+      priority: -5,
+      activeDeadlineSeconds: expect.any(Number),
+    });
+    const created = auditedCalls(world.cluster).filter(({ what }) => what === 'create pods');
+    expect(created.filter(({ namespace }) => namespace === 'default')).toEqual([]);
+  });
+
+  test.for<[string, string, (pod: Pod) => Promise<unknown>]>([
+    ['is preempted', 'preempted', () => intrude('preempted')],
+    [
+      'expires',
+      'expired',
+      ({ metadata }) => {
+        const status = { phase: 'Failed', reason: 'DeadlineExceeded' };
+        return world.client.merge(kinds.PODS, metadata, { status }, { subresource: 'status' });
+      },
+    ],
+    ['loses its node', 'lost', ({ spec }) => world.client.delete(kinds.NODES, { name: spec.nodeName })],
+    [
+      'is on a node that is no longer Ready',
+      'unready',
+      ({ spec }) => sandbox.setNodeReady(world.client, spec.nodeName!, false),
+    ],
+  ])('one that %s is made again, and the deadline stays', async ([, name, lose], { expect }) => {
+    const q = await queue(name, { pool: { max: 0 }, held: true });
+    const gang = await q.job(2);
+    const deadline = deadlineIn((await gang.says(/until/)).message);
+    q.resize(2);
+    await gang.is('Ready');
+    await gang.until('them to run', () => gang.placeholders.every(({ status }) => status.phase === 'Running'));
+    await nextSecond();
+    q.resize(0);
+    await lose(gang.placeholders[0]!);
+
+    await gang.until('a third', () => gang.everPlaceholders.length === 3);
+    q.resize(3);
+    await q.grow(1);
+    await gang.until('it to be Ready again', () => gang.states.length === 4);
+    expect(gang.states).toEqual(['Pending', 'Ready', 'Pending', 'Ready']);
+    expect(new Set(gang.checks.flatMap(({ message }) => deadlineIn(message) ?? []))).toEqual(new Set([deadline]));
+    expect(gang.placeholders).toHaveLength(2);
+    expect(gang.job?.spec.suspend).toBe(true);
+  });
+
+  test.for(['priority', 'reservation'])(
+    'of two gangs that split a pool, the one ahead by %s runs first',
+    async (name, { expect }) => {
+      const q = await queue(name, { pool: { max: 0 } });
+      const first = await q.job(4, { runMs: 1_000 });
+      await nextSecond();
+      const spec = name === 'priority' ? { priorityClassName: 'urgent' } : {};
+      const second = await q.job(4, { runMs: 1_000, spec }, 'b');
+      const [ahead, behind] = name === 'priority' ? [second, first] : [first, second];
+      await Promise.all([ahead.has(4), behind.has(4)]);
+
+      // The scheduler would serve the older gang first. So the test binds three of each, before the nodes join the pool.
+      const pods = [behind, ahead].flatMap(({ placeholders }) => placeholders.slice(0, 3));
+      const nodes = pods.map((_, index) => `${name}-split-${index}`);
+      await world.add(...nodes.map((node) => build.node(node, { name: 'none' })));
+      await ahead.until('the nodes', () =>
+        nodes.every((node) => sandbox.isTrue(world.nodes.get(undefined, node)!, 'Ready')),
+      );
+      for (const [index, { metadata }] of pods.entries()) {
+        const body = JSON.stringify({ metadata: { name: metadata.name }, target: { name: nodes[index] } });
+        await world.client.send({ verb: 'create', resource: kinds.PODS, ref: metadata, subresource: 'binding', body });
+      }
+      for (const node of nodes)
+        await world.client.merge(kinds.NODES, { name: node }, { metadata: { labels: { pool: name } } });
+
+      await Promise.all([ahead.runs(), behind.runs()]);
+      expect(ahead.startedAt).toBeLessThan(behind.startedAt);
+      expect([ahead.states, behind.states]).toEqual([
+        ['Pending', 'Ready'],
+        ['Pending', 'Ready'],
+      ]);
+    },
+  );
+
+  test.for<[string, string, JobOptions['spec'], ReturnType<typeof build.priorityClass>[]]>([
+    ['preempts', 'rival', {}, []],
+    ['never preempts', 'polite', { priorityClassName: 'polite' }, [build.priorityClass('polite', 10, 'Never')]],
+    ['has a priority below theirs', 'lowly', { priorityClassName: 'lowly' }, [build.priorityClass('lowly', -7)]],
+  ])(
+    'a job that %s starts on its nodes, and a waiting rival is not Ready on them',
+    async ([, name, spec, classes], { expect }) => {
+      await world.add(...classes);
+      const q = await queue(name, { pool: { max: 2 }, held: true });
+      const gang = await q.job(2, { spec });
+      await gang.is('Ready');
+      const own = nodesOf(gang.placeholders);
+      const rival = await q.job(2, { spec }, 'b');
+      await rival.says(/0 of 2 placed/);
+
+      await letGo(gang);
+      expect(nodesOf(await gang.runs())).toEqual(own);
+      await gang.has(0);
+      expect(rival.states).toEqual(['Pending']);
+      q.resize(4);
+      await rival.is('Ready');
+      expect(nodesOf(rival.placeholders).filter((node) => own.includes(node))).toEqual([]);
+    },
+  );
+
+  test('a job whose placeholders another job’s pods preempt is Pending until it has other machines', async ({
+    expect,
+  }) => {
+    const q = await queue('victim', { pool: { max: 4 }, held: true });
+    const gang = await q.job(2);
+    await gang.until('them to run', () => gang.placeholders.filter(({ status }) => status.startTime).length === 2);
+    // Of equal victims, the scheduler takes those that started last.
+    await nextSecond();
+    const other = await q.job(2, {}, 'b');
+    await other.is('Ready');
+
+    await letGo(gang);
+    const taken = nodesOf(await gang.runs());
+    await other.until('it to be Ready again', () => other.states.length >= 4 && other.check?.state === 'Ready');
+    expect(other.everPlaceholders.some(wasPreempted)).toBe(true);
+    expect(other.states.slice(0, 3)).toEqual(['Pending', 'Ready', 'Pending']);
+    await other.has(2, 2);
+    expect(nodesOf(other.placeholders).filter((node) => taken.includes(node))).toEqual([]);
+    await letGo(other);
+    await other.runs();
+  });
+
+  test('after admission none is put back, and explain says that other pods took the machines', async ({ expect }) => {
+    const q = await queue('robbed', { pool: { max: 1 } });
+    // The gate keeps the job's pod from its node until another pod has come between.
+    const gang = await q.job(1, { spec: { schedulingGates: [{ name: 'example.com/slow' }] } });
+    const { metadata } = await gang.until('its pod', () => gang.pods[0]);
+    await intrude('robbed');
+    await gang.until('the intruder', () => world.pods.get('default', 'robbed-intruder')?.spec.nodeName);
+    await world.client.merge(kinds.PODS, metadata, { spec: { schedulingGates: null } });
+    await gang.until('its pod to find no room', () => gang.pods[0]?.status.conditions?.[0]?.reason === 'Unschedulable');
+
+    expect(await explain(gang)).toMatch(/is admitted, but 1 of its 1 pods has no node.*other pods took them/);
+    expect(gang.everPlaceholders).toHaveLength(1);
+    expect(gang.states).toEqual(['Pending', 'Ready']);
+  });
+
+  test('go when the job’s pods land on other free nodes', async ({ expect }) => {
+    const q = await queue('elsewhere', { held: true });
+    const gang = await q.job(2);
+    await gang.is('Ready');
+    await q.grow(2);
+    await gang.until('the spare nodes', () =>
+      ['3', '4'].every((n) => !world.nodes.get(undefined, `elsewhere-${n}`)!.spec.taints?.length),
+    );
+    await letGo(gang);
+    expect(nodesOf(await gang.runs())).toEqual(['elsewhere-3', 'elsewhere-4']);
+    await gang.has(0);
+    expect(gang.everPlaceholders.filter(wasPreempted)).toEqual([]);
+  });
+
+  test('go after a grace when Kueue never says PodsReady', async ({ expect }) => {
+    const gang = await (await queue('grace')).workload(2);
+    await gang.holds('Admitted');
+    expect(gang.placeholders).toHaveLength(2);
+    await gang.has(0);
+    expect(gang.everPlaceholders).toHaveLength(2);
+  });
+
+  test('of half a gang are gone before the next step’s exist, whose selector and tolerations reach the pods', async ({
+    expect,
+  }) => {
+    const tolerations = [{ key: 'costly', operator: 'Exists' as const }];
+    autoscaler.setPool({ name: 'whole', taints: [{ key: 'costly', effect: 'NoSchedule' }] });
+    const steps = [stepOn('half', { timeout: '6s' }), stepOn('whole', { tolerations })];
+    const q = await queue('half', { pool: { max: 2 }, steps });
+    await q.grow(2);
+    const gang = await q.job(4);
+    const pods = await gang.runs();
+
+    const [half, whole] = ['half', 'whole'].map((pool) =>
+      gang.placeholderHistory.filter(({ object }) => object.spec.nodeSelector?.pool === pool),
+    );
+    const gone = half!.filter(({ deleted }) => deleted).map(({ object }) => object);
+    expect([gone.length, new Set(nodesOf(gone)).size]).toEqual([4, 2]);
+    expect(Math.max(...gone.map(revisionOf))).toBeLessThan(revisionOf(whole![0]!.object));
+    expect(nodesOf(pods)).toEqual(['whole-1', 'whole-2', 'whole-3', 'whole-4']);
+    expect(pods[0]!.spec).toMatchObject({
+      nodeSelector: { pool: 'whole' },
+      tolerations: expect.arrayContaining(tolerations),
+    });
+    expect(gang.check?.message).toMatch(/^Step 2 of 2 \(whole\).*step 1 ended with Timeout/);
+    expect(gang.states).toEqual(['Pending', 'Ready']);
+  });
+
+  test.for(['pod', 'flavor'])(
+    'a step that contradicts the %s’s selector is skipped, and says so',
+    async (source, { expect }) => {
+      const name = `picky-${source}`;
+      const nodeSelector = { pool: name };
+      await world.add(build.flavor(name, source === 'flavor' ? { nodeLabels: nodeSelector } : {}));
+      const q = await queue(name, { flavor: name, steps: [stepOn('other'), stepOn(name)] });
+      const gang = await q.job(1, { spec: source === 'pod' ? { nodeSelector } : {} });
+      await gang.runs();
+      expect(gang.check?.message).toMatch(/^Step 2 of 2.*after step 1 was skipped \(.*pool/);
+      expect(gang.everPlaceholders.map(({ spec }) => spec.nodeSelector)).toEqual([nodeSelector]);
+    },
+  );
+
+  test.for(['a worker runs', 'no worker runs'])(
+    'go when their Workload is evicted, finished or deleted while %s',
+    async (when, { expect }) => {
+      const ownWorker = when === 'no worker runs';
+      const name = ownWorker ? 'unwatched' : 'watched';
+      if (ownWorker) await world.add(build.placeholderNamespace(name));
+      const q = await queue(name, { pool: { max: 3 }, held: true, ownWorker });
+      const worker = ownWorker ? await world.startWorker(q.flags) : undefined;
+      const gangs = await Promise.all(['evicted', 'finished', 'deleted'].map((fate) => q.workload(2, fate)));
+      await Promise.all(gangs.map((gang) => gang.has(2)));
+      await worker?.kill();
+
+      const [evicted, finished, deleted] = gangs.map(({ ref }) => ref);
+      await sandbox.preempt(world.client, evicted!);
+      await sandbox.finish(world.client, finished!);
+      await world.client.delete(kinds.WORKLOADS, deleted!);
+      const successor = ownWorker ? await world.startWorker(q.flags) : undefined;
+      await expect.poll(() => gangs.flatMap((gang) => gang.placeholders)).toEqual([]);
+      await successor?.kill();
+    },
+  );
+
+  test('are exactly 200 when a worker is killed while it creates them', async ({ expect }) => {
+    await world.add(build.placeholderNamespace('many'));
+    const q = await queue('many', {
+      pool: { max: 1, resources: { [build.GPU]: '200', pods: '250' } },
+      held: true,
+      ownWorker: true,
+    });
+    await q.grow(1);
+    const worker = await world.startWorker([...q.flags, '--kube-qps', '20']);
+    const gang = await q.workload(200);
+    await gang.until('some', () => gang.placeholders.length >= 30);
+    await worker.kill();
+    expect(gang.placeholders.length).toBeLessThan(200);
+
+    const successor = await world.startWorker(q.flags);
+    await gang.is('Ready');
+    await gang.has(200, 200);
+    expect(gang.everPlaceholders).toHaveLength(200);
+    await successor.kill();
+  });
+
+  test('that cannot be created say why on the check and in doctor, while the deadline runs', async ({ expect }) => {
+    const name = 'unprepared';
+    const steps = [stepOn(name, { timeout: '2s' }), stepOn(name)];
+    const q = await queue(name, { steps, ownWorker: true });
+    const flags = [...q.flags, '--placeholder-priority-class', name];
+    const worker = await world.startWorker(flags);
+    const gang = await q.job(1);
+    const reported = async (cause: RegExp) => {
+      await gang.says(cause);
+      expect(await faults(flags)).toMatch(cause);
+    };
+
+    await reported(/PriorityClass.* "?unprepared/);
+    // Each step's order has a name of its own.
+    const refusals = () => new Set(gang.checks.flatMap(({ message }) => /Pod "\S+"/.exec(message)?.[0] ?? []));
+    await gang.until('step 1 to time out', () => refusals().size === 2);
+    await world.add(build.placeholderPriorityClass(name));
+    await reported(/namespaces "unprepared" not found/);
+
+    // The policy is asked before the quota.
+    const webhook = await sandbox.startWebhook(world.cluster, {
+      resource: 'pods',
+      namespaces: [name],
+      refuse: 'only signed images',
+    });
+    await world.add(build.placeholderNamespace(name));
+    const quotas = { apiVersion: 'v1', kind: 'ResourceQuota', plural: 'resourcequotas' };
+    const [quota, hard] = [{ namespace: name, name: 'no-pods' }, { pods: '0' }];
+    await world.client.create(quotas, { metadata: quota, spec: { hard } });
+    await world.client.merge(quotas, quota, { status: { hard, used: hard } }, { subresource: 'status' });
+    await reported(/only signed images/);
+    await webhook.stop();
+    await reported(/exceeded quota: no-pods/);
+
+    await world.client.delete(quotas, quota);
+    await gang.runs();
+    expect(gang.check?.message).toMatch(/^Step 2 of 2.*step 1 ended with Timeout/);
+    await worker.kill();
+  });
+
+  test('that the worker may not create say so on the check and in doctor', async ({ expect }) => {
+    const name = 'forbidden';
+    await world.add(build.placeholderNamespace(name));
+    const grant = async (role: string, verbs: string[], apiGroups: string[], resources: string[]) => {
+      const apiVersion = 'rbac.authorization.k8s.io/v1';
+      const metadata = { name: role };
+      const roleRef = { kind: 'ClusterRole', name: role };
+      await world.add(
+        { apiVersion, kind: 'ClusterRole', metadata, rules: [{ verbs, apiGroups, resources }] },
+        { apiVersion, kind: 'ClusterRoleBinding', metadata, roleRef, subjects: [{ kind: 'User', name: 'nobody' }] },
+      );
+    };
+    await grant(
+      'all-but-create',
+      ['get', 'list', 'watch', 'patch', 'update', 'delete', 'deletecollection'],
+      ['*'],
+      ['*'],
+    );
+    await grant('create-others', ['create'], ['*'], ['podtemplates', 'provisioningrequests', 'events']);
+    const q = await queue(name, { ownWorker: true });
+    const kubeconfig = world.cluster.kubeconfigFor('nobody');
+    const worker = await world.startWorker(q.flags, kubeconfig);
+    const gang = await q.job(1);
+    await gang.says(/Error creating Pod.*cannot create resource "pods"/);
+    expect(await faults(q.flags, kubeconfig)).toMatch(/create.*pods|pods.*create/);
+
+    await grant('create-pods', ['create'], [''], ['pods']);
+    await gang.runs();
+    await worker.kill();
+  });
+
+  test('that Kueue would gate make doctor say how to exempt their namespace', async ({ expect }) => {
+    await world.add(build.placeholderNamespace('gated'));
+    const q = await queue('gated', { ownWorker: true });
+    const mutate = ({ metadata, spec }: Pod) => {
+      metadata.labels = { ...metadata.labels, 'kueue.x-k8s.io/managed': 'true' };
+      spec.schedulingGates = [{ name: 'kueue.x-k8s.io/admission' }];
+    };
+    const webhook = await sandbox.startWebhook(world.cluster, {
+      resource: 'pods',
+      namespaces: ['gated'],
+      operations: ['CREATE'],
+      mutate,
+    });
+    stops.unshift(webhook.stop);
+    expect(await faults(q.flags)).toMatch(/gated.*managedJobsNamespaceSelector/);
+  });
+
+  const elsewhere = { labelSelector: { matchLabels: { app: 'cache' } }, topologyKey: 'kubernetes.io/hostname' };
+  const [container] = build.podSet().template.spec!.containers;
+  test.for<[string, JobOptions['spec']]>([
+    ['resourceClaims', { resourceClaims: [{ name: 'gpu', resourceClaimTemplateName: 'gpu' }] }],
+    ['podAffinity', { affinity: { podAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [elsewhere] } } }],
+    ['hostPort', { containers: [{ ...container!, ports: [{ containerPort: 80, hostPort: 80 }] }] }],
+    ['schedulerName', { schedulerName: 'volcano' }],
+  ])('cannot stand for a pod’s %s, and the check says so', async ([field, spec], { expect }) => {
+    const gang = await (await queue(field.toLowerCase())).job(1, { spec });
+    await gang.says(new RegExp(`cannot stand for .*${field}`));
+    expect(gang.everPlaceholders).toEqual([]);
+    expect(gang.states).not.toContain('Ready');
+  });
+
+  test('go where the pod’s volume is', async ({ expect }) => {
+    const zone = 'topology.kubernetes.io/zone';
+    for (const name of ['west', 'east']) autoscaler.setPool({ name, labels: { [zone]: name, disks: 'true' } });
+    await autoscaler.grow('west', 1);
+    const storage = { storage: '1Gi' };
+    const terms = [{ matchExpressions: [{ key: zone, operator: 'In', values: ['east'] }] }];
+    const common = { accessModes: ['ReadWriteOnce'], storageClassName: '' };
+    await world.client.create(kinds.VOLUMES, {
+      metadata: { name: 'data' },
+      spec: {
+        ...common,
+        capacity: storage,
+        local: { path: '/data' },
+        nodeAffinity: { required: { nodeSelectorTerms: terms } },
+      },
+    });
+    await world.client.create(kinds.CLAIMS, {
+      metadata: { namespace: 'default', name: 'data', annotations: { 'pv.kubernetes.io/bind-completed': 'yes' } },
+      spec: { ...common, volumeName: 'data', resources: { requests: storage } },
+    });
+    const q = await queue('zonal', { steps: [stepOn('zonal', { nodeSelector: { disks: 'true' } })] });
+    const gang = await q.job(1, {
+      spec: { volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'data' } }] },
+    });
+    expect(nodesOf(await gang.runs())).toEqual(['east-1']);
+    expect(nodesOf(gang.everPlaceholders)).toEqual(['east-1']);
+  });
+
+  test('are refused for a topology-aware flavor, on the check and in doctor', async ({ expect }) => {
+    await world.add(build.flavor('racks', { nodeLabels: { pool: 'racks' }, topologyName: 'racks' }));
+    const gang = await (await queue('racks', { flavor: 'racks' })).job(1);
+    await gang.says(/topology/i);
+    expect(await faults()).toMatch(/^(?=.*racks)(?=.*topology)(?=.*placeholder)/im);
+    expect(gang.everPlaceholders).toEqual([]);
+    expect(gang.states).not.toContain('Ready');
+  });
+
+  test('are refused for more than 5,000 pods', async ({ expect }) => {
+    const gang = await (await queue('huge', { pool: { max: 0 } })).workload(5_001);
+    await gang.says(/5,?000/);
+    expect(gang.everPlaceholders).toEqual([]);
+  });
+
+  let installing: ReturnType<typeof installRequestApi> | undefined;
+  /** The cluster starts without the API. The first test that needs it records what usher said until then. */
+  const withRequestApi = () => (installing ??= installRequestApi());
+  async function installRequestApi() {
+    const active = () => conditionOf(world.checks.get(undefined, 'early') ?? {}, 'Active');
+    const served = await (await queue('apiless')).job(1);
+    await queue('early', { steps: [{ config: 'atomic' }] });
+    const before = await sandbox.waitFor('a verdict on the check', active);
+    const [pods, diagnosis] = await Promise.all([served.runs(), faults()]);
+    const crds = sandbox.COMPACT_CRDS.filter(({ spec }) => spec.names.kind === kinds.REQUESTS.kind);
+    await sandbox.installCrds(world.client, crds);
+    await sandbox.waitFor('the check to be active', () => active()?.status === 'True', { timeoutMs: 60_000 });
+    return { pods, before, diagnosis };
+  }
+
+  async function requestOf(gang: Gang) {
+    const find = async () =>
+      (await world.client.list<ProvisioningRequest>(kinds.REQUESTS)).find(({ metadata }) =>
+        metadata.name.startsWith(gang.ref.name),
+      );
+    return sandbox.waitFor('its request', find, { timeoutMs: 60_000 });
+  }
+
+  test('need no ProvisioningRequest API, and a step that does says so until it is installed', async ({ expect }) => {
+    const { pods, before, diagnosis } = await withRequestApi();
+    expect(pods).toHaveLength(1);
+    expect(before).toMatchObject({ status: 'False', message: expect.stringMatching(/ProvisioningRequest/i) });
+    expect(diagnosis).toMatch(/ProvisioningRequest CRD/);
+  });
+
+  test('under readyWhen: Placed wait for a request’s nodes, past its booking, and order no more', async ({
+    expect,
+  }) => {
+    await withRequestApi();
+    const tolerations = [{ key: 'booked', operator: 'Exists' as const }];
+    const steps = [stepOn('placed', { provider: undefined, config: 'atomic', readyWhen: 'Placed', tolerations })];
+    const q = await queue('placed', { steps, pool: { taints: [{ key: 'booked', effect: 'NoSchedule' }] } });
+    const gang = await q.job(2);
+    const { metadata, spec } = await requestOf(gang);
+    const template = await world.client.get(kinds.TEMPLATES, { ...metadata, ...spec.podSets[0]!.podTemplateRef });
+    expect(template).toMatchObject({ template: { spec: { nodeSelector: { pool: 'placed' }, tolerations } } });
+    expect(gang.everPlaceholders).toEqual([]);
+
+    await sandbox.answer(world.client, metadata, { type: 'Provisioned' });
+    await gang.says(/0 of 2 placed/);
+    await sandbox.answer(world.client, metadata, { type: 'BookingExpired' });
+    await q.grow(1);
+    await gang.says(/1 of 2 placed/);
+    expect(gang.placeholders.map((pod) => pod.metadata.annotations?.[CONSUME_ANNOTATION])).toEqual([
+      metadata.name,
+      metadata.name,
+    ]);
+    expect([gang.job?.spec.suspend, q.made()]).toEqual([true, 1]);
+
+    await q.grow(1);
+    const [pod] = await gang.runs();
+    expect(pod!.metadata.annotations).toMatchObject({ [CONSUME_ANNOTATION]: metadata.name });
+    expect([gang.states, q.made()]).toEqual([['Pending', 'Ready'], 2]);
+  });
+
+  test('under readyWhen: Placed give way to the next step when the nodes never come', async ({ expect }) => {
+    await withRequestApi();
+    const never = stepOn('never', { provider: undefined, config: 'atomic', readyWhen: 'Placed', timeout: '6s' });
+    const gang = await (await queue('instead', { steps: [never, stepOn('instead')] })).job(1);
+    await sandbox.answer(world.client, (await requestOf(gang)).metadata, { type: 'Provisioned' });
+    expect(nodesOf(await gang.runs())).toEqual(['instead-1']);
+    expect(gang.everPlaceholders.map(({ spec }) => spec.nodeSelector?.pool)).toEqual(['never', 'instead']);
+    expect(gang.check?.message).toMatch(/step 1 ended with Timeout/);
+  });
+});
