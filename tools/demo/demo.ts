@@ -71,6 +71,7 @@ async function perform(options: DemoOptions, defer: Defer): Promise<void> {
   const stage = await Stage.start(defer);
   const consoleUrl = await serveConsole(stage, options, defer);
   console.log(`Kubeconfig: ${stage.cluster.kubeconfig}\nConsole:    ${consoleUrl}`);
+  console.log(`Metrics:    ${stage.metricsUrls.join(' ')}`);
   for (const [index, { title, tell }] of STORIES.entries()) {
     console.log(`\n${paint('bold', `${index + 1}. ${title}`)}`);
     await tell(stage);

@@ -1,11 +1,11 @@
 /** Prints what the API server's watches show, one line for each change. */
 import type { KubeClient } from '../../src/kube/client.ts';
-import { REQUESTS, WORKLOADS } from '../../src/kube/resources.ts';
+import { NODES, PODS, REQUESTS, WORKLOADS } from '../../src/kube/resources.ts';
 import { Watch } from '../../src/kube/watch.ts';
 import { DEFAULT_CONTROLLER_NAME, conditionOf, holds } from '../../src/kueue/objects.ts';
 import type { ProvisioningRequest, Workload } from '../../src/kueue/objects.ts';
 import { readStamp } from '../../src/kueue/stamp.ts';
-import { waitFor } from '../sandbox/index.ts';
+import { isTrue, waitFor, workloadNameOf, type Node, type Pod } from '../sandbox/index.ts';
 import { paint, plain } from '../../src/terminal.ts';
 
 type Colour = 'green' | 'yellow' | 'red';
@@ -27,6 +27,7 @@ function factsAbout(workload: Workload): Line[] {
   }
   if (evicted && !reserved) lines.push(['has given its quota back']);
   if (holds(workload, 'Admitted')) lines.push(['is admitted', 'green']);
+  if (holds(workload, 'PodsReady')) lines.push(['has all its pods running', 'green']);
   return lines;
 }
 
@@ -36,6 +37,10 @@ function factsAboutRequest(request: ProvisioningRequest): Line[] {
   const failed = conditionOf(request, 'Failed');
   if (failed) lines.push([`hears from the autoscaler: ${failed.reason}: ${failed.message}`, 'yellow']);
   return lines;
+}
+
+function factsAboutNode(node: Node): Line[] {
+  return [[isTrue(node, 'Ready') ? 'is Ready' : 'is booting']];
 }
 
 export class Narrator {
@@ -53,7 +58,21 @@ export class Narrator {
       const stamp = readStamp(request.metadata, DEFAULT_CONTROLLER_NAME);
       if (stamp) this.#tell(request.metadata.uid, stamp.workload, factsAboutRequest(request));
     };
+    const onPod = (_: string, { metadata, spec: { nodeName } }: Pod): void => {
+      const placeholderOf = readStamp(metadata, DEFAULT_CONTROLLER_NAME)?.workload;
+      const job = metadata.ownerReferences?.[0]?.name;
+      if (!nodeName) return;
+      if (placeholderOf)
+        this.#tell(`${placeholderOf}/${nodeName}`, placeholderOf, [[`holds ${nodeName} with a placeholder`]]);
+      else if (job) this.#tell(metadata.uid, workloadNameOf(job), [[`has a pod of its own on ${nodeName}`]]);
+    };
     this.#watches = [
+      new Watch(client, { resource: PODS, onObject: onPod }),
+      new Watch<Node>(client, {
+        resource: NODES,
+        onObject: (name, node) => this.#tell(node.metadata.uid, name, factsAboutNode(node)),
+        onDelete: (name) => this.say(name, 'is empty, and is removed'),
+      }),
       new Watch(client, { resource: WORKLOADS, onObject: onWorkload }),
       new Watch(client, { resource: REQUESTS, onObject: onRequest }),
     ];
@@ -62,7 +81,7 @@ export class Narrator {
 
   say(subject: string, text: string, colour?: Colour): void {
     const time = paint('gray', new Date().toTimeString().slice(0, 8));
-    console.log(`   ${time}  ${plain(subject).padEnd(9)} ${colour ? paint(colour, plain(text)) : plain(text)}`);
+    console.log(`   ${time}  ${plain(subject).padEnd(11)} ${colour ? paint(colour, plain(text)) : plain(text)}`);
   }
 
   /** Until a version of the Workload that has been told of passes `test`. */
@@ -78,11 +97,11 @@ export class Narrator {
     for (const watch of this.#watches) watch.stop();
   }
 
-  #tell(uid: string, subject: string, lines: readonly Line[]): void {
-    const told = this.#told.get(uid) ?? [];
+  #tell(key: string, subject: string, lines: readonly Line[]): void {
+    const told = this.#told.get(key) ?? [];
     for (const [text, colour] of lines) if (!told.includes(text)) this.say(subject, text, colour);
     this.#told.set(
-      uid,
+      key,
       lines.map(([text]) => text),
     );
   }

@@ -1,7 +1,8 @@
 /** The demo's cluster and the parties on it. */
+import { UserError } from '../../src/errors.ts';
 import { WORKLOADS, keyOf } from '../../src/kube/resources.ts';
 import type { KubeClient } from '../../src/kube/client.ts';
-import type { ProvisioningRequest } from '../../src/kueue/objects.ts';
+import type { ProvisioningPlan, ProvisioningRequest } from '../../src/kueue/objects.ts';
 import * as sandbox from '../sandbox/index.ts';
 import { Assignment, DEFAULT_SHARDS } from '../../src/sharding/assignment.ts';
 import { Narrator } from './narrator.ts';
@@ -17,7 +18,20 @@ export const GRANT: readonly sandbox.Answer[] = [
   { type: 'Provisioned', message: 'The nodes are up', afterMs: 1_000 },
 ];
 
-/** The queue `default` has a check with one config, and the queue `planned` one with a plan. */
+/** The cloud has only two spot nodes to give. */
+const POOLS = [{ name: 'spot', max: 2 }, { name: 'on-demand' }];
+
+const stepOn = (pool: string, timeout: string): ProvisioningPlan['spec']['steps'][number] => ({
+  name: pool,
+  provider: 'Placeholders',
+  nodeSelector: { pool },
+  timeout,
+});
+
+/** Nodes boot one after another, so that a gang can be seen to fill up. */
+const bootMs = ({ metadata }: sandbox.Node): number => 800 * (1 + ((Number(/\d+$/.exec(metadata.name)) + 3) % 4));
+
+/** The queue `default` has a check with one config, `planned` a plan of requests, and `spot-first` one of placeholders. */
 const SETTING = [
   build.flavor('default'),
   build.config('gpus', { retryStrategy: { backoffLimitCount: 1, backoffBaseSeconds: 3 } }),
@@ -28,11 +42,17 @@ const SETTING = [
   build.plan('plan', { steps: [{ config: 'reserved', timeout: '5m' }, { config: 'queued' }] }),
   build.check('plan', { plan: 'plan' }),
   ...build.queues('planned', { checks: ['plan'] }),
+  ...build.placeholderSetup(),
+  build.plan('spot-first', { steps: [stepOn('spot', '7s'), stepOn('on-demand', '5m')] }),
+  build.check('spot-first', { plan: 'spot-first' }),
+  ...build.queues('spot-first', { checks: ['spot-first'] }),
 ];
 
 export class Stage {
   readonly client: KubeClient;
   readonly narrator: Narrator;
+  /** Why this cluster has no pods, if it has none. */
+  noPods?: string;
   readonly #scripts = new Map<string, sandbox.Script>();
   readonly #workers = new Map<string, sandbox.WorkerProcess>();
   #hired = 0;
@@ -58,8 +78,18 @@ export class Stage {
       sandbox.startScheduler(cluster.clientFor('kueue')),
       sandbox.startJobOwner(cluster.clientFor('kueue'), { drainMs: 500 }),
       sandbox.startAutoscaler(cluster.clientFor('autoscaler'), { script: (request) => stage.#answer(request) }),
+      sandbox.startJobReconciler(cluster.clientFor('kueue')),
+      sandbox.startNodeAutoscaler(cluster.clientFor('autoscaler'), { pools: POOLS, emptyMs: 2_000 }),
+      sandbox.startKubelet(cluster.client, { bootMs }),
     ]);
     for (const { stop } of standIns) defer(stop);
+    try {
+      defer((await sandbox.startControlPlane(cluster)).stop);
+    } catch (error) {
+      // KUBEBUILDER_ASSETS has no scheduler, and the other stories need none.
+      if (!(error instanceof UserError)) throw error;
+      stage.noPods = error.message;
+    }
     await Promise.all([stage.narrator.synced, ...Array.from({ length: WORKERS }, () => stage.#hire())]);
     return stage;
   }
@@ -68,6 +98,10 @@ export class Stage {
     if (script) this.#scripts.set(name, script);
     const podSets = [build.podSet('main', 4, { [build.GPU]: '8' })];
     await this.client.create(WORKLOADS, build.workload(name, { queue, podSets }));
+  }
+
+  get metricsUrls(): string[] {
+    return [...this.#workers.values()].map(({ httpUrl }) => `${httpUrl}/metrics`);
   }
 
   hostOf(name: string): string {
@@ -83,7 +117,8 @@ export class Stage {
     await worker.kill();
     this.narrator.say(id, 'is killed with SIGKILL', 'red');
     await replaceWhen?.();
-    this.narrator.say(await this.#hire(), 'has joined in its place');
+    const hired = await this.#hire();
+    this.narrator.say(hired, `has joined in its place, with metrics at ${this.#workers.get(hired)?.httpUrl}/metrics`);
   }
 
   async #hire(): Promise<string> {

@@ -1,6 +1,6 @@
 /** What the demo shows. A story plays only the other parties' moves, and waits for usher's. */
 import { holds, type Workload } from '../../src/kueue/objects.ts';
-import { answer, preempt, refuseWrites, type Answer } from '../sandbox/index.ts';
+import { answer, build, createAll, preempt, refuseWrites, workloadNameOf, type Answer } from '../sandbox/index.ts';
 import { GRANT, RESERVED_CLASS, type Stage } from './stage.ts';
 
 interface Story {
@@ -73,6 +73,14 @@ export const STORIES: readonly Story[] = [
         'planned',
       );
       await stage.narrator.until('serve', isAdmitted);
+    },
+  },
+  {
+    title: 'A gang finds too few spot nodes, and starts whole on on-demand ones',
+    tell: async ({ client, narrator, noPods }) => {
+      if (noPods) return narrator.say('skipped', noPods, 'yellow');
+      await createAll(client, build.job('llm', { queue: 'spot-first', pods: 4 }));
+      await narrator.until(workloadNameOf('llm'), (workload) => holds(workload, 'PodsReady'));
     },
   },
   {
