@@ -11,8 +11,10 @@ import { latency } from './latency.ts';
 import { progress, render, type Line, type Report, type Settings } from './report.ts';
 import { fourWorkers, oneWorker } from './scale.ts';
 import { againstBare, besideKueue, rateLimited, scaleOut } from './throughput.ts';
+import { TRACE_OPTIONS, trace, type TraceSettings } from './trace/trace.ts';
 
 const ROWS = {
+  trace,
   bare: againstBare,
   kueue: besideKueue,
   limited: rateLimited,
@@ -28,10 +30,10 @@ const ROWS = {
 };
 type Row = keyof typeof ROWS;
 const ALL = Object.keys(ROWS) as Row[];
-const NEED_KUEUE: Row[] = ['kueue', 'limited', 'latency'];
+const NEED_KUEUE: Row[] = ['trace', 'kueue', 'limited', 'latency'];
 
 const count = (least: number) => wholeNumber(least, 1_000_000);
-const { rows, json, ...settings } = new Command('npm run bench --')
+const command = new Command('npm run bench --')
   .addOption(new Option('--rows <names...>', 'what to measure').choices(ALL).default(ALL, 'all'))
   .option('--rounds <n>', 'turns of each contender', count(1), 2)
   .option('--burst <n>', 'Workloads in a burst (bare, kueue)', count(1), 1_000)
@@ -43,9 +45,9 @@ const { rows, json, ...settings } = new Command('npm run bench --')
   .option('--per-worker <n>', 'Workloads for each worker (workers)', count(10), 50)
   .option('--worker-qps <n>', 'each worker’s --kube-qps (workers)', positiveNumber, 12)
   .option('--json <file>', 'write every round’s figures here')
-  .option('--profile <directory>', 'keep the workers’ CPU profiles here and print their tops; it slows them')
-  .parse()
-  .opts<Settings & { rows: Row[]; json?: string }>();
+  .option('--profile <directory>', 'keep the workers’ CPU profiles here and print their tops; it slows them');
+for (const option of TRACE_OPTIONS) command.addOption(option);
+const { rows, json, ...settings } = command.parse().opts<Settings & TraceSettings & { rows: Row[]; json?: string }>();
 
 const machine = `${cpus().length} × ${cpus()[0]?.model.trim()}, ${(totalmem() / 2 ** 30).toFixed(0)} GiB, Node ${process.version}`;
 const reports: Partial<Record<Row, Report>> = {};

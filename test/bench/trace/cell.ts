@@ -1,0 +1,76 @@
+/** One contender on one autoscaler in one market, in a cluster of its own. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import * as sandbox from '../../../tools/sandbox/index.ts';
+import { CRDS } from '../../support/kueue.ts';
+import { USHER, type Autoscaler, type Contender } from './contenders.ts';
+import { ACCELERATOR, BOOT_S, SCALE, TAIL_S, poolsIn, spotDiesAt, type Market, type TraceJob } from './jobs.ts';
+import { startObserver, type Observed } from './observer.ts';
+
+export interface Cell {
+  readonly autoscaler: Autoscaler;
+  readonly market: Market;
+  readonly contender: Contender;
+}
+
+/** `minutes` is cluster-autoscaler's default. */
+const scaled = (flag: string, minutes: number) => `--${flag}=${(minutes * 60) / SCALE}s`;
+
+function startAutoscaler(cluster: sandbox.Cluster, { autoscaler, market }: Cell) {
+  const pools = poolsIn(market);
+  if (autoscaler === 'karpenter') return sandbox.startKarpenter(cluster, { pools });
+  const args = [
+    scaled('max-node-provision-time', 15),
+    scaled('max-node-startup-time', 15),
+    scaled('initial-node-group-backoff-duration', 5),
+    scaled('max-node-group-backoff-duration', 30),
+    scaled('provisioning-request-initial-backoff-time', 1),
+    scaled('provisioning-request-max-backoff-time', 10),
+  ];
+  return sandbox.startClusterAutoscaler(cluster, { pools, emptySeconds: 600 / SCALE, args });
+}
+
+function jobOf({ name, nodes }: TraceJob) {
+  const podAnnotations = {
+    'karpenter.sh/do-not-disrupt': 'true',
+    'cluster-autoscaler.kubernetes.io/safe-to-evict': 'false',
+  };
+  return sandbox.build.job(name, { pods: nodes, resources: { cpu: '6', [ACCELERATOR]: '1' }, podAnnotations });
+}
+
+/** Resolves, once everything is up, with the function that plays the trace. */
+export async function prepare(defer: sandbox.Defer, cell: Cell, trace: readonly TraceJob[]) {
+  const { autoscaler, market, contender } = cell;
+  const cluster = await sandbox.startCluster({ crds: CRDS, requestCrd: autoscaler === 'cluster-autoscaler' });
+  defer(cluster.stop);
+  const { client } = cluster;
+  let startedAt = Infinity;
+  const now = () => (performance.now() - startedAt) / 1000;
+  const bootMs = ({ metadata }: sandbox.Node) =>
+    metadata.labels?.pool === 'spot' && now() > spotDiesAt(market, trace) ? Infinity : BOOT_S * 1000;
+  defer((await sandbox.startKubelet(client, { bootMs })).stop);
+  const controlPlane = await sandbox.startControlPlane(cluster);
+  defer(controlPlane.stop);
+  await sandbox.createAll(client, ...contender.objects);
+
+  const programs = [await sandbox.startKueue(cluster, contender.kueue)];
+  defer(() => Promise.all(programs.map((program) => program.kill())));
+  programs.push(await startAutoscaler(cluster, cell));
+  if (contender === USHER) {
+    const worker = await sandbox.startWorker({ kubeconfig: cluster.kubeconfigFor('usher') });
+    programs.push(worker);
+    await worker.ready();
+  }
+  const observer = await startObserver(defer, client, trace, now);
+
+  return async (): Promise<Observed> => {
+    startedAt = performance.now();
+    for (const job of trace) {
+      await sleep(Math.max(0, job.at - now()) * 1000);
+      await sandbox.createAll(client, jobOf(job));
+    }
+    const isOver = () => observer.isQuiet() || now() > trace.at(-1)!.at + TAIL_S;
+    const guard = () => [controlPlane, ...programs].forEach((program) => program.assertRunning());
+    await sandbox.waitFor('the trace to end', isOver, { guard, everyMs: 500, timeoutMs: Infinity });
+    return observer.result();
+  };
+}

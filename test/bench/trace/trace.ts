@@ -1,0 +1,75 @@
+/** A seeded trace of Jobs, on real Kueue, kube-scheduler and autoscalers: how long jobs wait, and nodes stand idle. */
+import { writeFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Option } from 'commander';
+import { wholeNumber } from '../../../src/cli/options.ts';
+import { scoped } from '../../../tools/sandbox/index.ts';
+import { progress, type Report } from '../report.ts';
+import { prepare, type Cell } from './cell.ts';
+import { AUTOSCALERS, contendersOn, type Autoscaler } from './contenders.ts';
+import { MARKETS, traceOf, type Market, type TraceJob } from './jobs.ts';
+import { measure, type Run } from './measures.ts';
+import { plot } from './plot.ts';
+
+export interface TraceSettings {
+  readonly jobs: number;
+  readonly seed: number;
+  readonly markets: readonly Market[];
+  readonly autoscalers: readonly Autoscaler[];
+  readonly plot?: string;
+}
+
+const choice = (flags: string, help: string, names: readonly string[]) =>
+  new Option(flags, help).choices(names).default(names, 'all');
+
+export const TRACE_OPTIONS = [
+  new Option('--jobs <n>', 'Jobs in the trace (trace)').argParser(wholeNumber(1, 1_000)).default(40),
+  new Option('--seed <n>', 'which trace (trace)').argParser(wholeNumber(0, 1_000_000)).default(1),
+  choice('--markets <names...>', 'what the spot pool does (trace)', Object.keys(MARKETS)),
+  choice('--autoscalers <names...>', 'which to run against (trace)', AUTOSCALERS),
+  new Option('--plot <file>', 'draw the waits here, as SVG (trace)'),
+];
+
+const VARIABLES = { 'cluster-autoscaler': ['AUTOSCALER_BIN'], karpenter: ['KARPENTER_BIN', 'KARPENTER_CRDS'] };
+/** Keeps the cells from wanting the processor at the same moments. */
+const STAGGER_MS = 1_100;
+
+function isInstalled(autoscaler: Autoscaler) {
+  const missing = VARIABLES[autoscaler].filter((name) => !process.env[name]);
+  if (missing.length > 0) progress(`trace: ${autoscaler} is left out; set ${missing.join(' and ')}`);
+  return missing.length === 0;
+}
+
+/** The cells of one market run side by side, so that the machine treats them alike. */
+function runTogether(cells: readonly Cell[], jobs: readonly TraceJob[]): Promise<Run[]> {
+  return scoped(async (defer) => {
+    const prepared = await Promise.allSettled(cells.map((cell) => prepare(defer, cell, jobs)));
+    const plays = prepared.map((each) => {
+      if (each.status === 'rejected') throw each.reason;
+      return each.value;
+    });
+    progress(`trace: ${cells.length} clusters are up`);
+    return Promise.all(
+      cells.map(async ({ autoscaler, market, contender }, index) => {
+        await sleep(index * STAGGER_MS);
+        return { autoscaler, market, contender: contender.name, ...(await plays[index]!()) };
+      }),
+    );
+  });
+}
+
+export async function trace(settings: TraceSettings): Promise<Report> {
+  const jobs = traceOf(settings.seed, settings.jobs);
+  const autoscalers = settings.autoscalers.filter(isInstalled);
+  const runs: Run[] = [];
+  for (const market of autoscalers.length > 0 ? settings.markets : []) {
+    progress(`trace: ${MARKETS[market]}`);
+    const cells = autoscalers.flatMap((autoscaler) =>
+      contendersOn(autoscaler).map((contender) => ({ autoscaler, market, contender })),
+    );
+    runs.push(...(await runTogether(cells, jobs)));
+  }
+  runs.sort((a, b) => a.autoscaler.localeCompare(b.autoscaler));
+  if (settings.plot && runs.length > 0) writeFileSync(settings.plot, plot(runs));
+  return { lines: measure(runs), raw: runs };
+}
