@@ -25,8 +25,8 @@ function orderThatLoses(state: WorkloadState, change: OrderChange): Order | unde
   const order = state.orderOf(change.object);
   if (!order || !state.isCurrent(order) || state.workload?.spec?.active === false) return undefined;
   if (change.kind === 'Pod') return order.placeholders.has(uid) ? order : undefined;
-  // A template that no request has used yet is no order.
-  return order.requests.size > 0 || !stepOf(order).config ? order : undefined;
+  // Templates alone are no order yet.
+  return order.hasBeenPlaced ? order : undefined;
 }
 
 /** Rule 4, for each change. */

@@ -13,7 +13,7 @@ function consumesProvisionedRequest(state: WorkloadState, check: CheckStatus, or
 }
 
 function* hasMachines(state: WorkloadState, check: CheckStatus, workload: Workload): Problems {
-  const order = state.ordersOf(check.name).at(-1);
+  const order = state.lastPlacedOrder(check.name);
   const { config, pool } = stepOf(order ?? { check: check.name, step: 1 });
   if (config && !consumesProvisionedRequest(state, check, order))
     yield `check ${check.name} is Ready without a provisioned request of this reservation`;

@@ -29,12 +29,12 @@ function* ordersWithinCap(state: WorkloadState, change: OrderChange, cluster: Cl
   // Its worker cannot have known yet that the turn went with the plan.
   if ((cluster.turnsDeletedAt.get(state.name) ?? 0) >= cluster.knownBefore(at)) return;
   const { name } = object.metadata;
-  if (!cluster.hasTurn(state)) yield `${name} was made without a turn`;
   const others = [...cluster.workloads.values()].filter(
     (other) => other !== state && checkIn(other.workload, CAPPED) && other.hasOpenOrder,
   );
   if (others.length >= MAX_IN_FLIGHT)
     yield `${name} was made while ${others.map((other) => other.name).join(' and ')} had open orders`;
+  if (!cluster.hasTurn(state)) yield `${name} was made without a turn`;
 }
 
 /** Rule 7, for each change. */

@@ -72,6 +72,11 @@ export class WorkloadState {
     return this.orders.filter((order) => order.check === check && this.isCurrent(order));
   }
 
+  /** The next step's templates come before this order goes, and capacity that arrives in between still counts. */
+  lastPlacedOrder(check: string): Order | undefined {
+    return this.ordersOf(check).findLast(({ hasBeenPlaced }) => hasBeenPlaced);
+  }
+
   orderOf(object: KubeObject): Order | undefined {
     const { check, step, round } = originOf(object);
     return this.orders.find((order) => order.check === check && order.step === step && order.round === round);
@@ -123,7 +128,7 @@ export class WorkloadState {
     if (!this.live || isTrue(workload, 'Admitted')) for (const order of this.orders) order.closedAt ??= at;
     for (const { name, state, message } of checksOf(workload)) {
       if (last && this.live && wasLive && message.includes('Error creating')) last.wasRefused = true;
-      const order = this.ordersOf(name).at(-1);
+      const order = this.lastPlacedOrder(name);
       if (order && state === 'Ready') order.wasReady = true;
     }
   }

@@ -15,10 +15,8 @@ export interface Wait {
 
 /** What a Pending check waits for, if that is usher. */
 function waitOf(state: WorkloadState, check: string, cluster: ClusterState): Wait['kind'] | undefined {
-  const orders = state.ordersOf(check);
-  const order = orders.at(-1);
-  if (!order || !orders.some(({ hasBeenPlaced }) => hasBeenPlaced))
-    return check !== CAPPED || cluster.hasTurn(state) ? 'quota to request' : undefined;
+  const order = state.lastPlacedOrder(check);
+  if (!order) return check !== CAPPED || cluster.hasTurn(state) ? 'quota to request' : undefined;
   const { config, pool } = stepOf(order);
   const isProvisioned = [...order.requests.values()].some((request) => isTrue(request, 'Provisioned'));
   const bound = [...order.placeholders.values()].filter(isBound).length;
