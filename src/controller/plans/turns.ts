@@ -1,5 +1,6 @@
 /** Hands out a plan's turns. They are stored in its status, which tenants cannot write, by compare-and-swap. */
 import { timestamp } from '../../../machines/rules/text.ts';
+import type { OrderView } from '../../../machines/rules/view.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { WORKLOADS, refOf } from '../../kube/resources.ts';
 import type { Turn, Workload } from '../../kueue/objects.ts';
@@ -34,10 +35,12 @@ export class Turns {
     const mayHave = (applicant: Applicant): boolean => !applicant.refused || !this.#restsUntil.has(idOf(applicant));
     const othersWait = line.waiting.some((applicant) => !applicant.refused);
     let unsettled = this.#restsUntil.size > 0;
-    const kept = held.map(async (turn): Promise<Turn[]> => {
+    const holderOf = (turn: Turn): Applicant | undefined => {
       const found = line.byId.get(idOf(turn));
-      const applicant =
-        found?.uid === turn.uid && (found.open || found.evictions === turn.evictions) ? found : undefined;
+      return found?.uid === turn.uid && (found.open || found.evictions === turn.evictions) ? found : undefined;
+    };
+    const kept = held.map(async (turn): Promise<Turn[]> => {
+      const applicant = holderOf(turn);
       if (applicant && !applicant.refused) return [{ ...turn, revokedAt: undefined }];
       if (applicant && turn.revokedAt === undefined) {
         unsettled ||= othersWait;
@@ -45,7 +48,8 @@ export class Turns {
         return [isUp ? { ...turn, revokedAt: timestamp(now) } : turn];
       }
       const isEarly = applicant && now < Date.parse(turn.revokedAt ?? '') + REVOKED_MS;
-      if (isEarly || !(await this.#isOver(turn))) {
+      // A watch that was behind can catch up during the live reads, and show the holder only then.
+      if (isEarly || !(await this.#isOver(turn)) || (!applicant && holderOf(turn))) {
         unsettled = true;
         return [turn];
       }
@@ -85,8 +89,11 @@ export class Turns {
       if (workload.resourceVersion !== this.store.workloads.get(turn.workload)?.resourceVersion) return false;
     }
     const orders = await this.live.orders(ref);
-    return !orders.some(
-      (order) => order.stamp.workloadUid === turn.uid && order.stamp.check === turn.check && isUnanswered(order),
-    );
+    // An order that was answered too late to be Ready counts until it is swept.
+    const isAbandoned = ({ stamp }: OrderView): boolean =>
+      stamp.evictions === turn.evictions && workload?.evictions !== turn.evictions;
+    return !orders
+      .filter(({ stamp }) => stamp.workloadUid === turn.uid && stamp.check === turn.check)
+      .some((order) => isUnanswered(order) || isAbandoned(order));
   }
 }
