@@ -16,3 +16,7 @@ rules:
   - apiGroups: ['']
     resources: [podtemplates]
     verbs: [get, list, watch]
+  # These three change what a pod really asks for.
+  - apiGroups: ['', node.k8s.io, scheduling.k8s.io]
+    resources: [limitranges, runtimeclasses, priorityclasses]
+    verbs: [list, watch]

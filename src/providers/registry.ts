@@ -5,6 +5,8 @@ import { Placeholders } from './placeholders/provider.ts';
 import type { Provider, ProviderFlag, Surroundings } from './provider.ts';
 import { PROVISIONING_REQUEST, ProvisioningRequests } from './provisioning-request/provider.ts';
 
+export { DEFAULT_SETTINGS as DEFAULT_PROVIDER_SETTINGS, PLACEHOLDERS } from './placeholders/settings.ts';
+
 /** Named as their flags are. */
 export type ProviderSettings = Partial<PlaceholderSettings>;
 

@@ -7,16 +7,26 @@ import { createInterface } from 'node:readline';
 import type { V1ClusterRole, V1Deployment, V1Role } from '@kubernetes/client-node';
 import { connect } from '@nats-io/transport-node';
 import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
-import { describePermission, workerPermissions } from '../../src/observability/doctor/permissions.ts';
+import { FLAVORS, WORKLOADS } from '../../src/kube/resources.ts';
+import {
+  describePermission,
+  examinePermissions,
+  workerPermissions,
+} from '../../src/observability/doctor/permissions.ts';
 import type { Crd } from '../../tools/sandbox/crds.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
-import { doctor, kubectl } from '../support/commands.ts';
+import { doctor, faultsIn, kubectl } from '../support/commands.ts';
 import { HAS_IPV6_NETWORK, ipv6Network } from '../support/ipv6-network.ts';
 import { DEPLOY, parseManifests } from '../support/manifests.ts';
 import { NATS_PODS, loopbackNetwork, startPod, type RunningPod } from '../support/pods.ts';
 import { useWorld } from '../support/world.ts';
 
-const world = useWorld({ scheduler: 'stand-in', lifecycle: false, planCrd: false });
+const world = useWorld({
+  scheduler: 'stand-in',
+  lifecycle: false,
+  planCrd: false,
+  apiServerArgs: ['--enable-admission-plugins=OwnerReferencesPermissionEnforcement'],
+});
 const NAMESPACE = 'usher-system';
 /** As `openssl rand -hex` may give it. Bare, nats-server would read it as a number with a suffix. */
 const PASSWORD = '12e4a7c90b1d4f6e8a3c5b7d9f012345';
@@ -85,10 +95,8 @@ describe('the manifests', () => {
   });
 
   it('grant the rights that doctor reviews, and doctor asks for each only when a plan needs it', async () => {
-    const faults = async () => {
-      const all = await doctor(['--kubeconfig', world.cluster.kubeconfig, '--service-account', `${NAMESPACE}/usher`]);
-      return all.faults.filter((fault) => /^\w+ permissions/.test(fault));
-    };
+    const options = { lifecycle: 'self', serviceAccount: `${NAMESPACE}/usher` } as const;
+    const faults = async () => faultsIn(await examinePermissions(world.client, options));
     const addPlan = (name: string, spec: string) => {
       onTestFinished(async () => void (await run('delete', 'provplan', name)));
       const plan = `{ apiVersion: kueue-usher.dev/v1alpha1, kind: ProvisioningPlan, metadata: { name: ${name} }, spec: ${spec} }`;
@@ -97,10 +105,12 @@ describe('the manifests', () => {
     // The last release's role, without its pods.
     await apply('-f', 'test/fixtures/released-manifests.yaml', '-l', '!app.kubernetes.io/name');
     await addPlan('plain', '{ steps: [{ config: any }] }');
-    expect(await faults()).toEqual([
-      expect.stringMatching(/^warning .* list limitranges/),
-      expect.stringMatching(/^warning .* Plans work, but show no status/),
-    ]);
+    await expect
+      .poll(faults)
+      .toEqual([
+        expect.stringMatching(/^warning .* list limitranges/),
+        expect.stringMatching(/^warning .* Plans work, but show no status/),
+      ]);
     await addPlan('spot', '{ maxInFlight: 1, steps: [{ provider: Placeholders }] }');
     expect((await faults()).slice(1)).toEqual([
       expect.stringMatching(/^error .* patch provisioningplans.kueue-usher.dev\/status.*: spot\.$/),
@@ -122,7 +132,7 @@ describe('the manifests', () => {
         return names.flatMap((name) => verbs.map((verb) => `${verb} ${name}${where}`));
       }),
     );
-    const reviewed = Object.values(workerPermissions({ lifecycle: 'self' })).flat();
+    const reviewed = Object.values(workerPermissions(options)).flat();
     expect(granted.sort()).toEqual(reviewed.map(describePermission).sort());
   });
 });
@@ -175,6 +185,30 @@ describe('the default installation, started before its Secret exists', () => {
     expect(await answerTo({})).toBe("-ERR 'Authorization Violation'");
     expect(await answerTo({ user: 'route', pass: 'wrong' })).toBe("-ERR 'Authorization Violation'");
     expect(await answerTo({ user: 'route', pass: PASSWORD })).toBe('PONG');
+  });
+
+  it('retries, admits and deactivates', async () => {
+    const scene = await world.scene({ config: { retryStrategy: { backoffBaseSeconds: 1 } } });
+    await scene.start();
+    await scene.answer('Failed', { message: 'no capacity' });
+    await scene.answer('Provisioned', {}, scene.requestName(2));
+    await scene.holds('Admitted');
+    await scene.answer('CapacityRevoked', {}, scene.requestName(2));
+    await scene.until('the deactivation', () => scene.workload.spec?.active === false);
+    await scene.event('EvictedDueToDeactivated');
+    await scene.swept();
+  });
+
+  it('updates a template whose flavor changed after a refused creation', async () => {
+    const scene = await world.scene();
+    const tooLong = 'provreq.kueue.x-k8s.io/note';
+    await scene.submit({ annotations: { [tooLong]: 'x'.repeat(256) } });
+    await scene.checkSays(/^Error creating ProvisioningRequest/);
+    await world.client.merge(FLAVORS, { name: 'default' }, { spec: { nodeLabels: { pool: 'b' } } });
+    await scene.until('the update', () => scene.templates[0]?.template.spec?.nodeSelector?.pool === 'b');
+    await world.client.merge(WORKLOADS, scene.ref, { metadata: { annotations: { [tooLong]: null } } });
+    await scene.answer('Provisioned');
+    await scene.holds('Admitted');
   });
 
   it('passes usher doctor, run as in a worker’s pod', async () => {

@@ -3,6 +3,13 @@ import type { Lifecycle } from '../../../machines/rules/view.ts';
 import { messageOf } from '../../errors.ts';
 import type { KubeClient, Verb } from '../../kube/client.ts';
 import * as kinds from '../../kube/resources.ts';
+import type { ProvisioningPlan as Plan } from '../../kueue/objects.ts';
+import {
+  DEFAULT_PROVIDER_SETTINGS,
+  PLACEHOLDERS,
+  providersOf,
+  type ProviderSettings,
+} from '../../providers/registry.ts';
 import { error, orOk, some, warning, type Finding } from './findings.ts';
 
 export interface Permission {
@@ -13,9 +20,8 @@ export interface Permission {
   readonly namespace?: string;
 }
 
-export interface PermissionOptions {
+export interface PermissionOptions extends ProviderSettings {
   readonly lifecycle: Lifecycle;
-  readonly placeholderNamespace?: string;
   /** NAMESPACE/NAME. Without it, the caller is asked about. */
   readonly serviceAccount?: string;
 }
@@ -23,12 +29,8 @@ export interface PermissionOptions {
 /** Rights by what they are for. Only `always` is needed by every worker. */
 type Purpose = 'always' | 'accuracy' | 'planStatus' | 'placeholders';
 
-interface Plan extends kinds.KubeObject {
-  spec: { maxInFlight?: number; steps: { provider?: string; readyWhen?: string; coolDown?: string }[] };
-}
-
 export function workerPermissions(options: PermissionOptions): Record<Purpose, Permission[]> {
-  const { lifecycle, placeholderNamespace: namespace = 'usher-placeholders' } = options;
+  const { lifecycle, placeholderNamespace: namespace = DEFAULT_PROVIDER_SETTINGS.placeholderNamespace } = options;
   const may = (resource: kinds.Resource, ...verbs: Verb[]): Permission[] => verbs.map((verb) => ({ verb, resource }));
   const follow = (...resources: kinds.Resource[]): Permission[] =>
     resources.flatMap((resource) => may(resource, 'list', 'watch'));
@@ -82,8 +84,7 @@ async function isAllowed(client: KubeClient, permission: Permission, account?: s
   return review.status.allowed;
 }
 
-const usesPlaceholders = ({ spec }: Plan): boolean =>
-  spec.steps.some(({ provider, readyWhen }) => provider === 'Placeholders' || readyWhen === 'Placed');
+const usesPlaceholders = ({ spec }: Plan): boolean => spec.steps.flatMap(providersOf).includes(PLACEHOLDERS);
 const usesStatus = ({ spec }: Plan): boolean =>
   spec.maxInFlight !== undefined || spec.steps.some(({ coolDown }) => coolDown);
 
