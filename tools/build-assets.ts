@@ -7,7 +7,7 @@ import { buildChart } from './chart/build.ts';
 await buildChart();
 await build({
   absWorkingDir: fileURLToPath(new URL('../../src/observability/console/page', import.meta.url)),
-  entryPoints: ['main.ts', 'inspect.ts', 'style.css', 'index.html', 'inspect.html', 'icon.svg'],
+  entryPoints: ['main.ts', 'inspect.ts', 'style.css', 'report.css', 'index.html', 'inspect.html', 'icon.svg'],
   loader: { '.html': 'copy', '.svg': 'copy' },
   outdir: fileURLToPath(ASSETS),
   bundle: true,

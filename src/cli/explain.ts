@@ -1,5 +1,7 @@
 import { Command } from 'commander';
 import { messageOf } from '../errors.ts';
+import type { StoredWorkload } from '../kueue/workload-view.ts';
+import type { UsualWait } from '../observability/explain/explanation.ts';
 import type { ReadOptions } from '../observability/explain/reader.ts';
 import type { HistoryRecord } from '../observability/history/records.ts';
 import type { NatsSettings } from '../sharding/nats.ts';
@@ -7,35 +9,54 @@ import { json, plain } from '../terminal.ts';
 import { outputOption, withNatsOptions } from './options.ts';
 import { targetArgument, withReadOptions } from './target.ts';
 
+interface Past {
+  readonly history?: HistoryRecord[];
+  readonly usualWait?: UsualWait;
+}
+
 /** The explanation stands without it, so a failure here is only a warning. */
-async function historyOf(uid: string, settings: NatsSettings): Promise<HistoryRecord[] | undefined> {
-  if (settings.nats.length === 0) return undefined;
-  const [{ withNats }, { HistoryStream }] = await Promise.all([
+async function pastOf(workload: StoredWorkload, waiting: boolean, now: number, settings: NatsSettings): Promise<Past> {
+  if (settings.nats.length === 0) return {};
+  const [{ withNats }, { HistoryStream }, { usualWait }] = await Promise.all([
     import('../sharding/nats.ts'),
     import('../observability/history/stream.ts'),
+    import('../observability/report/usual.ts'),
   ]);
-  try {
-    return await withNats(settings, (connection) => new HistoryStream(connection, settings.natsPrefix).read(uid));
-  } catch (error) {
-    console.error(`usher: the history is left out. ${plain(messageOf(error))}`);
-    return undefined;
-  }
+  const leaveOut =
+    (what: string) =>
+    (error: unknown): undefined =>
+      void console.error(`usher: the ${what} is left out. ${plain(messageOf(error))}`);
+  const past = await withNats(settings, async (connection) => {
+    const stream = new HistoryStream(connection, settings.natsPrefix);
+    const history = await stream.read(workload.uid);
+    return {
+      history,
+      usualWait: waiting ? await usualWait(stream, workload, now).catch(leaveOut('usual wait')) : undefined,
+    };
+  }).catch(leaveOut('history'));
+  return past ?? {};
 }
 
 async function showExplanation(
   target: string,
   options: ReadOptions & NatsSettings & { output?: string },
 ): Promise<void> {
-  const [{ Reader }, { explain }, { printExplanation }] = await Promise.all([
+  const [{ Reader }, { explain, summarize }, { printExplanation }] = await Promise.all([
     import('../observability/explain/reader.ts'),
     import('../observability/explain/explain.ts'),
     import('../observability/explain/print.ts'),
   ]);
-  const { view, others } = await new Reader(options).find(target);
+  const reader = new Reader(options);
+  const { view, others } = await reader.find(target);
   if (others.length > 0) console.error(plain(`usher: ${target} also owns ${others.join(', ')}.`));
-  const history = await historyOf(view.workload.uid, options);
-  const now = Date.now();
-  const explanation = explain(view, now);
+  const now = reader.client.now();
+  const { state, waiting } = summarize(view, now);
+  const [{ history, usualWait }, pods, everyNamespace] = await Promise.all([
+    pastOf(view.workload, waiting, now, options),
+    state === 'ready.admitted' ? reader.podsOf(view) : undefined,
+    state === 'provisioning.inLine' && !view.unread ? reader.everyNamespace() : undefined,
+  ]);
+  const explanation = { ...explain({ ...view, pods }, now, everyNamespace), usualWait };
   console.log(
     options.output === 'json' ? json({ ...explanation, history }) : printExplanation(explanation, history, now),
   );

@@ -15,10 +15,11 @@ import {
   withKubeOptions,
   withNatsOptions,
 } from './options.ts';
+import { withRetentionOptions } from './report.ts';
 import type { RunOptions } from './serve.ts';
 
 export function runCommand(): Command {
-  return withNatsOptions(withIdentityOptions(withKubeOptions(new Command('run'))))
+  return withRetentionOptions(withNatsOptions(withIdentityOptions(withKubeOptions(new Command('run')))))
     .description('run a worker')
     .addOption(
       flag('--worker-id <id>', 'this worker’s name in the fleet')

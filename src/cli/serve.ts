@@ -4,12 +4,13 @@ import { pino, type LevelWithSilent } from 'pino';
 import { startConsole, type ConsoleOptions } from '../observability/console/console.ts';
 import { serveDryRun, type DryRunOptions } from '../observability/dry-run/run.ts';
 import { publishHistory } from '../observability/history/history.ts';
+import type { Retention } from '../observability/history/stream.ts';
 import { listen, type Address } from '../http.ts';
 import { metricsRoute } from '../observability/metrics/metrics.ts';
 import { probeRoutes, serveRoutes } from '../observability/probes.ts';
 import { Worker, type WorkerOptions } from '../sharding/worker.ts';
 
-export interface RunOptions extends WorkerOptions, DryRunOptions, ConsoleOptions {
+export interface RunOptions extends WorkerOptions, DryRunOptions, ConsoleOptions, Retention {
   readonly dryRun?: boolean;
   readonly http?: Address;
   readonly logLevel: LevelWithSilent;
@@ -26,7 +27,7 @@ export async function serve(options: RunOptions): Promise<void> {
   const signalled = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
   if (options.dryRun) return serveDryRun(options, log, signalled);
   const worker = new Worker(options, log);
-  const history = publishHistory(worker);
+  const history = publishHistory(worker, options);
   const ended = Promise.race([signalled, worker.failure]);
   ended.catch(() => undefined);
   try {

@@ -12,6 +12,7 @@ import { inspectCommand } from './inspect.ts';
 import { listCommand } from './list.ts';
 import { machineCommand } from './machine.ts';
 import { onCallCommands } from './on-call.ts';
+import { reportCommand } from './report.ts';
 import { runCommand } from './run.ts';
 import { hideSecrets, refuseMisplacedSecrets } from './secrets.ts';
 import { shardsCommand } from './shards.ts';
@@ -39,6 +40,7 @@ const commands = [
   explainCommand(),
   listCommand(),
   ...onCallCommands(),
+  reportCommand(),
   inspectCommand(),
   machineCommand(),
   shardsCommand(),

@@ -86,6 +86,7 @@ export interface ManagedFields {
   manager: string;
   operation: 'Apply' | 'Update';
   subresource?: string;
+  time?: string;
   fieldsV1?: FieldSet;
 }
 

@@ -66,6 +66,7 @@ export interface WorkloadStatus {
   admission?: { clusterQueue: string; podSetAssignments: PodSetAssignment[] };
   admissionChecks?: CheckStatus[];
   requeueState?: { count?: number; requeueAt?: string };
+  accumulatedPastExecutionTimeSeconds?: number;
   schedulingStats?: { evictions?: EvictionCount[] };
   unhealthyNodes?: { name: string }[];
   clusterName?: string;

@@ -31,6 +31,7 @@ export function extract(value: unknown, fields: FieldSet): unknown {
 export class StatusOwners {
   /** What our applies own. Our merge patches own fields too, but no apply can drop those. */
   readonly applied?: FieldSet;
+  readonly appliedAt?: number;
   readonly #ours: FieldSet[] = [];
   readonly #all: FieldSet[] = [];
 
@@ -41,7 +42,9 @@ export class StatusOwners {
       this.#all.push(fields);
       if (entry.manager !== manager) continue;
       this.#ours.push(fields);
-      if (entry.operation === 'Apply') this.applied = fields;
+      if (entry.operation !== 'Apply') continue;
+      this.applied = fields;
+      this.appliedAt = entry.time === undefined ? undefined : Date.parse(entry.time);
     }
   }
 

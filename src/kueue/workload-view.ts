@@ -27,6 +27,10 @@ export interface StoredWorkload extends WorkloadView {
   readonly owners: readonly string[];
   /** The status fields that our applies own, as JSON, less what `checks` says. Most Workloads then share one text. */
   readonly applied?: string;
+  /** When our applies last changed the status. A check keeps no time for a change of its message. */
+  readonly appliedAt?: number;
+  /** For how long it was admitted before its evictions. */
+  readonly ranSeconds?: number;
   readonly evictionCounts: readonly EvictionCount[];
   readonly canDropRequeueAt: boolean;
   /** An eviction ends this state, and an apply cannot. */
@@ -161,6 +165,8 @@ export function workloadView(workload: Workload, fieldManager: string, shapes: P
     ownsDeactivationTarget: owners.owns('f:conditions', 'k:{"type":"DeactivationTarget"}'),
     hasPlacement: hasPlacement(status),
     applied: owners.applied && appliedText(extract(status, owners.applied) as WorkloadStatus | undefined),
+    appliedAt: owners.appliedAt,
+    ranSeconds: status.accumulatedPastExecutionTimeSeconds,
     priority: spec.priority,
     clusterQueue: status.admission && sharedText(status.admission.clusterQueue),
     deactivations: total(deactivations),

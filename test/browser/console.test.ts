@@ -1,13 +1,13 @@
 import type { Browser, Page } from 'playwright-core';
 import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { startDemoConsole, type DemoActions } from '../../tools/demo/console.ts';
-import { WORKLOADS } from '../../src/kube/resources.ts';
+import { CONFIGS, REQUESTS, WORKLOADS } from '../../src/kube/resources.ts';
 import { UserError } from '../../src/errors.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import { Assignment } from '../../src/sharding/assignment.ts';
 import { NO_BACKOFF, Scene, type SceneOptions } from '../support/scene.ts';
 import { useWorld } from '../support/world.ts';
-import { launch, openPage, startInspectorPage, textOf, typeErrors } from './browser.ts';
+import { launch, openPage, overflowing, startInspectorPage, textOf, typeErrors } from './browser.ts';
 
 const world = useWorld({ lifecycle: false, scheduler: 'stand-in' });
 const HTML = '<img src="/planted" onerror="window.planted = true"><b>sold out</b>';
@@ -109,7 +109,7 @@ test('the console follows a Workload through a retry and its worker’s death', 
   await textOf(page, '.about').toMatch(/shard \d+ on server/);
   await s.answer('Provisioned', {}, s.requestName(2));
   await lit(page, 'ready.admitted');
-  await textOf(page, '.timeline li').toMatch(/ready\.admitted ?server\n.*retry\.backoff ?doomed\n/s);
+  await textOf(page, '.timeline li').toMatch(/ready\.admitted[^\n]*server\n.*retry\.backoff[^\n]*doomed\n/s);
   await page.waitForSelector('.arrow.visited[data-from="retry.backoff"][data-to="queued"]', { state: 'attached' });
 });
 
@@ -220,6 +220,50 @@ test('with no route to the Stately inspector, the page says so and lists the eve
   await textOf(tab, '#notices').toMatch(/at 127\.0\.0\.1:\d+ has not answered.*--inspector-url/);
   await textOf(tab, '.event summary').toMatch(/ready\.admitted.*provisioning\.waiting/s);
   expect(await tab.locator('.event summary', { hasText: 'usher.attached' }).count()).toBe(1);
+});
+
+test('the timeline says why a job was blocked, preempted and backed off, and the time is that of the block', async () => {
+  const s = await world.scene({ config: { retryStrategy: { backoffBaseSeconds: 600 } }, queues: false });
+  await s.submit();
+  await s.play((status, workload) => {
+    sandbox.reserving({ checks: [s.check] })(status, workload);
+    status.conditions![0]!.lastTransitionTime = new Date(Date.now() - 5 * 3_600_000).toISOString();
+  });
+  const page = await openPage(browser, `${consoleUrl}/#workload=${s.namespace}/train`);
+  const request = await s.request();
+  await s.client.delete(CONFIGS, { name: s.check });
+  await s.client.delete(REQUESTS, request.metadata);
+  await textOf(page, '.story').toMatch(/provisioning\.blocked for (\d+s|1m\d*s?)Total/);
+  await textOf(page, '.timeline').toContain(`provisioning.blocked: ProvisioningRequestConfig "${s.check}" not found`);
+
+  await sandbox.preempt(s.client, s.ref, { message: 'Preempted to make room for research/urgent' });
+  await textOf(page, '.timeline').toContain('Preempted to make room for research/urgent');
+  await s.add(sandbox.build.config(s.check, { retryStrategy: { backoffBaseSeconds: 600 } }));
+  await s.until('the quota to be released', () => s.condition('QuotaReserved')?.status === 'False');
+  await s.reserve();
+  await s.answer('Failed');
+  await textOf(page, '.timeline').toMatch(/retry\.backoff: for 10m(1s)?, until 20/);
+});
+
+test('a plan shows its steps, the orders open on each, its line, and what is cooling down', async () => {
+  const spot = { name: 'spot', config: 'reserved', nodeSelector: { pool: 'spot' }, timeout: '1h', coolDown: '1h' };
+  const s = await world.scene({ plan: { maxInFlight: 1, steps: [spot, { name: 'on-demand', config: 'queued' }] } });
+  const [open, patient, urgent] = s.several(3) as [Scene, Scene, Scene];
+  await open.start();
+  await patient.arrive();
+  await urgent.arrive({ priority: 100 });
+  await open.answer('Failed', { reason: 'Stockout' });
+  const page = await openPage(browser, consoleUrl);
+  await page.getByRole('link', { name: 'Plans' }).click();
+  const card = `.plan[data-key="${s.check}"]`;
+  await textOf(page, `${card} .step`).toMatch(
+    /^1\. spot0 open orders.*pool=spot.*Cooling down after Stockout.*\n2\. on-demand1 open order.*\/w1 for /,
+  );
+  await textOf(page, `${card} .line`).toMatch(/^2 jobs in line.*\/w3 .*priority 100.*\/w2 /);
+  await page.setViewportSize({ width: 340, height: 800 });
+  expect(await overflowing(page)).toEqual([]);
+  await page.getByRole('link', { name: `${s.namespace}/w2` }).click();
+  await textOf(page, '.story').toContain('number 2 in line');
 });
 
 test('a lone worker has a timeline and an inspector, and the page says when it is gone', async () => {

@@ -5,7 +5,9 @@ import { localChannel } from '../../src/observability/console/inspector/channel.
 import { inspectorRoutes } from '../../src/observability/console/inspector/routes.ts';
 import { consoleRoutes, type Source } from '../../src/observability/console/routes.ts';
 import { Problem, serveSite } from '../../src/observability/console/site.ts';
+import { reportHtml } from '../../src/observability/report/html.ts';
 import { admitting, finishing } from '../../tools/sandbox/index.ts';
+import { WEEK, reportOn, wait } from '../support/report.ts';
 import { emptyStore, putWorkload } from '../support/store.ts';
 import { launch, openPage, overflowing, textOf } from './browser.ts';
 
@@ -129,4 +131,16 @@ test('the timeline gives the day and the time of every line, and has no box of i
     /^Thu,? 29 Feb 2024\n00:29:05\n.*00:00:05\nWed,? 28 Feb 2024\n23:59:05\n/s,
   );
   expect(await page.locator('.timeline').evaluate((box) => box.scrollHeight - box.clientHeight)).toBe(0);
+});
+
+test('the HTML report plots its figures, keeps names as text, and fits a narrow window', async () => {
+  const name = `<img src=x onerror="window.planted = true">${'long'.repeat(30)}`;
+  const page = await openPage(browser, 'about:blank');
+  await page.setContent(await reportHtml(reportOn([...WEEK, wait('odd', 1, 99, { clusterQueue: name })])));
+  await textOf(page, '#queue tbody th').toContain(name);
+  await textOf(page, '#queue tbody tr:first-child td').toBe('2\n0\n1h\n6h\n100%\n96.0\n16.0');
+  const heights = await page.locator('#waits .whole').evaluateAll((bars) => bars.map((bar) => bar.clientHeight > 0));
+  expect(heights).toEqual([false, false, false, false, false, true, true, false]);
+  await page.setViewportSize({ width: 340, height: 800 });
+  expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(340);
 });

@@ -1,14 +1,13 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { parse } from 'yaml';
 import { LIFECYCLE_STATES, type LifecycleState } from '../../machines/index.ts';
 import { explain } from '../../src/observability/explain/explain.ts';
 import { printExplanation } from '../../src/observability/explain/print.ts';
 import { Reader } from '../../src/observability/explain/reader.ts';
-import { CONFIGS, WORKLOADS } from '../../src/kube/resources.ts';
+import { CONFIGS, PODS, WORKLOADS } from '../../src/kube/resources.ts';
 import { DEFAULT_CONTROLLER_NAME } from '../../src/kueue/objects.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
-import { usher } from '../support/commands.ts';
+import { kubectl, usher } from '../support/commands.ts';
 import type { Scene, SceneOptions } from '../support/scene.ts';
 import { useWorld } from '../support/world.ts';
 
@@ -49,9 +48,18 @@ const CASES: Record<LifecycleState, Case> = {
     },
     says: [/waiting for quota: insufficient quota/, /Attempt: +1 of 4/, /kubectl describe localqueue prov-/],
   },
+  'provisioning.inLine': {
+    options: { plan: { ...plan, maxInFlight: 1 } },
+    before: async (s) => {
+      await s.about('ahead').start();
+      await s.arrive();
+      await s.checkSays(/waiting for a turn/);
+    },
+    says: [/waiting for a turn: plan "prov-s\d+" allows 1 open/],
+  },
   'provisioning.requesting': {
     after: (s) => s.submit().then(() => s.reserve()),
-    says: [/creates a ProvisioningRequest/],
+    says: [/usher places its order/],
   },
   'provisioning.blocked': {
     before: start,
@@ -130,10 +138,11 @@ const CASES: Record<LifecycleState, Case> = {
   finished: {
     before: (s) => s.run(),
     after: (s) => sandbox.finish(s.client, s.ref),
-    says: [/It has finished/, /deletes its requests/],
+    says: [/It has finished/, /deletes its orders/],
   },
 };
 
+let placeholders: Scene;
 const scenes = {} as Record<LifecycleState, Scene>;
 const run = (...args: string[]) => usher([...args, '--kubeconfig', world.cluster.kubeconfig]);
 const reader = (namespace: string, kubeconfig = world.cluster.kubeconfig) =>
@@ -143,7 +152,14 @@ beforeAll(async () => {
   const each = (act: (state: LifecycleState) => unknown) => Promise.all(LIFECYCLE_STATES.map(act));
   await each(async (state) => (scenes[state] = await world.scene(CASES[state].options)));
   await each((state) => CASES[state].before?.(scenes[state]));
+  await sandbox.createAll(world.client, ...sandbox.build.placeholderSetup());
+  placeholders = await world.scene({
+    plan: { steps: [{ name: 'spot', provider: 'Placeholders', nodeSelector: { pool: 'spot' }, timeout: '1h' }] },
+  });
+  await placeholders.arrive();
+  await placeholders.checkSays(/0 of 1 placed/);
   await world.worker.stop();
+  await kubectl(world.cluster, ['apply', '-f', 'deploy/base/viewer-roles.yaml']);
   await each((state) => CASES[state].after?.(scenes[state]));
 });
 
@@ -151,7 +167,8 @@ test.for(LIFECYCLE_STATES)('explains %s with no worker running', async (state) =
   const { view } = await reader(scenes[state].namespace).find('train');
   const explanation = explain(view, Date.now());
   expect(explanation.state).toBe(state);
-  if (state === 'eviction.evicting') expect(explanation.since).toBeUndefined();
+  // No worker has written that it is blocked, so nothing says since when.
+  if (state === 'eviction.evicting' || state === 'provisioning.blocked') expect(explanation.since).toBeUndefined();
   else expect(explanation.since! >= explanation.createdAt).toBe(true);
   const text = printExplanation(explanation, undefined, Date.now());
   for (const pattern of CASES[state].says) expect(text).toMatch(pattern);
@@ -194,8 +211,63 @@ describe.concurrent('the commands', () => {
       .trim()
       .split('\n')
       .map((line) => line.split(/ +/));
-    expect(head).toEqual(['NAMESPACE', 'NAME', 'STATE', 'FOR', 'ATTEMPT', 'STEP', 'AGE']);
+    expect(head).toEqual(['NAMESPACE', 'NAME', 'STATE', 'FOR', 'ATTEMPT', 'STEP', 'AGE', 'WAIT']);
     expect(rows.map((row) => `${row[2]} ${row[4]}`).sort()).toEqual(['retry.backoff 2/4', 'retry.requested 1/4']);
+  });
+
+  test('sort by the total wait', async () => {
+    const s = await world.scene();
+    const [admitted, waiting] = s.several(2);
+    await admitted!.arrive();
+    await waiting!.arrive();
+    await admitted!.play((status, { metadata }) => {
+      sandbox.admitting(status, undefined as never);
+      const condition = status.conditions!.find(({ type }) => type === 'Admitted')!;
+      condition.lastTransitionTime = new Date(Date.parse(metadata.creationTimestamp) + 7_200_000).toISOString();
+      status.accumulatedPastExecutionTimeSeconds = 1_800;
+    });
+    await s.about('a').arrive();
+    const { stdout } = await run('list', '-n', s.namespace, '--sort-by', 'wait', '--no-headers');
+    expect(stdout).toMatch(/^w1 .* 1h30m\n/);
+    expect((await run('list', '-n', s.namespace, '--no-headers')).stdout).toMatch(/^a .*\nw1 .*\nw2 /);
+  });
+
+  test('name the step, the pool and the progress of an order', async () => {
+    const { stdout } = await run('explain', 'train', '-n', placeholders.namespace);
+    expect(stdout).toMatch(
+      /Plan: .*step 1 of 1 \(spot\)\n +Pool: +pool=spot\n.*\n +Order: .*\n +Progress: +0 of 1 placed/,
+    );
+  });
+
+  test('explain a job whose queue is mistyped', async () => {
+    const s = await world.scene();
+    await s.submit({ queue: 'defualt' });
+    await s.play((status) =>
+      sandbox.setCondition(status, 'QuotaReserved', false, 'Inadmissible', "LocalQueue defualt doesn't exist"),
+    );
+    expect((await run('explain', 'train', '-n', s.namespace)).stdout).toMatch(
+      /in no queue: LocalQueue defualt.*get localqueues/s,
+    );
+  });
+
+  test('say that other pods took the machines of an admitted job', async () => {
+    const s = await world.scene();
+    const annotations = { 'kueue-usher.dev/order': 'train-abc' };
+    await s.arrive();
+    await s.setCheck({ name: s.check, state: 'Ready', podSetUpdates: [{ name: 'main', annotations }] });
+    await sandbox.admit(s.client, s.ref);
+    const message = '0/2 nodes are available: 2 Insufficient nvidia.com/gpu.';
+    for (const [name, nodeName] of [['bound', 'node-1'], ['pending'], ['stranger']]) {
+      const metadata = { namespace: s.namespace, name, annotations: name === 'stranger' ? {} : annotations };
+      await s.client.create(PODS, { metadata, spec: { nodeName, containers: [{ name: 'main', image: 'trainer' }] } });
+      const status = { conditions: [{ type: 'PodScheduled', status: nodeName ? 'True' : 'False', message }] };
+      await s.client.merge(PODS, metadata, { status }, { subresource: 'status' });
+    }
+    const explanation = JSON.parse((await run('explain', 'train', '-n', s.namespace, '-o', 'json')).stdout);
+    expect(explanation.pods).toEqual({ found: 2, ready: 0, withoutNode: 1, scheduler: message });
+    expect(explanation.why).toMatch(
+      /not all ready: 1 of 2 has no node\..*other pods took them.*no reservation.*2 Insufficient/,
+    );
   });
 
   test('take the namespace from the context', async () => {
@@ -248,31 +320,74 @@ test('says whose a Workload is when it is not usher’s, and does not list it', 
   expect(await reader(s.namespace).list(false)).toEqual([]);
 });
 
-test('names each missing permission, and needs no more than the role in the docs', async () => {
-  const { namespace } = scenes['provisioning.waiting'];
-  const kubeconfig = world.cluster.kubeconfigFor('nobody');
-  const find = () =>
-    reader(namespace, kubeconfig)
-      .find('train')
-      .then(({ view }) => explain(view, Date.now()).state, String);
-  expect(await find()).toContain(`You may not read workloads.kueue.x-k8s.io in namespace "${namespace}"; ask`);
+describe('a researcher', () => {
+  /** What `view` is made of, where a controller aggregates roles. */
+  const VIEW = ['system:aggregate-to-view', 'usher-viewer'];
 
-  const docs = readFileSync(new URL('../../docs/explain.md', import.meta.url), 'utf8');
-  const role = parse(/```yaml\n(.*?)```/s.exec(docs)![1]!);
-  const grant = (name: string, rules: object[]) => {
-    const [apiVersion, metadata] = [role.apiVersion, { name }];
-    const binding = { roleRef: { kind: role.kind, name }, subjects: [{ kind: 'User', name: 'nobody' }] };
-    return sandbox.createAll(
-      world.client,
-      { ...role, metadata, rules },
-      { apiVersion, kind: 'ClusterRoleBinding', metadata, ...binding },
+  /** This one may read the cluster's settings too. */
+  const LEAD = 'system:serviceaccount:default:lead';
+  const leadConfig = () => `${world.cluster.kubeconfig}-lead`;
+
+  async function grant(user: string, roles: string[], namespace?: string) {
+    const kind = namespace ? 'RoleBinding' : 'ClusterRoleBinding';
+    const subjects = [{ kind: 'User', name: user }];
+    for (const name of roles)
+      await sandbox.createAll(world.client, {
+        apiVersion: 'rbac.authorization.k8s.io/v1',
+        kind,
+        metadata: { namespace, name: `${user}-${name}` },
+        roleRef: { kind: 'ClusterRole', name },
+        subjects,
+      });
+  }
+
+  async function textFor(user: string, s: Scene) {
+    const { view } = await reader(
+      s.namespace,
+      user === LEAD ? leadConfig() : world.cluster.kubeconfigFor('nobody'),
+    ).find('train');
+    return printExplanation(explain(view, Date.now()), undefined, Date.now());
+  }
+
+  beforeAll(async () => {
+    await kubectl(world.cluster, ['create', 'serviceaccount', 'lead']);
+    const config = JSON.parse(readFileSync(world.cluster.kubeconfig, 'utf8'));
+    config.users[0].user = { token: (await kubectl(world.cluster, ['create', 'token', 'lead'])).trim() };
+    writeFileSync(leadConfig(), JSON.stringify(config));
+    for (const { namespace } of [...Object.values(scenes), placeholders])
+      for (const user of ['nobody', LEAD]) await grant(user, VIEW, namespace);
+    await grant(LEAD, ['usher-settings-viewer']);
+    await expect.poll(() => textFor(LEAD, placeholders)).toContain('Plan:');
+  });
+
+  // In the others, the stopped worker has yet to write what has happened.
+  const UNWRITTEN = ['requesting', 'blocked', 'fallingBack', 'requested', 'rejecting'];
+  test.for(LIFECYCLE_STATES)('with view in one namespace is told no falsehood about %s', async (state) => {
+    const text = await textFor('nobody', scenes[state]);
+    const unwritten = UNWRITTEN.includes(state.split('.')[1]!) || state === 'ready.provisioned';
+    expect(text).toContain(unwritten ? 'is Pending' : `${state}`);
+    expect(text).toMatch(/Left out: +You may not read admissionchecks/);
+    expect(text).not.toMatch(/undefined|NaN|not found|cannot be read|permission|another controller|Problem/);
+  });
+
+  test('sees the step, its deadline and the autoscaler’s words, and lists the namespace', async () => {
+    const s = scenes['provisioning.waiting'];
+    expect(await textFor('nobody', s)).toMatch(
+      /Why: .*Step 2 of 2.*\nNext: +In (1h5\dm|2h).*Autoscaler: .*no capacity/s,
     );
-  };
-  await grant(
-    'most',
-    role.rules.filter(({ resources }) => !resources.includes('provisioningplans')),
-  );
-  await expect.poll(find).toContain('You may not read provisioningplans.kueue-usher.dev across the cluster');
-  await grant('all', role.rules);
-  await expect.poll(find).toBe('provisioning.waiting');
+    const list = (...args: string[]) => usher(['list', ...args, '--kubeconfig', world.cluster.kubeconfigFor('nobody')]);
+    const [own, all] = await Promise.all([list('-n', s.namespace), list('-A')]);
+    expect(own.stdout).toMatch(/^train +provisioning\.waiting +\S+ +1 +2\/2 /m);
+    expect(all).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('You may not read workloads.kueue.x-k8s.io across'),
+    });
+  });
+
+  test('who may read the settings but not the orders is given the check’s own words', async () => {
+    const text = await textFor(LEAD, placeholders);
+    expect(text).toMatch(/State: +provisioning\.waiting.*Why: .*0 of 1 placed.*Pool: +pool=spot/s);
+    expect(text).toMatch(/Left out: +You may not read pods/);
+    expect(await textFor(LEAD, scenes['provisioning.fallingBack'])).toMatch(/State: +provisioning\.fallingBack/);
+  });
 });

@@ -1,9 +1,13 @@
+import { jetstreamManager } from '@nats-io/jetstream';
 import { connect, type NatsConnection } from '@nats-io/transport-node';
-import { beforeAll, expect, test } from 'vitest';
+import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { describeRecord } from '../../src/observability/explain/phrases.ts';
 import { MOST_WAITING, Publisher } from '../../src/observability/history/publisher.ts';
 import { Faults } from '../../src/faults.ts';
-import { HistoryStream, RECORDS_EACH } from '../../src/observability/history/stream.ts';
+import { HistoryStream, RECORDS_EACH, type Retention } from '../../src/observability/history/stream.ts';
+import type { Line } from '../../src/observability/report/report.ts';
+import type { WaitRecord } from '../../src/observability/history/records.ts';
+import { REQUESTS, WORKLOADS } from '../../src/kube/resources.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import { usher } from '../support/commands.ts';
 import { NO_BACKOFF, type Scene } from '../support/scene.ts';
@@ -48,7 +52,9 @@ test('keeps failures across a failover, even one that came while no worker ran, 
   await Promise.all([settled.run(), s.start()]);
   await s.answer('Failed', { reason: 'Stockout', message: 'sold out' });
   await s.checkSays(/Step 2/);
-  await expect.poll(() => story(s)).toContain(`first: ${s.check}, attempt 1, step 1 → NextStep (Stockout): sold out`);
+  await expect
+    .poll(() => story(s))
+    .toContain(`first: ${s.check}, attempt 1, step 1 (${s.check}-reserved) → NextStep (Stockout): sold out`);
   await expect.poll(() => story(settled)).toContain('first: ready.admitted');
   const before = await story(settled);
 
@@ -60,7 +66,7 @@ test('keeps failures across a failover, even one that came while no worker ran, 
   expect(await story(settled)).toEqual(before);
 
   const [text, json] = await Promise.all([explain(s), explain(s, '-o', 'json')]);
-  expect(text.stdout).toMatch(/second +prov-s\d+, attempt 1, step 2 → Retry \(QuotaExceeded\): over quota\n/);
+  expect(text.stdout).toMatch(/second +prov-s\d+, attempt 1, step 2 \(\S+\) → Retry \(QuotaExceeded\): over quota\n/);
   expect(JSON.parse(json.stdout).history.filter(({ type }) => type === 'outcome')).toMatchObject([
     { v: 1, worker: 'first', attempt: 1, step: 1, className: 'reserved', result: 'NextStep' },
     { v: 1, worker: 'second', attempt: 1, step: 2, className: 'queued', result: 'Retry' },
@@ -96,6 +102,125 @@ test('losing the stream loses only history', async () => {
   await nats.startNode(0);
   await expect.poll(() => story(s)).toContain('second: ready.admitted');
   expect(await story(s)).not.toContain('second: provisioning.waiting');
+});
+
+test('the report’s figures are those of a load whose times are known, through a failover and deletions', async () => {
+  const own = ['--nats', nats.urls[0]!, '--nats-prefix', 'load'];
+  const controllerName = 'example.com/load';
+  const hire = () => world.startWorker([...own, '--controller-name', controllerName, '--history-retention', '30d']);
+  const plan = {
+    steps: [
+      { name: 'spot', config: 'reserved' },
+      { name: 'on-demand', config: 'queued' },
+    ],
+  };
+  const config = { retryStrategy: { backoffLimitCount: 0 } };
+  const [first, s] = await Promise.all([hire(), world.scene({ controllerName, plan, config, queues: false })]);
+  const report = async (...args: string[]) => (await usher(['report', ...own, ...args])).stdout;
+  const loadStream = new HistoryStream(connection, 'load');
+  const recorded = async (enough: (wait: WaitRecord) => unknown) => {
+    const names = new Set<string>();
+    await loadStream.scan((record) => record.type === 'wait' && enough(record) && names.add(record.name));
+    return names.size;
+  };
+
+  // Job N asks for 8 N GPUs, and got its quota N hours before `start`. The fifth is preempted as it waits.
+  const start = Math.floor(Date.now() / 1000) * 1000;
+  const ago = (hours: number) => new Date(start - hours * 3_600_000).toISOString();
+  const backdating =
+    (type: string, hours: number): sandbox.Move =>
+    (status) => {
+      status.conditions!.find((condition) => condition.type === type)!.lastTransitionTime = ago(hours);
+    };
+  const jobs = s.several(5);
+  for (const [index, job] of jobs.entries()) {
+    await job.submit({ podSets: [sandbox.build.podSet('main', index + 1, { [sandbox.build.GPU]: '8' })] });
+    await job.play((status, workload) => {
+      sandbox.reserving({ checks: [s.check], clusterQueue: 'h100' })(status, workload);
+      backdating('QuotaReserved', index + 1)(status, workload);
+    });
+  }
+  await expect.poll(() => recorded(({ orders }) => orders.length)).toBe(5);
+  await first.kill();
+  const second = await hire();
+  onTestFinished(second.stop);
+
+  // The machines of the first three come half an hour before `start`, for the third on its second step.
+  for (const job of jobs.slice(2, 4)) {
+    await job.answer('Failed', { reason: 'Stockout' });
+    await job.atStep('queued');
+  }
+  for (const job of jobs.slice(0, 3)) {
+    const { metadata } = await job.request();
+    const conditions = [
+      { type: 'Provisioned', status: 'True', reason: 'Provisioned', message: '', lastTransitionTime: ago(0.5) },
+    ];
+    await s.client.merge(REQUESTS, metadata, { status: { conditions } }, { subresource: 'status' });
+  }
+  await jobs[3]!.answer('Failed', { reason: 'QuotaExceeded' });
+  await jobs[4]!.play((status, workload) => {
+    sandbox.evicting()(status, workload);
+    backdating('Evicted', 1)(status, workload);
+  });
+  const ends = await Promise.all(jobs.slice(0, 4).map((job, index) => job.holds(index < 3 ? 'Admitted' : 'Evicted')));
+  await expect.poll(() => recorded(({ end }) => end)).toBe(5);
+  // It has had no quota, so it is in no figure.
+  await s.about('next').submit();
+  await s.about('next').setCheck({ name: s.check, state: 'Pending' });
+  const usual = await usher([
+    'explain',
+    'next',
+    '-n',
+    s.namespace,
+    '--kubeconfig',
+    world.cluster.kubeconfig,
+    ...own,
+    '--controller-name',
+    controllerName,
+  ]);
+  expect(usual.stdout).toMatch(/^Usual wait: +1h30m from quota to machines, and 2h30m .* 3 recent jobs of any size/m);
+  for (const job of [...jobs, s.about('next')]) await s.client.delete(WORKLOADS, job.ref);
+
+  const late = ends.map(({ lastTransitionTime }) => (Date.parse(lastTransitionTime) - start) / 3_600_000);
+  const sum = (amounts: number[]) => amounts.reduce((total, amount) => total + amount);
+  const figures = {
+    jobs: 5,
+    gotMachines: 3,
+    failed: 2,
+    stillWaiting: 0,
+    medianWaitSeconds: 5_400,
+    p95WaitSeconds: 9_000,
+    successRate: 0.6,
+    quotaHeldHours: expect.closeTo(sum(late.map((hours, index) => 8 * (index + 1) * (index + 1 + hours))) + 40 * 4, 3),
+    placedIdleHours: expect.closeTo(sum(late.slice(0, 3).map((hours, index) => 8 * (index + 1) * (0.5 + hours))), 3),
+  };
+  const json = async () => JSON.parse(await report('-o', 'json'));
+  await expect.poll(async () => (await json()).by.queue).toContainEqual({ name: 'h100', ...figures });
+  const { by, covered } = await json();
+  expect(covered).toMatchObject({ retentionSeconds: 30 * 86_400, gaps: [], unrecordedEnds: 0, withoutDetail: 0 });
+  expect(Date.parse(covered.from)).toBeGreaterThan(start - 120_000);
+  const counts = (lines: Line[]) => Object.fromEntries(lines.map((line) => [line.name, [line.jobs, line.gotMachines]]));
+  expect(counts(by.step)).toEqual({ [`${s.check}/spot`]: [5, 2], [`${s.check}/on-demand`]: [2, 1] });
+  expect(counts(by.reason)).toEqual({
+    Provisioned: [3, 3],
+    Stockout: [2, 1],
+    QuotaExceeded: [1, 0],
+    Preempted: [1, 0],
+  });
+  const [text, csv] = await Promise.all([report(), report('-o', 'csv')]);
+  expect(text).toMatch(/^The history covers only .* of the 7d asked for.*\nh100 +5 +0 +1h30m +2h30m +60% /s);
+  expect(csv).toContain('\nqueue,"h100",5,3,2,0,5400,9000,0.6,');
+});
+
+test('changes the retention of an existing stream only when a flag gives one', async () => {
+  const limits = async (retention?: Retention) => {
+    await new HistoryStream(connection, 'kept', retention).ensure();
+    const { config } = await (await jetstreamManager(connection)).streams.info('kept_history');
+    return [config.max_age / 86_400e9, config.max_bytes / 2 ** 20];
+  };
+  expect(await limits()).toEqual([7, 256]);
+  expect(await limits({ historyRetention: 90 * 86_400_000, historySize: 8 })).toEqual([90, 8]);
+  expect(await limits()).toEqual([90, 8]);
 });
 
 test('keeps the latest records of each Workload, and skips what it cannot read', async () => {

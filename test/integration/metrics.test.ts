@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { beforeAll, expect, test } from 'vitest';
 import { boundedLabel } from '../../src/observability/metrics/labels.ts';
-import { startRelay, type Relay } from '../../tools/sandbox/index.ts';
+import { admitting, build, setCondition, startRelay, type Relay } from '../../tools/sandbox/index.ts';
 import { useWorld } from '../support/world.ts';
 
 const world = useWorld({ lifecycle: false });
@@ -21,8 +21,15 @@ async function samples() {
 }
 
 test('follow a Workload through the steps of a plan', async () => {
-  const s = await world.scene({ plan: { steps: [{ config: 'reserved' }, { config: 'queued', timeout: '2h' }] } });
-  await s.submit();
+  const s = await world.scene({
+    plan: {
+      steps: [
+        { config: 'reserved', name: 'cheap', nodeSelector: { pool: 'spot' } },
+        { config: 'queued', timeout: '2h' },
+      ],
+    },
+  });
+  await s.submit({ podSets: [build.podSet('main', 4, { [build.GPU]: '2', 'rdma/hca': '1' })] });
   await s.reserve();
   await s.play((status) => {
     const reserved = status.conditions!.find(({ type }) => type === 'QuotaReserved')!;
@@ -34,6 +41,11 @@ test('follow a Workload through the steps of a plan', async () => {
   await expect.poll(samples).toMatchObject({
     'usher_workloads{state="provisioning.waiting"}': 1,
     'usher_workloads{state="ready.admitted"}': 0,
+    'usher_waiting_workloads{state="provisioning.waiting",cluster_queue="default"}': 1,
+    'usher_idle_accelerators{resource="nvidia.com/gpu",kind="quota"}': 8,
+    'usher_idle_accelerators{resource="nvidia.com/gpu",kind="placed"}': 0,
+    [`usher_step_duration_seconds_count{plan="${s.check}",step="cheap",result="NextStep"}`]: 1,
+    [`usher_step_info{plan="${s.check}",step="cheap",number="1",provider="ProvisioningRequest",pool="pool=spot"}`]: 1,
     [`usher_plan_step_checks${step}`]: 1,
     [`usher_plan_step_deadline_timestamp_seconds${step}`]:
       Date.parse((await s.request()).metadata.creationTimestamp) / 1000 + 7_200,
@@ -46,11 +58,26 @@ test('follow a Workload through the steps of a plan', async () => {
   await expect.poll(samples).toMatchObject({
     'usher_workloads{state="provisioning.waiting"}': 0,
     'usher_workloads{state="ready.provisioned"}': 1,
+    'usher_waiting_workloads{state="provisioning.waiting",cluster_queue="default"}': 0,
+    'usher_idle_accelerators{resource="nvidia.com/gpu",kind="placed"}': 8,
     usher_oldest_waiting_workload_age_seconds: 0,
     'usher_provision_duration_seconds_count{class="queued"}': 1,
     'usher_outcomes_total{result="Ready",reason="Provisioned",class="queued",step="2"}': 1,
   });
-  expect(await scrape()).not.toMatch(/^usher_plan_step|train/m);
+  expect(await scrape()).not.toMatch(/^usher_plan_step|train|rdma/m);
+
+  await s.play((status, workload) => {
+    admitting(status, workload);
+    setCondition(status, 'PodsReady', false, 'WaitForStart');
+    for (const condition of status.conditions!)
+      condition.lastTransitionTime = new Date(Date.now() - 600_000).toISOString();
+  });
+  await expect.poll(samples).toMatchObject({
+    usher_admitted_without_pods_ready: 1,
+    usher_oldest_admitted_without_pods_ready_age_seconds: expect.toSatisfy((age: number) => age >= 600 && age < 900),
+    'usher_idle_accelerators{resource="nvidia.com/gpu",kind="quota"}': 0,
+    usher_view_jumps_total: 0,
+  });
 });
 
 test('show the shards, and a watch that fails', async () => {

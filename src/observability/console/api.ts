@@ -1,7 +1,6 @@
 /** What the console's page reads. It ships with its server, so none of this is a promise to others. */
 import type { LifecycleState } from '../../../machines/rules/places.ts';
 import type { Explanation, Summary } from '../explain/explanation.ts';
-import type { TotalWait } from '../explain/wait.ts';
 
 export const PAGE_SIZE = 100;
 export const MOST_ROWS = 500;
@@ -15,12 +14,11 @@ export interface WorkerCard {
   readonly actors: number;
 }
 
-export type Row = Pick<Summary, 'state' | 'since'> &
-  TotalWait & {
-    readonly key: string;
-    /** Its owner, attempt and step. */
-    readonly notes: readonly string[];
-  };
+export type Row = Pick<Summary, 'state' | 'since' | 'waitSeconds' | 'waiting'> & {
+  readonly key: string;
+  /** Its owner, attempt and step. */
+  readonly notes: readonly string[];
+};
 
 export interface Overview {
   readonly now: number;
@@ -43,4 +41,49 @@ export interface Detail {
   readonly explanation: Explanation;
   readonly shard?: number;
   readonly worker?: string;
+}
+
+/** The most Workloads that are named in one list of a plan. */
+export const MOST_NAMED = 10;
+
+export interface PlanJob {
+  readonly key: string;
+  readonly since: string;
+  readonly note: string;
+}
+
+export interface Several {
+  readonly count: number;
+  readonly first: readonly PlanJob[];
+}
+
+export interface StepCard {
+  readonly name: string;
+  readonly providers: readonly string[];
+  readonly pool?: string;
+  readonly timeout?: string;
+  readonly warning?: string;
+  /** The oldest first. */
+  readonly open: Several;
+  readonly coolDowns: readonly {
+    readonly until: string;
+    readonly reason: string;
+    /** The size of the job that failed. */
+    readonly pods: number;
+    readonly beingTried: boolean;
+  }[];
+}
+
+export interface PlanCard {
+  readonly name: string;
+  readonly problem?: string;
+  readonly maxInFlight?: number;
+  readonly steps: readonly StepCard[];
+  /** The next to get a turn first. */
+  readonly line: Several;
+}
+
+export interface Plans {
+  readonly now: number;
+  readonly plans: readonly PlanCard[];
 }

@@ -2,13 +2,13 @@
 import { explain, summarize } from '../explain/explain.ts';
 import { leadingCheck } from '../explain/phrases.ts';
 import { SORTS } from '../explain/sorting.ts';
-import { totalWait } from '../explain/wait.ts';
 import type { ReadHistory } from '../history/history.ts';
 import type { Store, StoredView } from '../../controller/store.ts';
 import { shardOf } from '../../sharding/assignment.ts';
 import { shardsHeld, type Heartbeat } from '../../sharding/heartbeat.ts';
-import { MOST_ROWS, PAGE_SIZE, type Detail, type Overview, type Row } from './api.ts';
+import { MOST_ROWS, PAGE_SIZE, type Detail, type Overview, type Plans, type Row } from './api.ts';
 import { Census, type Search } from './census.ts';
+import { planCards } from './plans.ts';
 import { Problem, asset, reply, workloadKey, type Routes } from './site.ts';
 
 export interface Source {
@@ -50,7 +50,8 @@ function rowOf(key: string, view: StoredView, now: number): Row {
     key,
     state: summary.state,
     since: summary.since,
-    ...totalWait(view.workload, now),
+    waitSeconds: summary.waitSeconds,
+    waiting: summary.waiting,
     notes: notes.filter((note) => typeof note === 'string'),
   };
 }
@@ -82,12 +83,19 @@ export function consoleRoutes({ store, fleet, warning, history, now: clock = Dat
     return { now, demo, warning: warning(), shards: beats[0]?.shards ?? 0, workers, ...found, rows };
   };
 
+  // Pages that ask at once share one pass over the Workloads.
+  let pass: Promise<Plans['plans']> | undefined;
+  const plans = async (): Promise<Plans> => ({
+    plans: await (pass ??= planCards(store, clock()).finally(() => (pass = undefined))),
+    now: clock(),
+  });
+
   const detail = (query: URLSearchParams): Detail => {
     const now = clock();
     const beats = fleet();
     const shard = beats[0] && shardOf(workloadKey(query), beats[0].shards);
     const worker = beats.find((beat) => shardsHeld(beat).includes(shard ?? -1))?.id;
-    return { now, explanation: explain(viewOf(store, query), now), shard, worker };
+    return { now, explanation: explain(viewOf(store, query), now, store), shard, worker };
   };
 
   return {
@@ -95,6 +103,7 @@ export function consoleRoutes({ store, fleet, warning, history, now: clock = Dat
     'GET /main.js': asset('main.js'),
     'GET /lifecycle.svg': asset('lifecycle.svg'),
     'GET /api/overview': reply(overview),
+    'GET /api/plans': reply(plans),
     'GET /api/workload': reply(detail),
     'GET /api/history': reply((query) => history(viewOf(store, query).workload.uid)),
   };

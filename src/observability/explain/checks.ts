@@ -32,23 +32,33 @@ function planReport(settings: CheckSettings, verdict: Verdict, placeInLine?: num
   };
 }
 
-export function checkReport(facts: Facts, check: CheckView, placeInLine?: number): CheckReport {
+export function checkReport(
+  facts: Facts,
+  check: CheckView,
+  ours: boolean | undefined,
+  placeInLine?: number,
+): CheckReport {
   const { name, state, message } = check;
   const settings = facts.view.catalog.checks.get(name);
-  const base = { name, ours: settings !== undefined, state, message, since: timestamp(check.since) };
-  if (!settings || facts.finished || !facts.active) return base;
+  const base = { name, ours, state, message, since: timestamp(check.since) };
+  if (!ours || facts.finished || !facts.active) return base;
 
   const verdict = facts.verdicts.find((candidate) => candidate.check.name === name);
   const attempt = withTrueCount(check, facts.view).retryCount + 1;
+  const blocked = verdict?.stage === 'provisioning.blocked' ? verdict.message : undefined;
+  const orders = {
+    request: verdict?.order && requestReport(verdict.order),
+    order: verdict?.awaited && orderReport(verdict.awaited),
+  };
+  if (!settings) return { ...base, attempt, problem: blocked, ...orders };
   // The step at which an attempt ends decides whether there is another, and that is the last unless a rule says so.
   const ended = verdict?.state === 'Retry' || verdict?.state === 'Rejected';
   const { backoffLimitCount } = retryStrategyOf(settings, ended ? verdict.step : settings.steps.length);
   return {
     ...base,
     ...(settings.problem === undefined && { attempt, attempts: Math.max(attempt, backoffLimitCount + 1) }),
-    problem: settings.problem ?? (verdict?.stage === 'provisioning.blocked' ? verdict.message : undefined),
+    problem: settings.problem ?? blocked,
     plan: verdict && planReport(settings, verdict, placeInLine),
-    request: verdict?.order && requestReport(verdict.order),
-    order: verdict?.awaited && orderReport(verdict.awaited),
+    ...orders,
   };
 }

@@ -1,19 +1,24 @@
 /** Explains a view by the machine's own rules, with no actor and no I/O. */
-import { factsOf, type Facts } from '../../../machines/rules/facts.ts';
+import type { Facts } from '../../../machines/rules/facts.ts';
 import { placeOf } from '../../../machines/rules/places.ts';
 import { timestamp } from '../../../machines/rules/text.ts';
 import { placeInLine } from '../../controller/plans/line.ts';
-import type { Store, StoredView } from '../../controller/store.ts';
+import type { Store } from '../../controller/store.ts';
 import { checkReport } from './checks.ts';
 import type { Explanation, Summary } from './explanation.ts';
+import { factsFrom, isOurs, type ReadView } from './partial.ts';
 import { sinceOf } from './since.ts';
 import { storyOf } from './stories.ts';
+import { totalWait } from './wait.ts';
+import { writtenStory } from './written.ts';
 
-function summaryOf(view: StoredView, facts: Facts, everyNamespace?: Store): Summary {
+function summaryOf(view: ReadView, facts: Facts, everyNamespace?: Store): Summary {
   const { workload } = view;
   const { namespace, name, uid, owners, queue } = workload;
   const state = placeOf(facts);
   const since = sinceOf(state, facts);
+  const placeOfCheck = (check: string): number | undefined =>
+    everyNamespace && placeInLine(everyNamespace, view, check, facts.now);
   return {
     namespace,
     name,
@@ -23,25 +28,29 @@ function summaryOf(view: StoredView, facts: Facts, everyNamespace?: Store): Summ
     createdAt: timestamp(workload.createdAt),
     state,
     since: since === undefined ? undefined : timestamp(since),
-    checks: workload.checks.map((check) =>
-      checkReport(facts, check, everyNamespace && placeInLine(everyNamespace, view, check.name, facts.now)),
-    ),
+    ...totalWait(workload, facts.now),
+    checks: workload.checks.map((check) => checkReport(facts, check, isOurs(view, check), placeOfCheck(check.name))),
   };
 }
 
-export function summarize(view: StoredView, now: number): Summary {
-  return summaryOf(view, factsOf(view, now));
+export function summarize(view: ReadView, now: number): Summary {
+  return summaryOf(view, factsFrom(view, now));
 }
 
 /** A store that holds every namespace's Workloads gives the place in line. */
-export function explain(view: StoredView, now: number, everyNamespace?: Store): Explanation {
-  const facts = factsOf(view, now);
+export function explain(view: ReadView, now: number, everyNamespace?: Store): Explanation {
+  const { workload, pods, unread } = view;
+  const facts = factsFrom(view, now);
   const summary = summaryOf(view, facts, everyNamespace);
-  const eviction = view.workload.conditions.Evicted;
+  const { state, checks, queue } = summary;
+  const scene = { facts, checks, queue, pods, seesOrders: !unread?.checks.size };
+  const written = facts.verdicts.find(({ stage, check }) => stage === state && unread?.checks.has(check.name));
   return {
     ...summary,
-    ...storyOf(summary.state, { facts, checks: summary.checks, queue: summary.queue }),
+    ...((written && writtenStory(scene, written)) ?? storyOf(state, scene)),
     // At the next reservation Kueue turns the condition False, and keeps the message behind this word.
-    lastEviction: eviction?.message.replace(/^Previously: /, ''),
+    lastEviction: workload.conditions.Evicted?.message.replace(/^Previously: /, ''),
+    pods,
+    unread: unread?.kinds,
   };
 }

@@ -1,6 +1,7 @@
 /** The output of `usher explain -o json`, which the console shows too. Times are RFC 3339. Fields may be added. */
 import type { LifecycleState } from '../../../machines/rules/places.ts';
 import type { CheckState, Ending } from '../../../machines/rules/view.ts';
+import type { TotalWait } from './wait.ts';
 
 export interface RequestReport {
   readonly name: string;
@@ -43,8 +44,8 @@ export interface PlanReport {
 
 export interface CheckReport {
   readonly name: string;
-  /** Whether usher answers it. */
-  readonly ours: boolean;
+  /** Whether usher answers it. Absent when that cannot be read, and nothing else shows it. */
+  readonly ours?: boolean;
   readonly state: CheckState;
   readonly message: string;
   readonly since: string;
@@ -58,7 +59,7 @@ export interface CheckReport {
   readonly order?: OrderReport;
 }
 
-export interface Summary {
+export interface Summary extends TotalWait {
   readonly namespace: string;
   readonly name: string;
   readonly uid: string;
@@ -82,7 +83,31 @@ export interface Story {
   readonly advice: readonly Advice[];
 }
 
+/** An admitted job's own pods, less those that have ended. */
+export interface PodsReport {
+  readonly found: number;
+  readonly ready: number;
+  readonly withoutNode: number;
+  /** Why the scheduler has given one of those no node. */
+  readonly scheduler?: string;
+}
+
+/** How long recent jobs of the same queue waited for machines. */
+export interface UsualWait {
+  /** Those that got machines, and those that ended without. */
+  readonly jobs: number;
+  readonly failed: number;
+  /** Present when all of them were of this size, as this job is. */
+  readonly accelerators?: number;
+  readonly medianSeconds: number;
+  readonly p95Seconds: number;
+}
+
 export interface Explanation extends Summary, Story {
+  readonly pods?: PodsReport;
+  readonly usualWait?: UsualWait;
+  /** The kinds that the caller may not read, and that would have told more. */
+  readonly unread?: readonly string[];
   /** The message of its latest eviction, which for a retry holds the failure. */
   readonly lastEviction?: string;
 }

@@ -1,8 +1,9 @@
 /** Wording that the terminal and the console share. It imports nothing that a browser lacks. */
 import type { LifecycleState } from '../../../machines/rules/places.ts';
+import { howItEnded } from '../../../machines/rules/steps.ts';
 import { formatDuration } from '../../duration.ts';
 import type { HistoryRecord } from '../history/records.ts';
-import type { CheckReport, PlanReport, RequestReport, Summary } from './explanation.ts';
+import type { CheckReport, PlanReport, RequestReport, Summary, UsualWait } from './explanation.ts';
 
 export type Tone = 'idle' | 'busy' | 'good' | 'warn' | 'bad';
 
@@ -54,38 +55,78 @@ function lastWord({ condition }: RequestReport, now: number): string {
 
 type Fact = readonly [label: string, text: string | undefined | false];
 
-function planFacts({ name, step, steps, deadline, previous }: PlanReport, now: number): Fact[] {
+function planFacts(
+  { name, step, stepName, pool, placeInLine, steps, deadline, previous }: PlanReport,
+  now: number,
+): Fact[] {
   return [
-    ['Plan', `${name}, step ${step} of ${steps.length} (${steps[step - 1]?.config ?? 'since removed'})`],
-    ['Previous', previous && withMessage(`step ${step - 1} ended with ${previous.reason}`, previous.message)],
+    ['Plan', `${name}, step ${step} of ${steps.length} (${stepName ?? 'since removed'})`],
+    ['Pool', pool],
+    ['In line', placeInLine !== undefined && `number ${placeInLine}`],
+    ['Previous', previous && withMessage(`step ${step - 1} ${howItEnded(previous)}`, previous.message)],
     ['Times out', deadline && `${relative(deadline, now)}, at ${deadline}`],
+  ];
+}
+
+/** An order that reports by conditions has a class and a last word. Any other has its progress. */
+function orderFacts({ request, order }: CheckReport, now: number): Fact[] {
+  const isAwaited = order === undefined || order.name === request?.name;
+  const byConditions = request && (request.condition !== undefined || (isAwaited && !order?.progress));
+  return [
+    ['Request', byConditions && request.name],
+    ['Class', byConditions && request.className],
+    ['Autoscaler', byConditions && lastWord(request, now)],
+    ...(order && !(byConditions && isAwaited)
+      ? ([
+          ['Order', `${order.kind} ${order.name}`],
+          ['Progress', order.progress],
+        ] as const)
+      : []),
   ];
 }
 
 export function checkFacts(check: CheckReport, now: number): [label: string, text: string][] {
   const { attempt, attempts, plan, request, problem, message } = check;
+  const repeated = (request !== undefined && attempts !== undefined) || message === problem;
   const facts: Fact[] = [
-    ['Attempt', attempt !== undefined && `${attempt} of ${attempts}`],
+    ['Attempt', attempt !== undefined && (attempts ? `${attempt} of ${attempts}` : `${attempt}`)],
     ...(plan ? planFacts(plan, now) : []),
-    ['Request', request?.name],
-    ['Class', request?.className],
-    ['Autoscaler', request && lastWord(request, now)],
+    ...orderFacts(check, now),
     ['Problem', problem],
-    // With a request, the message only repeats the lines above.
-    ['Message', !request && message !== problem && message],
+    ['Message', !repeated && message],
   ];
   return facts.flatMap(([label, text]) => (text ? [[label, text]] : []));
 }
 
+export function describeWait({ waitSeconds, waiting }: Summary): string {
+  return `${formatDuration(waitSeconds * 1000)}${waiting ? ' so far' : ''}`;
+}
+
+export function describeUsual({ jobs, failed, accelerators, medianSeconds, p95Seconds }: UsualWait): string {
+  const [median, p95] = [medianSeconds, p95Seconds].map((seconds) => formatDuration(seconds * 1000));
+  const size =
+    accelerators === undefined ? 'of any size' : `with ${accelerators} accelerator${accelerators === 1 ? '' : 's'}`;
+  const without = failed > 0 ? ` Another ${failed} got none.` : '';
+  return `${median} from quota to machines, and ${p95} at the 95th percentile, for ${jobs} recent jobs ${size} in this queue.${without}`;
+}
+
 /** The check that a table has room for: the first of ours that is not Ready. */
 export function leadingCheck({ checks }: Summary): CheckReport | undefined {
-  const ours = checks.filter((check) => check.ours);
+  const ours = checks.filter((check) => check.ours !== false);
   return ours.find(({ state }) => state !== 'Ready') ?? ours[0];
 }
 
 export function describeRecord(record: HistoryRecord): string {
-  if (record.type === 'transition') return record.to;
-  const { check, attempt, step, result, reason, message } = record;
-  const cause = reason && reason !== 'Provisioned' ? ` (${reason})` : '';
-  return withMessage(`${check}, attempt ${attempt}${step ? `, step ${step}` : ''} → ${result}${cause}`, message);
+  if (record.type === 'transition') return withMessage(record.to, record.why ?? '');
+  const { check, attempt, step, stepName, pool, result, reason, message } = record;
+  const named = [stepName, pool].filter(Boolean).join(', ');
+  const where = step ? `, step ${step}${named && ` (${named})`}` : '';
+  const cause = reason && result !== 'Ready' ? ` (${reason})` : '';
+  return withMessage(`${check}, attempt ${attempt}${where} → ${result}${cause}`, message);
+}
+
+/** The chart's events in words: `quotaReserved` is "quota reserved". */
+export function describeCauses(record: HistoryRecord): string {
+  const causes = record.type === 'transition' ? (record.causes ?? []) : [];
+  return causes.map((cause) => cause.replace(/[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`)).join(', ');
 }

@@ -1,9 +1,20 @@
 /** Explanations and lists for a terminal. Every piece of outside text passes through `plain`. */
 import type { LifecycleState } from '../../../machines/rules/places.ts';
+import { formatDuration } from '../../duration.ts';
 import type { HistoryRecord } from '../history/records.ts';
 import { paint, plain, table } from '../../terminal.ts';
 import type { CheckReport, Explanation, Summary } from './explanation.ts';
-import { TONES, ageOf, checkFacts, describeRecord, leadingCheck, relative } from './phrases.ts';
+import {
+  TONES,
+  ageOf,
+  checkFacts,
+  describeRecord,
+  describeUsual,
+  describeWait,
+  leadingCheck,
+  relative,
+} from './phrases.ts';
+import { stepIn } from './written.ts';
 
 const COLOURS = { idle: 'dim', busy: 'cyan', good: 'green', warn: 'yellow', bad: 'red' } as const;
 const LABEL_WIDTH = 15;
@@ -12,7 +23,7 @@ const paintState = (state: LifecycleState): string => paint(COLOURS[TONES[state]
 const line = (label: string, text: string): string => (label && `${label}:`).padEnd(LABEL_WIDTH) + text;
 
 function printCheck(check: CheckReport, now: number): string[] {
-  const whose = check.ours ? '' : ' (another controller’s)';
+  const whose = check.ours === false ? ' (another controller’s)' : '';
   return [
     '',
     `${paint('bold', `Check ${plain(check.name)}`)}${whose}`,
@@ -35,14 +46,18 @@ export function printExplanation(
   history: readonly HistoryRecord[] | undefined,
   now: number,
 ): string {
-  const { namespace, name, owners, queue, state, since, why, next, advice, checks, lastEviction } = explanation;
+  const { namespace, name, owners, queue, state, since, why, next, advice, checks, lastEviction, usualWait, unread } =
+    explanation;
   const about = [...owners, ...(queue ? [`queue ${queue}`] : [])].join(', ');
   return [
     line('Workload', plain(`${namespace}/${name}${about && ` (${about})`}`)),
     line('State', paintState(state) + (since ? `, for ${ageOf(since, now)} (since ${since})` : '')),
+    line('Total wait', describeWait(explanation)),
+    ...(usualWait ? [line('Usual wait', describeUsual(usualWait))] : []),
     line('Why', plain(why)),
     line('Next', (next.at ? `${relative(next.at, now).replace(/^i/, 'I')}, at ${next.at}. ` : '') + plain(next.what)),
     ...(lastEviction && !why.includes(lastEviction) ? [line('Last eviction', plain(lastEviction))] : []),
+    ...(unread ? [line('Left out', `You may not read ${unread.join(', ')}.`)] : []),
     ...checks.flatMap((check) => printCheck(check, now)),
     ...(history ? printHistory(history, now) : []),
     ...(advice.length > 0 ? ['', paint('bold', 'What you can do')] : []),
@@ -64,17 +79,19 @@ export function printList(
   { namespaces, wide, headers }: ListStyle,
   now: number,
 ): string {
-  const head = ['NAMESPACE', 'NAME', 'STATE', 'FOR', 'ATTEMPT', 'STEP', 'AGE', 'OWNER', 'QUEUE', 'REQUEST'];
+  const head = ['NAMESPACE', 'NAME', 'STATE', 'FOR', 'ATTEMPT', 'STEP', 'AGE', 'WAIT', 'OWNER', 'QUEUE', 'REQUEST'];
   const rows = summaries.map((summary) => {
-    const { attempt, attempts, plan, request } = leadingCheck(summary) ?? {};
+    const { attempt, attempts, plan, request, message = '' } = leadingCheck(summary) ?? {};
+    const { step, steps } = plan ? { step: plan.step, steps: plan.steps.length } : stepIn(message);
     return [
       plain(summary.namespace),
       plain(summary.name),
       paintState(summary.state),
       summary.since ? ageOf(summary.since, now) : '-',
-      attempt ? `${attempt}/${attempts}` : '-',
-      plan ? `${plan.step}/${plan.steps.length}` : '-',
+      attempt ? [attempt, attempts].filter(Boolean).join('/') : '-',
+      step ? `${step}/${steps}` : '-',
       ageOf(summary.createdAt, now),
+      formatDuration(summary.waitSeconds * 1000),
       ...[summary.owners[0], summary.queue, request?.name].map((text) => plain(text ?? '<none>')),
     ];
   });

@@ -1,13 +1,15 @@
-/** Reads what a worker would know, once, with get and list alone. */
-import { concernsUsher } from '../../../machines/rules/facts.ts';
+/** Reads what a worker would know, once, with get and list alone. Only Workloads must be readable. */
 import { UserError, messageOf } from '../../errors.ts';
 import { KubeClient } from '../../kube/client.ts';
 import { asUserError, hasCode } from '../../kube/errors.ts';
 import type { KubeconfigChoice } from '../../kube/kubeconfig.ts';
-import { PLANS, WORKLOADS, keyOf, qualifiedName, refOf, type Ref, type Resource } from '../../kube/resources.ts';
+import { PODS, WORKLOADS, keyOf, qualifiedName, refOf, type Ref, type Resource } from '../../kube/resources.ts';
 import { catalogFeeds, namespacedFeeds, readFeed, type Feed } from '../../controller/feeds.ts';
 import type { Workload } from '../../kueue/objects.ts';
 import { Store, type Identity, type StoredView } from '../../controller/store.ts';
+import type { PodsReport } from './explanation.ts';
+import { mayConcernUsher, partialView, providersFor, type ReadView } from './partial.ts';
+import { podsReport, type Pod } from './pods.ts';
 
 export interface ReadOptions extends KubeconfigChoice, Identity {
   readonly namespace?: string;
@@ -19,38 +21,45 @@ export class Reader {
   readonly namespace: string;
   readonly client: KubeClient;
   readonly #store: Store;
+  readonly #forbidden = new Set<Resource>();
 
-  constructor(options: ReadOptions) {
+  constructor(private readonly options: ReadOptions) {
     const { kubeconfig, context } = options;
     this.client = new KubeClient({ kubeconfig, context });
     this.namespace = options.namespace ?? this.client.connection.namespace;
     this.#store = new Store(options);
   }
 
-  /** Every Workload that concerns usher. */
-  async list(allNamespaces: boolean): Promise<StoredView[]> {
-    const store = this.#store;
-    await this.#read(namespacedFeeds(store), allNamespaces ? undefined : this.namespace);
-    await this.#readCatalog();
-    return [...store.workloads.keys()]
-      .sort()
-      .flatMap((key) => store.view(key) ?? [])
-      .filter(concernsUsher);
+  /** Every Workload that concerns usher, or that may. */
+  async list(allNamespaces: boolean): Promise<ReadView[]> {
+    const namespace = allNamespaces ? undefined : this.namespace;
+    await this.#readWorkloads(namespace);
+    const keys = [...this.#store.workloads.keys()].sort();
+    await this.#readAround(keys, namespace);
+    return keys.flatMap((key) => this.#view(key) ?? []).filter(mayConcernUsher);
   }
 
   /** `target` is `NAME`, `workload/NAME`, or an owner such as `job/train`. `others` are its owner's other Workloads. */
-  async find(target: string): Promise<{ view: StoredView; others: string[] }> {
-    const store = this.#store;
-    const [key, ...others] = await this.#resolve(target);
-    await this.#readCatalog();
-    await this.#read(
-      namespacedFeeds(store).filter(({ resource }) => resource !== WORKLOADS),
-      this.namespace,
-    );
-    const view = key && store.view(key);
+  async find(target: string): Promise<{ view: ReadView; others: string[] }> {
+    const [key = '', ...others] = await this.#resolve(target);
+    if (this.#store.workloads.has(key)) await this.#readAround([key], this.namespace);
+    const view = this.#view(key);
     if (!view) throw this.#notFound(target);
-    if (!concernsUsher(view)) throw this.#notOurs(view);
+    if (!mayConcernUsher(view)) throw this.#notOurs(view);
     return { view, others };
+  }
+
+  /** Undefined when they cannot be read. */
+  async podsOf({ workload }: ReadView): Promise<PodsReport | undefined> {
+    const pods = await this.client.list<Pod>(PODS, { namespace: workload.namespace }).catch(() => undefined);
+    return pods && podsReport(workload, pods);
+  }
+
+  /** A place in line depends on every namespace. Undefined when they cannot all be read. */
+  async everyNamespace(): Promise<Store | undefined> {
+    const whole = new Reader(this.options);
+    const views = await whole.list(true).catch(() => undefined);
+    return views?.every(({ unread }) => !unread) ? whole.#store : undefined;
   }
 
   /** The Workload that `target` means, found with no right but to read Workloads. */
@@ -81,10 +90,7 @@ export class Reader {
       this.#store.setWorkload(key, workload);
       if (workload || isWorkload) return [key];
     }
-    await this.#read(
-      namespacedFeeds(this.#store).filter(({ resource }) => resource === WORKLOADS),
-      namespace,
-    );
+    await this.#readWorkloads(namespace);
     const matches = (owner: string): boolean =>
       kind === undefined ? owner.endsWith(`/${name}`) : [owner, owner.replace('/', 's/')].includes(`${kind}/${name}`);
     return [...this.#store.workloads.values()]
@@ -96,29 +102,45 @@ export class Reader {
       .map(keyOf);
   }
 
-  /** A worker may do without plans, but here a refusal would make a good plan look missing. */
-  async #readCatalog(): Promise<void> {
-    const feeds = catalogFeeds(this.#store);
-    await this.#read(feeds.filter(({ resource }) => resource !== PLANS));
-    const checks = [...this.#store.objects.checks].filter(([name]) => this.#store.catalog.checks.has(name));
-    const named = feeds.filter(
-      ({ optional, resource }) =>
-        optional && checks.some(([, check]) => check.spec?.parameters?.kind === resource.kind),
+  #view(key: string): ReadView | undefined {
+    const view = this.#store.view(key);
+    return view && partialView(this.#store, view, this.#forbidden);
+  }
+
+  async #readWorkloads(namespace?: string): Promise<void> {
+    const feeds = namespacedFeeds(this.#store).filter(({ resource }) => resource === WORKLOADS);
+    for (const feed of feeds)
+      await readFeed(this.client, feed, namespace).catch((error: unknown) => {
+        throw this.#failure(error, WORKLOADS, namespace);
+      });
+  }
+
+  /** The settings, and then the orders of only those providers that these Workloads use, since some read a lot. */
+  async #readAround(keys: readonly string[], namespace?: string): Promise<void> {
+    const store = this.#store;
+    const isOwn = (feed: Feed): boolean =>
+      feed.resource !== WORKLOADS && !store.providers.some(({ feeds }) => feeds.includes(feed));
+    await this.#read([...catalogFeeds(store), ...namespacedFeeds(store).filter(isOwn)], namespace);
+    const views = keys.flatMap((key) => store.view(key) ?? []);
+    const used = new Set(
+      views.flatMap((view) => view.workload.checks.flatMap(({ name }) => providersFor(store, view, name))),
     );
     await this.#read(
-      named.map((feed) => ({ ...feed, optional: false })),
-      undefined,
-      404,
+      [...used].flatMap(({ feeds }) => feeds),
+      namespace,
     );
   }
 
-  /** Fails with the first feed's error, whichever answer came first. */
-  async #read(feeds: readonly Feed[], namespace?: string, ...tolerated: number[]): Promise<void> {
-    const results = await Promise.allSettled(feeds.map((feed) => readFeed(this.client, feed, namespace)));
-    for (const [index, { resource }] of feeds.entries()) {
+  /** A refusal is only noted: the store would take it for a fault of the cluster's. Fails with the first feed's error. */
+  async #read(feeds: readonly Feed[], namespace?: string): Promise<void> {
+    const reads = feeds.map((feed) => readFeed(this.client, { ...feed, optional: false }, namespace));
+    const results = await Promise.allSettled(reads);
+    for (const [index, { resource, optional, onAvailability }] of feeds.entries()) {
       const result = results[index];
-      if (result?.status === 'rejected' && !hasCode(result.reason, ...tolerated))
-        throw this.#failure(result.reason, resource, namespace);
+      if (result?.status !== 'rejected') continue;
+      if (hasCode(result.reason, 403)) this.#forbidden.add(resource);
+      else if (optional && hasCode(result.reason, 404)) onAvailability?.('missing');
+      else throw this.#failure(result.reason, resource, namespace);
     }
   }
 

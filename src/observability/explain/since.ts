@@ -1,9 +1,22 @@
 /** When a Workload entered its state, from the times that Kubernetes keeps, so that every reader agrees. */
 import { checksIn, type Facts } from '../../../machines/rules/facts.ts';
 import type { LifecycleState } from '../../../machines/rules/places.ts';
-import type { Stage } from '../../../machines/rules/verdict.ts';
+import { entryOf, progressOf } from '../../../machines/rules/progress.ts';
+import type { Stage, Verdict } from '../../../machines/rules/verdict.ts';
+import type { StoredWorkload } from '../../kueue/workload-view.ts';
 
 type Times = readonly (number | undefined)[];
+
+/** When usher wrote the cause on the check, which can be long after the reservation. Unknown until it has. */
+function blockedSince({ view: { workload } }: Facts, { check, message, step, order }: Verdict): number | undefined {
+  const { appliedAt, conditions }: Partial<StoredWorkload> = workload;
+  if (check.message !== message || appliedAt === undefined) return undefined;
+  // The words of a refusal can change with each try, so the record of the first is better.
+  const record = entryOf(progressOf(workload).steps, check.name);
+  const isFirst =
+    record?.refused && !order && !record.extendedMs && record.step === step && record.evictions === workload.evictions;
+  return Math.max((isFirst ? record.since : undefined) ?? appliedAt, conditions?.QuotaReserved?.since ?? 0);
+}
 
 function timesOf(state: LifecycleState, facts: Facts): Times {
   const { conditions, createdAt } = facts.view.workload;
@@ -15,9 +28,10 @@ function timesOf(state: LifecycleState, facts: Facts): Times {
       return Evicted || Requeued ? [QuotaReserved?.since, Requeued?.since] : [createdAt, QuotaReserved?.since];
     case 'provisioning.inLine':
     case 'provisioning.requesting':
-    case 'provisioning.blocked':
     case 'retry.backoff':
       return [QuotaReserved?.since];
+    case 'provisioning.blocked':
+      return facts.verdicts.filter(({ stage }) => stage === state).map((verdict) => blockedSince(facts, verdict));
     case 'provisioning.waiting':
       return [QuotaReserved?.since, ...facts.verdicts.map(({ order }) => order?.createdAt)];
     case 'provisioning.fallingBack':

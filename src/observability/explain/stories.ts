@@ -4,8 +4,10 @@ import type { LifecycleState } from '../../../machines/rules/places.ts';
 import { maxWaitMessage, timestamp } from '../../../machines/rules/text.ts';
 import type { CheckState, Condition } from '../../../machines/rules/view.ts';
 import { formatDuration } from '../../duration.ts';
+import { admittedStory } from './admitted.ts';
 import type { Advice, Story } from './explanation.ts';
 import { blockedStory, fallingBackStory, inLineStory, waitingStory } from './provisioning.ts';
+import { namesMissingQueue } from './unqueued.ts';
 import { WORKER_RUNNING, because, kubectl, setActive, type Scene } from './words.ts';
 
 const actor = ({ self }: Facts): string => (self ? 'usher' : 'Kueue');
@@ -25,6 +27,19 @@ function passing(why: string, what: string, advice: Advice[] = [WORKER_RUNNING])
 }
 
 function queued({ facts, checks, queue }: Scene): Story {
+  const { namespace, conditions } = facts.view.workload;
+  if (namesMissingQueue(facts.view.workload))
+    return passing(
+      because('It is in no queue', conditions.QuotaReserved?.message),
+      'Nothing, until that queue exists.',
+      [
+        {
+          text: 'Correct the job’s label kueue.x-k8s.io/queue-name, or ask an administrator for the queue.',
+          command: `kubectl get localqueues -n ${namespace}`,
+        },
+      ],
+    );
+  const then = checks.some(({ ours }) => ours) ? ' If it reserves quota, usher asks for machines.' : '';
   const broken = checks.find(({ problem }) => problem !== undefined);
   const mend = broken && {
     text: because(
@@ -33,8 +48,8 @@ function queued({ facts, checks, queue }: Scene): Story {
     ),
   };
   return {
-    why: because('It is waiting for quota', facts.view.workload.conditions.QuotaReserved?.message),
-    next: { what: 'That is for Kueue to decide. If it reserves quota, usher asks for machines.' },
+    why: because('It is waiting for quota', conditions.QuotaReserved?.message),
+    next: { what: `That is for Kueue to decide.${then}` },
     advice: [
       ...(mend ? [mend] : []),
       { text: 'See how busy its queue is.', command: kubectl(facts, 'describe localqueue', queue) },
@@ -110,13 +125,7 @@ const STORIES: Readonly<Record<LifecycleState, (scene: Scene) => Story>> = {
   'provisioning.waiting': waitingStory,
   'provisioning.fallingBack': fallingBackStory,
   'ready.provisioned': provisioned,
-  'ready.admitted': ({ facts }) =>
-    passing('It is admitted, and waits for nothing from Kueue or usher.', 'It runs until it finishes or is evicted.', [
-      {
-        text: 'If its pods do not start, look at them.',
-        command: `kubectl get pods -n ${facts.view.workload.namespace}`,
-      },
-    ]),
+  'ready.admitted': admittedStory,
   'retry.requested': retrying,
   'retry.backoff': backoff,
   'eviction.rejecting': ({ facts }) => {
@@ -137,7 +146,7 @@ const STORIES: Readonly<Record<LifecycleState, (scene: Scene) => Story>> = {
   'eviction.evicting': ({ facts }) =>
     passing(
       because('It is inactive, and not yet evicted', messageIfTrue(facts.view.workload.conditions.DeactivationTarget)),
-      `${actor(facts)} evicts it, and usher deletes its requests.`,
+      `${actor(facts)} evicts it, and usher deletes its orders.`,
     ),
   'eviction.draining': ({ facts }) =>
     passing(
@@ -165,7 +174,7 @@ const STORIES: Readonly<Record<LifecycleState, (scene: Scene) => Story>> = {
     const why = conditions.Finished?.status
       ? because('It has finished', conditions.Finished.message)
       : 'It is being deleted.';
-    return left ? passing(why, 'usher deletes its requests and templates.') : passing(why, 'Nothing.', []);
+    return left ? passing(why, 'usher deletes its orders and templates.') : passing(why, 'Nothing.', []);
   },
 };
 

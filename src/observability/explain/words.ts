@@ -1,11 +1,14 @@
 /** What the stories share. */
 import type { Facts } from '../../../machines/rules/facts.ts';
-import type { Advice, CheckReport } from './explanation.ts';
+import type { Advice, CheckReport, PodsReport } from './explanation.ts';
 
 export interface Scene {
   readonly facts: Facts;
   readonly checks: readonly CheckReport[];
   readonly queue?: string;
+  readonly pods?: PodsReport;
+  /** Whether the view has every order that there is. */
+  readonly seesOrders: boolean;
 }
 
 export const WORKER_RUNNING: Advice = {

@@ -5,21 +5,23 @@ import type { Worker } from '../../sharding/worker.ts';
 import { observe } from './observe.ts';
 import { Publisher } from './publisher.ts';
 import type { HistoryRecord } from './records.ts';
-import { HistoryStream, RECORDS_EACH } from './stream.ts';
+import { HistoryStream, RECORDS_EACH, type Retention } from './stream.ts';
+import { WaitRecorder } from './waits.ts';
 
 export type ReadHistory = (uid: string) => Promise<readonly HistoryRecord[]>;
 
 const MOST_IN_MEMORY = 10_000;
 const MOST_CACHED = 32;
 
-export function publishHistory(worker: Worker): Publisher | undefined {
+export function publishHistory(worker: Worker, retention?: Retention): Publisher | undefined {
   const { nats, client } = worker;
   if (!nats) return undefined;
-  const stream = nats.connected.then((connection) => new HistoryStream(connection, nats.prefix));
+  const stream = nats.connected.then((connection) => new HistoryStream(connection, nats.prefix, retention));
   // The worker reports a refused connection.
   stream.catch(() => undefined);
   const publisher = new Publisher(stream, client.faults);
   observe(worker, (record) => publisher.add(record));
+  new WaitRecorder(worker, publisher).start();
   worker.membership.on('state', (state) => state === 'leaving' && publisher.hurry());
   return publisher;
 }

@@ -1,52 +1,57 @@
-/** Turns what a worker does into records. */
+/** Turns what a worker does into the lines of each Workload's timeline. */
 import { factsOf } from '../../../machines/rules/facts.ts';
 import { cut } from '../../../machines/rules/text.ts';
-import type { View } from '../../../machines/rules/view.ts';
-import { sinceOf } from '../explain/since.ts';
 import type { Worker } from '../../sharding/worker.ts';
+import { sinceOf } from '../explain/since.ts';
 import { outcomesOf, type HistoryRecord } from './records.ts';
+import { aboutWorkload } from './signature.ts';
+import { whyOf } from './why.ts';
 
 const MESSAGE_BYTES = 1_024;
 
-export function observe({ host, writer, membership, options }: Worker, add: (record: HistoryRecord) => void): void {
-  const about = ({ workload: { namespace, name, uid } }: View): Omit<HistoryRecord, 'type'> => {
-    return { v: 1, at: new Date().toISOString(), worker: options.workerId, namespace, name, uid };
-  };
+export function observe(worker: Worker, add: (record: HistoryRecord) => void): void {
+  const { host, writer, membership, client } = worker;
 
   // Kubernetes keeps whole seconds.
   let assignedAt = Infinity;
-  membership.on('assigned', () => (assignedAt = Math.floor(Date.now() / 1000) * 1000));
-  host.on('transition', ({ from, to, context: { facts } }) => {
+  membership.on('assigned', () => (assignedAt = Math.floor(client.now() / 1000) * 1000));
+  host.on('transition', ({ from, to, causes, context: { facts } }) => {
+    const { workload } = facts.view;
     // An actor that starts in a state older than its shard's handover is a takeover, and nothing has happened.
-    if (from || (sinceOf(to, facts) ?? 0) >= assignedAt) add({ ...about(facts.view), type: 'transition', from, to });
+    if (!from && (sinceOf(to, facts) ?? workload.conditions.QuotaReserved?.since ?? 0) < assignedAt) return;
+    const why = whyOf(to, causes, facts);
+    add({
+      ...aboutWorkload(worker, workload),
+      type: 'transition',
+      from,
+      to,
+      causes: causes.length > 0 ? [...causes] : undefined,
+      why: why && cut(why, MESSAGE_BYTES),
+    });
   });
 
   // From the write and not from the actor: it is made once, also when the failure came while no worker was alive.
   writer.on('written', (write, view) => {
-    const outcomes = outcomesOf(write);
-    if (outcomes.length === 0) return;
-    const { verdicts } = factsOf(view, Date.now());
-    for (const { check, order: request, awaited, failure, outcome } of verdicts) {
-      const settings = view.catalog.checks.get(check.name);
-      if (
-        !request ||
-        !outcome ||
-        !settings ||
-        !outcomes.some((each) => JSON.stringify(each) === JSON.stringify(outcome))
-      )
-        continue;
-      if (write.kind === 'delete' && write.uid !== request.uid) continue;
+    const written = outcomesOf(write).map((outcome) => JSON.stringify(outcome));
+    if (written.length === 0) return;
+    for (const { check, order, awaited, outcome, failure } of factsOf(view, client.now()).verdicts) {
+      if (!order || !outcome || !written.includes(JSON.stringify(outcome))) continue;
+      if (write.kind === 'delete' && write.uid !== order.uid) continue;
+      const { step, stepName, pool, provider, className, result, reason } = outcome;
       add({
-        ...about(view),
+        ...aboutWorkload(worker, view.workload),
         type: 'outcome',
         check: check.name,
-        attempt: request.stamp.attempt,
-        step: settings.plan === undefined ? undefined : outcome.step,
-        request: request.name,
-        className: outcome.className,
-        result: outcome.result,
-        reason: cut(outcome.reason, 128),
-        message: cut((failure ?? awaited?.answer)?.message ?? '', MESSAGE_BYTES),
+        attempt: order.stamp.attempt,
+        step: view.catalog.checks.get(check.name)?.plan === undefined ? undefined : step,
+        stepName,
+        pool,
+        provider,
+        request: order.name,
+        className,
+        result,
+        reason: cut(reason, 128),
+        message: cut(failure?.message ?? awaited?.answer.message ?? '', MESSAGE_BYTES),
       });
     }
   });

@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../errors.ts';
 import type { Faults } from '../../faults.ts';
-import type { HistoryRecord } from './records.ts';
+import type { StoredRecord } from './records.ts';
 import type { HistoryStream } from './stream.ts';
 
 export const MOST_WAITING = 5_000;
@@ -15,7 +15,7 @@ const RETRY_MS = 1_000;
 export class Publisher {
   dropped = 0;
   /** By message id, oldest first. */
-  readonly #waiting = new Map<string, HistoryRecord>();
+  readonly #waiting = new Map<string, StoredRecord>();
   readonly #instance = randomBytes(6).toString('hex');
   readonly #hurried = new AbortController();
   #sequence = 0;
@@ -27,7 +27,11 @@ export class Publisher {
     private readonly faults: Faults,
   ) {}
 
-  add(record: HistoryRecord): void {
+  get backlog(): number {
+    return this.#waiting.size;
+  }
+
+  add(record: StoredRecord): void {
     if (this.#waiting.size >= MOST_WAITING) return void (this.dropped += 1);
     this.#waiting.set(`${this.#instance}.${this.#sequence++}`, record);
     if (!this.#sending) void this.#send();

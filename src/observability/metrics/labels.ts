@@ -1,4 +1,4 @@
-const NAME = /^[\w.:/-]{1,253}$/;
+const NAME = /^[\w.:/=,-]{1,253}$/;
 
 /** For a label whose values come from users or autoscalers: the first `most` are kept, and the rest are `other`. */
 export function boundedLabel(most: number): (value: string) => string {
@@ -9,12 +9,18 @@ export function boundedLabel(most: number): (value: string) => string {
   };
 }
 
-export interface Labels {
-  readonly className: (value: string) => string;
-  readonly reason: (value: string) => string;
-  readonly plan: (value: string) => string;
-}
+export type Labels = Readonly<
+  Record<'className' | 'reason' | 'plan' | 'step' | 'pool' | 'queue' | 'resource', (value: string) => string>
+>;
 
 export function boundedLabels(): Labels {
-  return { className: boundedLabel(16), reason: boundedLabel(32), plan: boundedLabel(32) };
+  return {
+    className: boundedLabel(16),
+    reason: boundedLabel(32),
+    plan: boundedLabel(32),
+    step: boundedLabel(64),
+    pool: boundedLabel(64),
+    queue: boundedLabel(128),
+    resource: boundedLabel(16),
+  };
 }

@@ -5,21 +5,21 @@ import { outcomesOf } from '../history/records.ts';
 import { inSlices } from '../../slices.ts';
 import type { Worker } from '../../sharding/worker.ts';
 import type { Labels } from './labels.ts';
+import { PROVISION_BUCKETS, measureSteps } from './steps.ts';
+import { waitingGauges } from './waiting.ts';
 
-/** From a reservation that is there already, to the seven days after which autoscalers give up. */
-const PROVISION_BUCKETS = [1, 5, 15, 30, 60, 120, 300, 600, 1_800, 3_600, 7_200, 21_600, 86_400, 604_800];
-
-export function countOutcomes({ writer }: Worker, registry: Registry, labels: Labels): void {
+export function countOutcomes(worker: Worker, registry: Registry, labels: Labels): void {
+  const { writer, host, client } = worker;
   const registers = [registry];
   const outcomes = new Counter({
     name: 'usher_outcomes_total',
-    help: 'Requests that ended, by what usher made of it and the reason.',
+    help: 'Orders that ended, by what usher made of it and the reason.',
     labelNames: ['result', 'reason', 'class', 'step'],
     registers,
   });
   const provisioning = new Histogram({
     name: 'usher_provision_duration_seconds',
-    help: 'Time from the creation of a request until its check turned Ready.',
+    help: 'Time from the creation of an order until its check turned Ready.',
     labelNames: ['class'],
     buckets: PROVISION_BUCKETS,
     registers,
@@ -28,9 +28,17 @@ export function countOutcomes({ writer }: Worker, registry: Registry, labels: La
     for (const { result, reason, className, step, requestedAt } of outcomesOf(write)) {
       const byClass = { class: labels.className(className) };
       outcomes.inc({ result, reason: labels.reason(reason), ...byClass, step });
-      if (result === 'Ready') provisioning.observe(byClass, Math.max(0, Date.now() - requestedAt) / 1000);
+      if (result === 'Ready') provisioning.observe(byClass, Math.max(0, client.now() - requestedAt) / 1000);
     }
   });
+  measureSteps(worker, registry, labels);
+
+  const jumps = new Counter({
+    name: 'usher_view_jumps_total',
+    help: 'Moves of a running actor that no edge of the chart explains.',
+    registers,
+  });
+  host.on('transition', ({ from, causes }) => from && causes.includes('viewJumped') && jumps.inc());
 }
 
 interface StepTally {
@@ -40,7 +48,7 @@ interface StepTally {
 }
 
 /** Returns what brings the gauges up to date. */
-export function workloadGauges({ host }: Worker, registry: Registry, labels: Labels): () => Promise<void> {
+export function workloadGauges({ host, client }: Worker, registry: Registry, labels: Labels): () => Promise<void> {
   const gauge = (name: string, help: string, ...labelNames: string[]): Gauge =>
     new Gauge({ name, help, labelNames, registers: [registry] });
   const workloads = gauge('usher_workloads', 'Workloads with an actor on this worker, by state.', 'state');
@@ -51,17 +59,19 @@ export function workloadGauges({ host }: Worker, registry: Registry, labels: Lab
   const byStep = ['plan', 'step', 'previous_reason'];
   const checks = gauge('usher_plan_step_checks', 'Checks waiting on a step, by why the last one ended.', ...byStep);
   const deadlines = gauge('usher_plan_step_deadline_timestamp_seconds', 'When the first of them times out.', ...byStep);
+  const waiting = waitingGauges(registry, labels);
 
   return async () => {
     let earliest = Infinity;
     const steps = new Map<string, StepTally>();
-    await inSlices(host.contexts(), ({ place, facts: { view, verdicts } }) => {
+    await inSlices(host.contexts(), ({ place, facts }) => {
+      const { view, verdicts } = facts;
+      waiting.visit(place, facts);
       if (!place.startsWith('provisioning.')) return;
       earliest = Math.min(earliest, view.workload.conditions.QuotaReserved?.since ?? Infinity);
-      for (const { check, phase, step, request, deadline = Infinity } of verdicts) {
+      for (const { check, phase, step, previous: ended, deadline = Infinity } of verdicts) {
         const plan = view.catalog.checks.get(check.name)?.plan;
         if (plan === undefined || phase !== 'waiting') continue;
-        const ended = request?.stamp.previous;
         const values = { plan: labels.plan(plan), step, previous_reason: ended ? labels.reason(ended.reason) : '' };
         const id = Object.values(values).join(' ');
         const tally = steps.get(id) ?? { labels: values, count: 0, deadline };
@@ -71,7 +81,8 @@ export function workloadGauges({ host }: Worker, registry: Registry, labels: Lab
       }
     });
     for (const state of LIFECYCLE_STATES) workloads.set({ state }, host.counts.get(state) ?? 0);
-    oldest.set(Math.max(0, Date.now() - earliest) / 1000);
+    waiting.end(client.now());
+    oldest.set(Math.max(0, client.now() - earliest) / 1000);
     checks.reset();
     deadlines.reset();
     for (const tally of steps.values()) {

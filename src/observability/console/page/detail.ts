@@ -1,6 +1,6 @@
 /** One Workload: its explanation and its timeline. */
 import type { Advice, CheckReport, PlanReport } from '../../explain/explanation.ts';
-import { ageOf, checkFacts, relative } from '../../explain/phrases.ts';
+import { ageOf, checkFacts, describeWait, relative } from '../../explain/phrases.ts';
 import type { Detail } from '../api.ts';
 import { h, render, type Child } from './dom.ts';
 import { badge, toneOf } from './parts.ts';
@@ -14,11 +14,11 @@ function facts(pairs: readonly (readonly [string, ...Child[]])[]): HTMLElement {
 }
 
 function steps({ steps: all, step }: PlanReport): HTMLElement {
-  const items = all.map(({ config, timeout }, index) =>
+  const items = all.map(({ config, name, timeout }, index) =>
     h(
       index + 1 < step ? 'li.past' : 'li',
       { 'aria-current': index + 1 === step && 'step' },
-      config,
+      name ?? config,
       timeout && ` · ${timeout}`,
     ),
   );
@@ -35,7 +35,7 @@ function check(report: CheckReport, now: number): HTMLElement {
       {},
       `Check ${name}`,
       h(`span.badge.${CHECK_TONES[state]}`, {}, state),
-      !ours && h('span.muted', {}, 'another controller’s'),
+      ours === false && h('span.muted', {}, 'another controller’s'),
       plan && steps(plan),
     ),
     facts(checkFacts(report, now)),
@@ -71,6 +71,7 @@ export function showDetail({ explanation, worker, shard, now }: Detail, history:
       {},
       facts([
         ['State', badge(state), since && ` for ${ageOf(since, now)}`],
+        ['Total wait', describeWait(explanation)],
         ['Why', why],
         ['Next', next.at && h('b', { title: next.at }, `${relative(next.at, now).replace(/^i/, 'I')}. `), next.what],
         ...(lastEviction && !why.includes(lastEviction) ? [['Last eviction', lastEviction] as const] : []),

@@ -1,14 +1,15 @@
 /** The console's page: its polls, and the changes of place that alter what they ask for. */
 import type { HistoryRecord } from '../../history/records.ts';
-import type { Detail, Overview } from '../api.ts';
+import type { Detail, Overview, Plans } from '../api.ts';
 import { lightChart, loadChart } from './chart.ts';
 import { serveDemoButtons } from './demo.ts';
 import { showDetail, showNoDetail } from './detail.ts';
-import { byId } from './dom.ts';
+import { byId, h, render } from './dom.ts';
 import { showFleet } from './fleet.ts';
 import { showList } from './list.ts';
 import { notify } from './notices.ts';
 import { here, linkTo } from './place.ts';
+import { showPlans } from './plans.ts';
 import { Unreachable, call, poll } from './server.ts';
 import type { History } from './timeline.ts';
 
@@ -34,7 +35,19 @@ function showWorkload(): void {
   lightChart();
 }
 
+function showView(): void {
+  const plans = here().view === 'plans';
+  byId('plans').hidden = !plans;
+  for (const id of ['list', 'workload']) byId(id).hidden = plans;
+  render(
+    'views',
+    h('a', { href: linkTo({ view: undefined }), 'aria-current': !plans && 'page' }, 'Workloads'),
+    h('a', { href: linkTo({ view: 'plans' }), 'aria-current': plans && 'page' }, 'Plans'),
+  );
+}
+
 await loadChart();
+showView();
 serveDemoButtons();
 search.value = here().search ?? '';
 
@@ -71,7 +84,15 @@ const refreshTimeline = poll(
   },
 );
 
+const refreshPlans = poll(
+  1_000,
+  async () => (here().view === 'plans' ? call<Plans>('plans') : undefined),
+  (answer) => answer && !(answer instanceof Error) && showPlans(answer),
+);
+
 window.addEventListener('hashchange', () => {
+  showView();
+  refreshPlans();
   search.value = here().search ?? '';
   refreshOverview();
   if (shown === here().workload) return;
@@ -85,6 +106,7 @@ window.addEventListener('hashchange', () => {
 
 search.addEventListener('input', () => {
   history.replaceState(null, '', linkTo({ search: search.value, page: undefined }));
+  showView();
   // Each search is a pass over every Workload.
   window.clearTimeout(typing);
   typing = window.setTimeout(refreshOverview, 120);

@@ -1,5 +1,5 @@
 /** A Workload's history, newest first, under a heading for each day. */
-import { describeRecord } from '../../explain/phrases.ts';
+import { describeCauses, describeRecord } from '../../explain/phrases.ts';
 import type { HistoryRecord } from '../../history/records.ts';
 import { h, type Child } from './dom.ts';
 import { clockTime, toneOf } from './parts.ts';
@@ -16,12 +16,13 @@ function dayOf({ at }: HistoryRecord): string {
 }
 
 function entry(record: HistoryRecord): HTMLElement {
+  const causes = describeCauses(record);
   const tone = record.type === 'transition' ? toneOf(record.to) : record.result === 'Ready' ? 'good' : 'bad';
   return h(
     `li.${record.type}`,
     {},
     clockTime(Date.parse(record.at)),
-    h(`span.dot.${tone}`, {}, describeRecord(record)),
+    h(`span.dot.${tone}`, {}, describeRecord(record), causes && h('span.muted', {}, ` · ${causes}`)),
     h('span.muted.by', {}, record.worker),
   );
 }

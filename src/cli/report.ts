@@ -1,0 +1,83 @@
+import { Command, InvalidArgumentError, Option } from 'commander';
+import { parseDuration } from '../duration.ts';
+import { UserError } from '../errors.ts';
+import type { Report } from '../observability/report/report.ts';
+import type { NatsSettings } from '../sharding/nats.ts';
+import { json } from '../terminal.ts';
+import { flag, matching, outputOption, wholeNumber, withNatsOptions } from './options.ts';
+
+const DAY_MS = 86_400_000;
+const MOST_DAYS = 3_650;
+
+const FORMATS = {
+  text: async (report: Report) => (await import('../observability/report/text.ts')).reportText(report),
+  json: async (report: Report) => json(report),
+  csv: async (report: Report) => (await import('../observability/report/csv.ts')).reportCsv(report),
+  html: async (report: Report) => (await import('../observability/report/html.ts')).reportHtml(report),
+};
+
+interface ReportOptions extends NatsSettings {
+  readonly since: number;
+  readonly resource?: readonly string[];
+  readonly output: keyof typeof FORMATS;
+}
+
+/** A duration that may begin with days, which Kubernetes' own do not have. */
+function period(value: string): number {
+  const milliseconds = parseDuration(value.trim().replace(/^(\d+(\.\d+)?)d/, (_, days) => `${days * 24}h`));
+  if (!milliseconds || milliseconds > MOST_DAYS * DAY_MS)
+    throw new InvalidArgumentError(`Give a duration such as 90m, 12h or 7d, of at most ${MOST_DAYS}d.`);
+  return milliseconds;
+}
+
+/** The flags of `run` that decide how far back a report can go. */
+export function withRetentionOptions(command: Command): Command {
+  const retention = (value: string): number => {
+    if (period(value) < DAY_MS) throw new InvalidArgumentError('Give at least 1d.');
+    return period(value);
+  };
+  return command
+    .addOption(
+      flag('--history-retention <duration>', 'how long history is kept (a new stream: 7d)').argParser(retention),
+    )
+    .addOption(
+      flag('--history-size <MiB>', 'how much history is kept (a new stream: 256)').argParser(wholeNumber(1, 2 ** 20)),
+    );
+}
+
+async function showReport(options: ReportOptions): Promise<void> {
+  if (options.nats.length === 0)
+    throw new UserError('The report is made from the history that workers keep in NATS; give --nats or USHER_NATS.');
+  const [{ withNats }, { HistoryStream }, { Ledger }, { reportOf }] = await Promise.all([
+    import('../sharding/nats.ts'),
+    import('../observability/history/stream.ts'),
+    import('../observability/report/ledger.ts'),
+    import('../observability/report/report.ts'),
+  ]);
+  const ledger = new Ledger();
+  const extent = await withNats(options, (connection) =>
+    new HistoryStream(connection, options.natsPrefix).scan((record) => ledger.add(record)),
+  );
+  if (!extent)
+    throw new UserError(
+      `This NATS has no history under the prefix "${options.natsPrefix}"; give the workers' --nats and --nats-prefix.`,
+    );
+  const until = Date.now();
+  const report = reportOf(ledger, extent, { from: until - options.since, until, resources: options.resource });
+  console.log(await FORMATS[options.output](report));
+}
+
+export function reportCommand(): Command {
+  const resourceName = matching(/^[\w.-]+\/[\w.-]+$/, 'Give an extended resource, such as nvidia.com/gpu.');
+  const command = new Command('report')
+    .description('report how long jobs waited for machines, and what that held idle')
+    .addOption(new Option('--since <duration>', 'how far back to look').argParser(period).default(period('7d'), '7d'))
+    .addOption(
+      new Option(
+        '--resource <name>',
+        'count this as an accelerator, in place of the known kinds; may be repeated',
+      ).argParser((name, earlier: string[] = []) => [...earlier, resourceName(name)]),
+    )
+    .addOption(outputOption(...Object.keys(FORMATS)).default('text'));
+  return withNatsOptions(command).action(showReport);
+}

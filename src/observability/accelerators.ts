@@ -1,0 +1,31 @@
+/** Which of a job's resources count as accelerators, and how many of them are there before it starts. */
+import type { Facts } from '../../machines/rules/facts.ts';
+import type { Amounts, WorkloadView } from '../../machines/rules/view.ts';
+
+/** Not every extended resource is one: network adapters, FUSE and GPU memory are among them. */
+const ACCELERATOR = /\/(v?gpu(\.shared)?|mig-.+|tpu|npu|neuron(core|device)?|gaudi|i915|xe|ascend\w*)$/i;
+
+export function isAccelerator(resource: string): boolean {
+  return ACCELERATOR.test(resource);
+}
+
+/** The extended resources of all its pods together. */
+export function extendedResources({ podSets }: WorkloadView): Amounts {
+  const totals: Record<string, number> = {};
+  for (const { count, needs } of podSets)
+    for (const [name, each] of Object.entries(needs?.requests ?? {}))
+      if (name.includes('/') && each > 0) totals[name] = (totals[name] ?? 0) + count * each;
+  return totals;
+}
+
+export function sumOf(amounts: Amounts = {}, counts: (resource: string) => boolean = isAccelerator): number {
+  return Object.entries(amounts).reduce((sum, [name, amount]) => sum + (counts(name) ? amount : 0), 0);
+}
+
+/** From 0 to 1: how much of a job that is not yet admitted has machines. */
+export function placedShare({ verdicts }: Facts): number {
+  const shares = verdicts.map(({ awaited, failure }) =>
+    awaited?.answer.kind === 'arrived' && !failure ? 1 : (awaited?.answer.placedShare ?? 0),
+  );
+  return Math.max(0, ...shares);
+}

@@ -1,0 +1,92 @@
+/** What usher has written on a check and on its objects. It is all that there is to go on where the settings cannot be read. */
+import { entryOf, progressOf } from '../../../machines/rules/progress.ts';
+import { isSinceLastEviction } from '../../../machines/rules/scope.ts';
+import { NOT_ACTIVE, isRefusal, timestamp } from '../../../machines/rules/text.ts';
+import { verdict, type Stage, type Verdict } from '../../../machines/rules/verdict.ts';
+import type { CheckView, ObjectView } from '../../../machines/rules/view.ts';
+import type { StoredView } from '../../controller/store.ts';
+import type { Story } from './explanation.ts';
+import { because, setActive, type Scene } from './words.ts';
+
+const STEP = /^(?:Retrying after [a-z ]+: )?Step (\d+) of (\d+) \([^)]*\)(?:, until ([\dT:-]+Z))?/;
+const IN_LINE = 'waiting for a turn';
+const STAGES = { Ready: 'ready.provisioned', Retry: 'retry.requested', Rejected: 'eviction.rejecting' } as const;
+
+/** From a message such as `Step 1 of 2 (spot), until TIME`. */
+export function stepIn(message: string): { step?: number; steps?: number; deadline?: number } {
+  const [, step, steps, until] = STEP.exec(message) ?? [];
+  return step ? { step: Number(step), steps: Number(steps), deadline: Date.parse(until ?? '') || undefined } : {};
+}
+
+/** Whether anything shows that this check is usher's. */
+export function showsUsher({ workload, orders, templates }: StoredView, check: CheckView): boolean {
+  const { steps, failures } = progressOf(workload);
+  return (
+    [...orders, ...templates].some(({ stamp }) => stamp.check === check.name) ||
+    (entryOf(steps, check.name) ?? entryOf(failures, check.name)) !== undefined ||
+    check.ownsPodSetUpdates ||
+    STEP.test(check.message) ||
+    check.message.startsWith(IN_LINE)
+  );
+}
+
+function pendingStage({ workload }: StoredView, { name, message }: CheckView, ordered: boolean): Stage {
+  if (isRefusal(message) || message === NOT_ACTIVE) return 'provisioning.blocked';
+  if (message.startsWith(IN_LINE)) return 'provisioning.inLine';
+  // usher keeps a record of a step that it cannot order on.
+  const record = entryOf(progressOf(workload).steps, name);
+  const isObstacle = record?.evictions === workload.evictions && !ordered && message !== '' && !STEP.test(message);
+  return isObstacle ? 'provisioning.blocked' : 'provisioning.waiting';
+}
+
+export function writtenVerdict(view: StoredView, check: CheckView): Verdict {
+  const { state, message, requeueAfterSeconds } = check;
+  const isCurrent = (object: ObjectView): boolean =>
+    object.stamp.check === check.name && isSinceLastEviction(object, view.workload);
+  const orders = view.orders.filter(isCurrent);
+  const [order] = orders;
+  // A later provider's order may be the one that counts.
+  const awaited = orders.find(({ provider, terms }) => provider === terms.providers.at(-1));
+  const said = stepIn(message);
+  const stamp = (order ?? view.templates.findLast(isCurrent))?.stamp;
+  const step = said.step ?? stamp?.step;
+  const stage = state === 'Pending' ? pendingStage(view, check, order !== undefined) : STAGES[state];
+  const previous = stamp?.step === step ? stamp?.previous : undefined;
+  return verdict({ check }, stage, {
+    state,
+    message,
+    requeueAfterSeconds,
+    step,
+    previous,
+    order,
+    awaited,
+    deadline: said.deadline,
+  });
+}
+
+/** Undefined for a state whose usual story needs no settings. */
+export function writtenStory({ facts }: Scene, { stage, check, deadline, order }: Verdict): Story | undefined {
+  const giveUp = { text: 'To give up and free the quota, deactivate it.', command: setActive(facts, false) };
+  const { name, message } = check;
+  if (stage === 'provisioning.blocked')
+    return {
+      why: because(`Check "${name}" cannot go on`, message),
+      next: { what: 'It goes on as soon as that is mended. The quota is held meanwhile.' },
+      advice: [{ text: 'Mend what the message names, or show it to an administrator.' }],
+    };
+  if (stage === 'provisioning.inLine')
+    return {
+      why: `It has quota, and is ${message}.`,
+      next: { what: 'Turns go by priority, and then to the oldest reservation. No deadline runs meanwhile.' },
+      advice: [giveUp],
+    };
+  if (stage !== 'provisioning.waiting') return undefined;
+  return {
+    why: because(`It has quota, and check "${name}" is Pending`, message || order?.answer.message),
+    next:
+      deadline === undefined
+        ? { what: 'Kueue admits it when every check is Ready.' }
+        : { what: 'Unless capacity comes first, this step times out.', at: timestamp(deadline) },
+    advice: [giveUp],
+  };
+}

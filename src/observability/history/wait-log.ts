@@ -1,0 +1,134 @@
+/** What one worker has seen of one reservation's wait. Times are Kubernetes' own wherever it keeps one. */
+import type { Facts } from '../../../machines/rules/facts.ts';
+import { cut, selectorText } from '../../../machines/rules/text.ts';
+import type { Verdict } from '../../../machines/rules/verdict.ts';
+import type { StoredWorkload } from '../../kueue/workload-view.ts';
+import { extendedResources, placedShare } from '../accelerators.ts';
+import { stepNameOf } from '../steps.ts';
+import type { OrderEntry, WaitRecord } from './records.ts';
+
+type End = NonNullable<WaitRecord['end']>;
+type Sample = readonly [at: number, share: number];
+
+/** `major` should be recorded soon, and `minor` can wait. */
+export type Change = 'major' | 'minor' | undefined;
+
+const MOST_SAMPLES = 120;
+const RESULTS = { Pending: 'NextStep', Ready: 'Ready', Retry: 'Retry', Rejected: 'Rejected' } as const;
+
+const iso = (time: number): string => new Date(time).toISOString();
+
+/** Halves the samples. Each pair becomes its mean over time, so the hours that they add up to stay the same. */
+export function thinned(samples: readonly Sample[]): Sample[] {
+  return samples.flatMap((sample, index): Sample[] => {
+    const [second, third] = [samples[index + 1], samples[index + 2]];
+    if (index % 2 === 1) return second ? [] : [sample];
+    if (!second || !third) return [sample];
+    const area = sample[1] * (second[0] - sample[0]) + second[1] * (third[0] - second[0]);
+    return [[sample[0], area / (third[0] - sample[0] || 1)]];
+  });
+}
+
+function arrivalOf({ awaited, check }: Verdict, now: number): number {
+  return awaited?.arrivedAt ?? (check.state === 'Ready' ? check.since : now);
+}
+
+export class WaitLog {
+  readonly #reservedAt: number;
+  readonly #workload: Pick<WaitRecord, 'evictions' | 'queue' | 'clusterQueue' | 'resources'>;
+  #orders: readonly OrderEntry[] = [];
+  #placed: Sample[] = [];
+  #arrivedAt?: number;
+  #end?: End;
+
+  constructor(workload: StoredWorkload, now: number) {
+    const { evictions, queue, clusterQueue, conditions } = workload;
+    this.#reservedAt = conditions.QuotaReserved?.since ?? now;
+    this.#workload = { evictions, queue, clusterQueue, resources: extendedResources(workload) };
+  }
+
+  get ended(): boolean {
+    return this.#end !== undefined;
+  }
+
+  get fields(): Omit<WaitRecord, 'v' | 'type' | 'at' | 'worker' | 'run' | 'namespace' | 'name' | 'uid'> {
+    return {
+      ...this.#workload,
+      reservedAt: iso(this.#reservedAt),
+      arrivedAt: this.#arrivedAt === undefined ? undefined : iso(this.#arrivedAt),
+      end: this.#end,
+      orders: [...this.#orders],
+      placed: this.#placed.map(([at, share]) => ({ at: iso(at), share })),
+    };
+  }
+
+  finish(result: End['result'], at: number, reason: string = result): void {
+    this.#end ??= { at: iso(Math.max(at, this.#reservedAt)), result, reason: cut(reason, 128) };
+  }
+
+  see(facts: Facts): Change {
+    const { conditions, evictions } = facts.view.workload;
+    const { QuotaReserved, Admitted, Evicted, Finished } = conditions;
+    const same = facts.reserved && evictions === this.#workload.evictions && QuotaReserved?.since === this.#reservedAt;
+    const change = same && facts.verdicts.length > 0 ? this.#follow(facts) : undefined;
+    if (same && facts.admitted) this.finish('Admitted', Admitted?.since ?? facts.now);
+    else if (facts.finished && Finished?.status) this.finish('Finished', Finished.since);
+    else if (facts.finished) this.finish('Deleted', facts.now);
+    else if (facts.evicted && Evicted && !facts.active) this.finish('Deactivated', Evicted.since);
+    else if (facts.evicted && Evicted) this.finish('Evicted', Evicted.since, Evicted.reason);
+    else if (!same) this.finish(facts.active ? 'Evicted' : 'Deactivated', facts.now);
+    return change;
+  }
+
+  #follow(facts: Facts): Change {
+    const { verdicts, now, admitted } = facts;
+    const before = JSON.stringify([this.#orders, this.#arrivedAt]);
+    for (const verdict of verdicts) this.#noteOrder(verdict, facts);
+    const arrived = verdicts.every(({ state }) => state === 'Ready');
+    const arrival = Math.max(this.#reservedAt, ...verdicts.map((verdict) => arrivalOf(verdict, now)));
+    // At admission the job's pods take the machines from the order, and that is no loss.
+    if (arrived) this.#arrivedAt ??= arrival;
+    else if (!admitted) this.#arrivedAt = undefined;
+    const sampled = this.#sample(this.#arrivedAt ?? now, this.#arrivedAt === undefined ? placedShare(facts) : 1);
+    if (JSON.stringify([this.#orders, this.#arrivedAt]) !== before) return 'major';
+    return sampled ? 'minor' : undefined;
+  }
+
+  #sample(at: number, share: number): boolean {
+    const [lastAt, lastShare] = this.#placed.at(-1) ?? [];
+    if (share === lastShare) return false;
+    // Machines that came before this worker saw them make its earlier sample of none untrue.
+    if (lastShare === 0 && at <= (lastAt ?? 0)) this.#placed.pop();
+    this.#placed.push([Math.max(at, this.#placed.at(-1)?.[0] ?? at), share]);
+    if (this.#placed.length > MOST_SAMPLES) this.#placed = thinned(this.#placed);
+    return true;
+  }
+
+  #noteOrder(verdict: Verdict, { view, now }: Facts): void {
+    const { order, check, failure, state } = verdict;
+    if (!order) return;
+    const isSame = (entry: OrderEntry): boolean => entry.check === check.name && entry.step === order.stamp.step;
+    const known = this.#orders.find(isSame);
+    // Once the check is written the verdict no longer holds the failure, and a Ready order's machines pass to the job.
+    if (known?.result === state && !failure) return;
+    const arrival = state === 'Ready' && {
+      reason: verdict.outcome?.reason ?? verdict.awaited?.answer.reason ?? '',
+      since: arrivalOf(verdict, now),
+    };
+    const ending = failure ?? arrival;
+    const entry: OrderEntry = {
+      check: check.name,
+      plan: view.catalog.checks.get(check.name)?.plan,
+      step: order.stamp.step,
+      stepName: stepNameOf(order, view),
+      pool: selectorText(order.terms.shaping?.nodeSelector) || undefined,
+      orderedAt: iso(order.createdAt),
+      ...(ending && {
+        endedAt: ending.since === undefined ? (known?.endedAt ?? iso(now)) : iso(ending.since),
+        result: RESULTS[state],
+        reason: cut(ending.reason, 128),
+      }),
+    };
+    this.#orders = known ? this.#orders.map((each) => (each === known ? entry : each)) : [...this.#orders, entry];
+  }
+}
