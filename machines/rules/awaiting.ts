@@ -31,7 +31,7 @@ export function placedStep(scope: Scope, order: OrderView): PlacedStep {
   const templates = scope.templates.filter((template) =>
     order.templates.length > 0 ? order.templates.includes(template.name) : isOfStep(template),
   );
-  return { order, orders, awaited, objects: [...templates, ...orders] };
+  return { order, orders, awaited, objects: (templates as ObjectView[]).concat(orders) };
 }
 
 /** What the providers themselves say has gone wrong. */

@@ -42,7 +42,8 @@ function answerOf(conditions: RequestView['conditions']): Answer {
   const condition = lastWordOf(conditions);
   if (!condition) return UNANSWERED;
   const { message, since } = condition;
-  const causes = [Provisioned, Accepted].filter((each): each is Condition => each?.status === false);
+  // A slice has no spare capacity, which counts when 100,000 orders each hold one.
+  const causes = [Provisioned, Accepted].filter((each): each is Condition => each?.status === false).slice();
   if (Failed?.status) return { kind: 'failed', reason: Failed.reason, message, since, causes, condition };
   if (CapacityRevoked?.status) return { kind: 'revoked', reason: 'CapacityRevoked', message, since, condition };
   const expired = BookingExpired?.status ? { reason: 'BookingExpired', message, since } : undefined;

@@ -14,10 +14,27 @@ import { Standby } from './standby.ts';
 
 export type WorkloadActor = Actor<typeof workloadMachine>;
 
-interface Hosted {
-  readonly uid: string;
-  readonly actor: WorkloadActor;
+/** An actor and its observer. It is a class, since closures for each of 100,000 actors would take more memory. */
+class Hosted {
   state?: LifecycleState;
+
+  constructor(
+    readonly key: string,
+    readonly uid: string,
+    readonly actor: WorkloadActor,
+    private readonly listeners: {
+      snapshot(hosted: Hosted, context: WorkloadContext): void;
+      crash(key: string, error: unknown): void;
+    },
+  ) {}
+
+  next({ context }: { context: WorkloadContext }): void {
+    this.listeners.snapshot(this, context);
+  }
+
+  error(error: unknown): void {
+    this.listeners.crash(this.key, error);
+  }
 }
 
 export interface Transition {
@@ -56,6 +73,10 @@ export class Host extends EventEmitter<HostEvents> {
     (key) => this.#touch(key, this.#changed),
     () => this.now(),
   );
+  readonly #listeners = {
+    snapshot: (hosted: Hosted, context: WorkloadContext): void => this.#onSnapshot(hosted, context),
+    crash: (key: string, error: unknown): void => this.#onCrash(key, error),
+  };
   #assignment?: Assignment;
   #peersUnknown = false;
   #draining?: NodeJS.Immediate;
@@ -164,12 +185,9 @@ export class Host extends EventEmitter<HostEvents> {
 
   #startActor(key: string, view: StoredView): void {
     const actor = createActor(this.#machine, { id: key, input: { view, now: this.now } });
-    const hosted: Hosted = { uid: view.workload.uid, actor };
+    const hosted = new Hosted(key, view.workload.uid, actor, this.#listeners);
     this.#hosted.set(key, hosted);
-    actor.subscribe({
-      next: ({ context }) => this.#onSnapshot(key, hosted, context),
-      error: (error) => this.#onCrash(key, error),
-    });
+    actor.subscribe(hosted);
     actor.start();
     if (this.#hosted.has(key)) this.emit('actor', key, actor);
   }
@@ -183,7 +201,8 @@ export class Host extends EventEmitter<HostEvents> {
     this.emit('actor', key);
   }
 
-  #onSnapshot(key: string, hosted: Hosted, context: WorkloadContext): void {
+  #onSnapshot(hosted: Hosted, context: WorkloadContext): void {
+    const { key } = hosted;
     this.flusher.reconsider(context);
     const [from, to] = [hosted.state, context.place];
     if (from === to) return;

@@ -1,4 +1,5 @@
 /** Objects that usher makes, by their own key and by their Workload's. A key is `namespace/name`. */
+import { isDeepStrictEqual } from 'node:util';
 import { keyOf } from '../kube/resources.ts';
 import { sharedText } from './sharing.ts';
 import { NONE } from './workload-view.ts';
@@ -48,7 +49,8 @@ export class Owned<T extends Identified> {
     if (expectation && !expectation.isShownBy(object)) return void (expectation.watched = object);
     clearTimeout(expectation?.timer);
     this.#expected.delete(key);
-    this.#show(key, object);
+    // The watch mostly repeats what our write has shown already, which is no news for an actor.
+    if (!expectation || !isDeepStrictEqual(object, this.byKey.get(key))) this.#show(key, object);
   }
 
   /** These two let the next write be planned at once, without a wait for the watch. */

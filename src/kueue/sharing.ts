@@ -7,6 +7,17 @@ export function sharedText<Text extends string>(text: Text): Text {
   return Object.keys({ __proto__: null, [text]: true })[0] as Text;
 }
 
+const words = new Map<string, string>();
+
+/** The same, and several times faster, for text that takes few values, such as a reason or a namespace. */
+export function sharedWord(text: string): string {
+  const known = words.get(text);
+  if (known !== undefined) return known;
+  if (words.size >= MOST_SHAPES) words.clear();
+  words.set(text, text);
+  return text;
+}
+
 /** Gives one result for equal JSON inputs. The table starts again when it is full, which only shares less. */
 export function shared<Input, Result>(make: (input: Input) => Result): (input: Input) => Result {
   const results = new Map<string, Result>();

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import type { Stamp } from '../../machines/rules/view.ts';
 import type { Metadata } from '../kube/resources.ts';
-import { shared, sharedShape, sharedText } from './sharing.ts';
+import { shared, sharedShape, sharedText, sharedWord } from './sharing.ts';
 
 export const STAMP_ANNOTATION = 'kueue-usher.dev/stamp';
 /** Workers of version 0.1 compare it, in a rolling upgrade. It proves nothing, since a tenant can write it. */
@@ -67,9 +67,9 @@ export function readStamp(metadata: Metadata, controller: string): Stamp | undef
     return {
       workload: sharedText(read.workload),
       workloadUid: sharedText(read.workloadUid),
-      check: sharedText(read.check),
+      check: sharedWord(read.check),
       evictions: read.evictions,
-      assignment: sharedText(read.assignment),
+      assignment: sharedWord(read.assignment),
       attempt: read.attempt,
       step: read.step,
       podSets: sharedShape(read.podSets),

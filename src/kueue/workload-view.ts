@@ -7,7 +7,7 @@ import type { CheckStatus, EvictionCount, RawCondition, Workload, WorkloadStatus
 import { StatusOwners, extract } from './ownership.ts';
 import type { PodShape, PodShapes } from './pod-shapes.ts';
 import { readCommand, readProgress } from './progress.ts';
-import { sharedText } from './sharing.ts';
+import { sharedText, sharedWord } from './sharing.ts';
 
 /** An elastic job gets a new Workload, a slice, each time that it grows. */
 export interface Slice {
@@ -67,8 +67,8 @@ export function conditionsOf<Type extends string>(
     if (!found || found.status === 'Unknown') continue;
     conditions[type] = {
       status: found.status === 'True',
-      reason: sharedText(found.reason),
-      message: sharedText(found.message),
+      reason: sharedWord(found.reason),
+      message: sharedWord(found.message),
       since: Date.parse(found.lastTransitionTime),
     };
   }
@@ -79,9 +79,9 @@ function checkView(check: CheckStatus, owners: StatusOwners): CheckView {
   const path = ['f:admissionChecks', `k:${JSON.stringify({ name: check.name })}`];
   const [update] = check.podSetUpdates ?? [];
   return {
-    name: sharedText(check.name),
+    name: sharedWord(check.name),
     state: check.state,
-    message: sharedText(check.message ?? ''),
+    message: sharedWord(check.message ?? ''),
     since: Date.parse(check.lastTransitionTime),
     retryCount: check.retryCount ?? 0,
     requeueAfterSeconds: check.requeueAfterSeconds,
@@ -112,7 +112,7 @@ function hasPlacement(status: WorkloadStatus): boolean {
 
 function appliedText({ admissionChecks, ...rest }: WorkloadStatus = {}): string {
   const checks = admissionChecks?.map(({ state: _state, message: _message, lastTransitionTime: _time, ...own }) => own);
-  return sharedText(JSON.stringify({ ...rest, admissionChecks: checks }));
+  return sharedWord(JSON.stringify({ ...rest, admissionChecks: checks }));
 }
 
 function total(counts: readonly EvictionCount[]): number {
@@ -140,13 +140,13 @@ export function workloadView(workload: Workload, fieldManager: string, shapes: P
   const requeueAt = status.requeueState?.requeueAt;
   const maxWait = annotations[MAX_WAIT_ANNOTATION];
   return {
-    namespace: sharedText(metadata.namespace ?? ''),
+    namespace: sharedWord(metadata.namespace ?? ''),
     name: sharedText(metadata.name),
     uid: sharedText(metadata.uid),
     resourceVersion: metadata.resourceVersion,
     generation: metadata.generation,
     createdAt: Date.parse(metadata.creationTimestamp),
-    queue: spec.queueName && sharedText(spec.queueName),
+    queue: spec.queueName && sharedWord(spec.queueName),
     owners: metadata.ownerReferences?.map(({ kind, name }) => `${kind.toLowerCase()}/${name}`) ?? NONE,
     active: spec.active !== false,
     deleting: metadata.deletionTimestamp !== undefined,
@@ -168,7 +168,7 @@ export function workloadView(workload: Workload, fieldManager: string, shapes: P
     appliedAt: owners.appliedAt,
     ranSeconds: status.accumulatedPastExecutionTimeSeconds,
     priority: spec.priority,
-    clusterQueue: status.admission && sharedText(status.admission.clusterQueue),
+    clusterQueue: status.admission && sharedWord(status.admission.clusterQueue),
     deactivations: total(deactivations),
     revived: isVariant && deactivations.some(({ underlyingCause }) => underlyingCause === 'AdmissionCheck'),
     maxWait:

@@ -74,7 +74,7 @@ export function orderOf(
     provider: PLACEHOLDERS,
     kind: 'placeholder gang',
     whereabouts: `pods -l ${ORDER_LABEL}=${id} -n ${namespace}`,
-    resourceVersion: `${answer.kind}/${placed.length}/${work.length}`,
+    resourceVersion: digest([answer.kind, answer.message, work.length]),
     createdAt,
     terms: stamp.terms ?? { providers: [PLACEHOLDERS], className: PLACEHOLDERS, parameters: {} },
     templates: [],

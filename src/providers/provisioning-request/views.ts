@@ -2,7 +2,7 @@
 import { REQUEST_CONDITIONS, requestAsOrder } from '../../../machines/rules/request-view.ts';
 import { isOrderName } from '../../kueue/names.ts';
 import type { ProvisioningRequest } from '../../kueue/objects.ts';
-import { sharedShape, sharedText } from '../../kueue/sharing.ts';
+import { sharedShape, sharedText, sharedWord } from '../../kueue/sharing.ts';
 import { readStamp } from '../../kueue/stamp.ts';
 import { builtInOwner } from '../../kueue/template-view.ts';
 import { NO_STRINGS, conditionsOf } from '../../kueue/workload-view.ts';
@@ -27,7 +27,7 @@ export function requestView(
     deleting: metadata.deletionTimestamp !== undefined,
     resourceVersion: metadata.resourceVersion,
     createdAt: Date.parse(metadata.creationTimestamp),
-    className: sharedText(spec.provisioningClassName),
+    className: sharedWord(spec.provisioningClassName),
     parameters: spec.parameters ? sharedShape(spec.parameters) : NO_STRINGS,
     templates: spec.podSets.map(({ podTemplateRef }) => sharedText(podTemplateRef.name)),
     conditions: conditionsOf(status?.conditions, REQUEST_CONDITIONS),
