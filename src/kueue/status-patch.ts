@@ -46,10 +46,21 @@ function changed(base: WorkloadStatus, change: StatusChange, workload: StoredWor
   return status;
 }
 
+/** If the target outlived its eviction, a job that is reactivated at once would be deactivated again. */
+function consumesTarget({ eviction }: StatusChange, workload: StoredWorkload): boolean {
+  return eviction?.reason === 'Deactivated' && workload.conditions.DeactivationTarget !== undefined;
+}
+
+function withoutTarget(conditions?: RawCondition[]): RawCondition[] | undefined {
+  return conditions?.filter(({ type }) => type !== 'DeactivationTarget');
+}
+
 /** An apply cannot remove a field that has another owner. */
 export function needsMergePatch(change: StatusChange, workload: StoredWorkload): boolean {
   return (
-    (change.eviction !== undefined && workload.hasPlacement) || (change.requeue === null && !workload.canDropRequeueAt)
+    (change.eviction !== undefined && workload.hasPlacement) ||
+    consumesTarget(change, workload) ||
+    (change.requeue === null && !workload.canDropRequeueAt)
   );
 }
 
@@ -71,7 +82,8 @@ export function statusToMerge(
   live: WorkloadStatus,
   now: number,
 ): object {
-  const { admissionChecks, conditions, schedulingStats, requeueState } = changed(live, change, workload, now);
+  const base = consumesTarget(change, workload) ? { ...live, conditions: withoutTarget(live.conditions) } : live;
+  const { admissionChecks, conditions, schedulingStats, requeueState } = changed(base, change, workload, now);
   const expired = live.requeueState?.count === undefined ? null : { requeueAt: null };
   const patch = {
     admissionChecks,
@@ -104,7 +116,7 @@ function withoutPlacement(live: WorkloadStatus, conditions: RawCondition[], now:
 export function statusToClear(live: WorkloadStatus): object {
   return {
     requeueState: null,
-    conditions: live.conditions?.filter(({ type }) => type !== 'DeactivationTarget'),
+    conditions: withoutTarget(live.conditions),
     admissionChecks: live.admissionChecks?.map((check) => ({ ...check, retryCount: undefined })),
   };
 }

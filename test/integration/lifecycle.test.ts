@@ -228,7 +228,7 @@ describe.concurrent('--lifecycle self', () => {
     const list = `AdmissionCheck in Rejected state: "${s.check}" (no)`;
     const message = `The workload is deactivated due to ${list}`;
     expect(await s.holds('Evicted')).toMatchObject({ reason: 'DeactivatedDueToAdmissionCheck', message });
-    await s.until('the target to go', () => !s.condition('DeactivationTarget'));
+    expect(s.condition('DeactivationTarget'), 'a job that is reactivated now must not meet it').toBeUndefined();
     expect(s.versions.flatMap(({ status }) => status?.conditions ?? [])).toContainEqual(
       expect.objectContaining({ type: 'DeactivationTarget', status: 'True', reason: 'AdmissionCheck', message: list }),
     );

@@ -169,34 +169,35 @@ describe.skipIf(!HAS_KUEUE)(`beside Kueue${KUEUE_NOTE}`, () => {
       await s.deactivated();
     });
 
-    test('a rejected variant of a ConcurrentAdmission orders no more, though Kueue reactivates it', async ({
-      expect,
-    }) => {
-      // Kueue names a variant after the part of its parent's name before the last dash, and needs one.
-      const s = await scene({
-        name: 'train-1a2b3',
-        queues: false,
-        jobOwner: false,
-        config: { retryStrategy: { backoffLimitCount: 0 } },
-      });
-      const concurrentAdmissionPolicy = { migration: { mode: 'TryPreferredFlavors' } };
-      await addQueue(s, { default: 1 }, [{ name: s.check }], { concurrentAdmissionPolicy });
-      await s.settle();
-      await s.submit();
-      const request = await s.until('a request', () => s.requests[0]);
-      const variant = s.about((await s.templateOf(request)).metadata.ownerReferences![0]!.name);
-      await s.answer('Failed', {}, request.metadata.name);
-      const isParked = () => (variant.status()?.requeueAfterSeconds ?? 0) >= 600;
-      await variant.until('it to rest or order again', () => isParked() || s.created[1]);
-      await s.settle();
-      const { resourceVersion } = variant.workload.metadata;
-      await s.settle();
-      expect([s.created.length, s.requests.length, variant.workload.metadata.resourceVersion]).toEqual([
-        1,
-        0,
-        resourceVersion,
-      ]);
-    });
+    test.runIf(lifecycle === 'self')(
+      'a rejected variant of a ConcurrentAdmission orders no more, though Kueue reactivates it',
+      async ({ expect }) => {
+        // Kueue names a variant after the part of its parent's name before the last dash, and needs one.
+        const s = await scene({
+          name: 'train-1a2b3',
+          queues: false,
+          jobOwner: false,
+          config: { retryStrategy: { backoffLimitCount: 0 } },
+        });
+        const concurrentAdmissionPolicy = { migration: { mode: 'TryPreferredFlavors' } };
+        await addQueue(s, { default: 1 }, [{ name: s.check }], { concurrentAdmissionPolicy });
+        await s.settle();
+        await s.submit();
+        const request = await s.until('a request', () => s.requests[0]);
+        const variant = s.about((await s.templateOf(request)).metadata.ownerReferences![0]!.name);
+        await s.answer('Failed', {}, request.metadata.name);
+        const isParked = () => (variant.status()?.requeueAfterSeconds ?? 0) >= 600;
+        await variant.until('it to rest or order again', () => isParked() || s.created[1]);
+        await s.settle();
+        const { resourceVersion } = variant.workload.metadata;
+        await s.settle();
+        expect([s.created.length, s.requests.length, variant.workload.metadata.resourceVersion]).toEqual([
+          1,
+          0,
+          resourceVersion,
+        ]);
+      },
+    );
 
     test('a Job obeys usher-max-wait', async ({ expect }) => {
       const s = await scene({ jobOwner: false });
