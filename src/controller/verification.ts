@@ -1,28 +1,31 @@
 /** Checks that an order asks for what its Workload needs. Tenants can write in their namespaces, so stamps prove nothing. */
 import { isOfReservation } from '../../machines/rules/scope.ts';
-import type { OrderView } from '../../machines/rules/view.ts';
 import { podSetOfTemplate } from '../kueue/names.ts';
 import type { PodShape } from '../kueue/pod-shapes.ts';
-import { TemplateError, fitDigest, orderedPodSets, type OrderInputs } from '../kueue/pod-templates.ts';
+import { TemplateError, fitDigest, needsDigest, orderedPodSets, type OrderInputs } from '../kueue/pod-templates.ts';
 import type { StampedTemplate } from '../kueue/template-view.ts';
 import type { StoredWorkload } from '../kueue/workload-view.ts';
+import type { StoredOrder } from '../providers/provider.ts';
 
-/** By pod set. */
-type Wanted = ReadonlyMap<string, { readonly fit: string; readonly count: number }>;
+interface Wanted {
+  readonly podSets: ReadonlyMap<string, { readonly fit: string; readonly count: number }>;
+  readonly needs: string;
+}
 
 export interface Objects {
-  readonly orders: readonly OrderView[];
+  readonly orders: readonly StoredOrder[];
   readonly templates: readonly StampedTemplate[];
 }
 
 const MOST_REMEMBERED = 10_000;
 
 /** Pods that need the same machines count together, however the order has merged them. */
-function asksForAll({ stamp, templates, counts = [] }: OrderView, wanted: Wanted, inFull: boolean): boolean {
+function asksForAll({ stamp, templates, counts = [], needs }: StoredOrder, wanted: Wanted, inFull: boolean): boolean {
+  if (needs !== undefined) return !inFull || needs === wanted.needs;
   const left = new Map<string | undefined, number>();
-  for (const { fit, count } of wanted.values()) left.set(fit, (left.get(fit) ?? 0) + count);
+  for (const { fit, count } of wanted.podSets.values()) left.set(fit, (left.get(fit) ?? 0) + count);
   for (const [index, name] of templates.entries()) {
-    const fit = wanted.get(podSetOfTemplate(stamp, name) ?? '')?.fit;
+    const fit = wanted.podSets.get(podSetOfTemplate(stamp, name) ?? '')?.fit;
     if (fit === undefined) return false;
     left.set(fit, (left.get(fit) ?? 0) - (counts[index] ?? 0));
   }
@@ -59,17 +62,18 @@ export class Verifier {
     for (const order of objects.orders) {
       const { stamp } = order;
       const isPending = workload.checks.some(({ name, state }) => name === stamp.check && state === 'Pending');
-      if (!order.counts || !isPending || !isOfReservation(order, workload)) continue;
+      if (!(order.counts ?? order.needs) || !isPending || !isOfReservation(order, workload)) continue;
       // With a flavor missing, nothing says that the order is wrong.
       const wanted = this.#wantedBy(workload.shape, { ...inputs, stamp });
       if (!wanted) continue;
-      if (order.createdAt < workload.createdAt || !asksForAll(order, wanted, !countsUnknown)) {
+      const isFromBefore = order.counts !== undefined && order.createdAt < workload.createdAt;
+      if (isFromBefore || !asksForAll(order, wanted, !countsUnknown)) {
         orders = orders.map((each) => (each === order ? { ...order, mismatched: true } : each));
         continue;
       }
       const isEdited = ({ name, fit, deleting, stamp: own }: StampedTemplate): boolean => {
         if (!order.templates.includes(name) || deleting) return false;
-        const sent = wanted.get(podSetOfTemplate(stamp, name) ?? '')?.fit ?? '';
+        const sent = wanted.podSets.get(podSetOfTemplate(stamp, name) ?? '')?.fit ?? '';
         return own.check !== stamp.check || !this.isAsSent(workload.namespace, sent, fit);
       };
       if (templates.some(isEdited))
@@ -87,7 +91,8 @@ export class Verifier {
     let wanted: Wanted | undefined;
     try {
       const podSets = orderedPodSets(shape.sources, inputs);
-      wanted = new Map(podSets.map(({ name, count, template }) => [name, { fit: fitDigest(template), count }]));
+      const fits = podSets.map(({ name, count, template }) => [name, { fit: fitDigest(template), count }] as const);
+      wanted = { podSets: new Map(fits), needs: needsDigest(podSets) };
     } catch (error) {
       if (!(error instanceof TemplateError)) throw error;
     }

@@ -19,9 +19,15 @@ export interface PodShape {
 }
 
 function trimmed(source: PodSource): PodSource {
-  const { name, count, flavors, template } = source;
+  const { name, count, flavors, additions, template } = source;
   const metadata = selectsPods(template) ? { labels: template.metadata?.labels } : undefined;
-  return { name, count, flavors, template: { metadata, spec: template.spec && schedulingSpec(template.spec) } };
+  return {
+    name,
+    count,
+    flavors,
+    additions,
+    template: { metadata, spec: template.spec && schedulingSpec(template.spec) },
+  };
 }
 
 function needsOf({ template, flavors = {} }: PodSource, defaults: PodDefaults): PodNeeds {

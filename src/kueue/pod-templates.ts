@@ -1,15 +1,18 @@
 /** The pods that an order asks for. Workers build them from the live Workload, and verify them from its trimmed copy. */
 import type { V1Container, V1PodSpec, V1PodTemplateSpec, V1Toleration } from '@kubernetes/client-node';
 import { entryOf } from '../../machines/rules/progress.ts';
+import { CONSUME_ANNOTATION } from '../../machines/rules/request-view.ts';
 import type { FlavorView, Growth, MergePolicy, Stamp, Strings } from '../../machines/rules/view.ts';
+import type { PodSetUpdate } from '../../machines/rules/writes.ts';
 import { messageOf } from '../errors.ts';
 import { digest } from './canonical.ts';
 import type { PodSet, Workload } from './objects.ts';
+import { PLACED_ANNOTATION } from './stamp.ts';
 import { asCreated, type PodDefaults } from './pods/defaults.ts';
 import { fitOf } from './pods/fit.ts';
 import { controllerLabels } from './pods/labels.ts';
 import { largest, omitted } from './pods/reshape.ts';
-import { podSelectionsOf } from './pods/selectors.ts';
+import { labelsAmong, meets, podSelectionsOf, requirementsOf, selectedKeysOf } from './pods/selectors.ts';
 
 /** A pod set with what Kueue has assigned to it. */
 export interface PodSource {
@@ -20,6 +23,12 @@ export interface PodSource {
   readonly flavors?: Strings;
   /** Present once Kueue has placed it in a topology: whether it asked for one. */
   readonly askedForTopology?: boolean;
+  /** What other kinds of admission check have said that Kueue is to add to its pods. */
+  readonly additions?: readonly Addition[];
+}
+
+interface Addition extends Pick<PodSetUpdate, 'nodeSelector' | 'tolerations'> {
+  readonly check: string;
 }
 
 export interface OrderedPodSet {
@@ -52,14 +61,30 @@ export function selectsPods({ spec }: V1PodTemplateSpec): boolean {
   return spec !== undefined && podSelectionsOf(spec).length > 0;
 }
 
+const selectedKeysIn = (podSets: readonly { template: V1PodTemplateSpec }[]): Set<string> =>
+  selectedKeysOf(podSets.flatMap(({ template }) => template.spec ?? []));
+
+/** An update that names an order is about that order's machines, and no other order should ask for those. */
+function additionsTo(podSet: string, status: Workload['status']): Addition[] | undefined {
+  const additions = (status?.admissionChecks ?? []).flatMap(({ name: check, state, podSetUpdates = [] }) =>
+    podSetUpdates.flatMap(({ name, annotations = {}, nodeSelector, tolerations }) => {
+      const namesOrder = CONSUME_ANNOTATION in annotations || PLACED_ANNOTATION in annotations;
+      const applies = state === 'Ready' && name === podSet && !namesOrder && (nodeSelector ?? tolerations);
+      return applies ? { check, nodeSelector, tolerations } : [];
+    }),
+  );
+  return additions.length > 0 ? additions : undefined;
+}
+
 export function sourcesOf({ metadata, spec, status }: Workload): PodSource[] {
+  const selected = selectedKeysIn(spec?.podSets ?? []);
   return (spec?.podSets ?? []).map(({ name, count, template, topologyRequest }: PodSet) => {
     const assignment = status?.admission?.podSetAssignments.find((each) => each.name === name);
     const { required, preferred, unconstrained } = topologyRequest ?? {};
     // Kueue strips the labels that the job's controller adds, and a rule among the job's own pods may select on them.
-    const labels = selectsPods(template) && {
+    const labels = selected.size > 0 && {
       ...template.metadata?.labels,
-      ...controllerLabels(metadata.ownerReferences, name),
+      ...labelsAmong(controllerLabels(metadata.ownerReferences, name), selected),
     };
     return {
       name,
@@ -67,6 +92,7 @@ export function sourcesOf({ metadata, spec, status }: Workload): PodSource[] {
       template: labels ? { ...template, metadata: { ...template.metadata, labels } } : template,
       flavors: assignment && (assignment.flavors ?? {}),
       askedForTopology: assignment?.topologyAssignment && (required ?? preferred ?? unconstrained) !== undefined,
+      additions: additionsTo(name, status),
     };
   });
 }
@@ -124,6 +150,8 @@ function templateFor(source: PodSource, { stamp: { terms }, flavors, defaults }:
     [spec, ...(spec.initContainers ?? []), ...(spec.containers ?? [])].forEach(requestLimits);
     return template;
   }
+  for (const { check, nodeSelector, tolerations } of source.additions ?? [])
+    addPlacement(spec, `admission check "${check}"`, nodeSelector, tolerations);
   const { nodeSelector, tolerations, omit } = terms.shaping ?? {};
   addPlacement(spec, 'the step', nodeSelector, tolerations);
   const created = asCreated(spec, defaults, template.metadata?.labels);
@@ -151,7 +179,15 @@ export function orderedPodSets(sources: readonly PodSource[], inputs: OrderInput
   const [first] = ordered;
   if (!first || terms?.shaping?.podSets !== 'Largest') return ordered;
   const spec = blaming(first.name, () => largest(ordered.flatMap(({ template }) => template.spec ?? [])));
-  return ordered.map((podSet) => ({ ...podSet, template: { ...first.template, spec } }));
+  return ordered.map((podSet) => ({ ...podSet, template: { ...mostSelected(ordered, spec), spec } }));
+}
+
+/** Pod sets that are ordered as one need the labels that its rules select, or the rules would hold among no pods. */
+function mostSelected(podSets: readonly OrderedPodSet[], spec: V1PodSpec): V1PodTemplateSpec | undefined {
+  const selectors = podSelectionsOf(spec).map(({ labelSelector = {} }) => requirementsOf(labelSelector));
+  const score = ({ metadata }: V1PodTemplateSpec): number =>
+    selectors.filter((each) => meets(metadata?.labels, each)).length;
+  return podSets.map(({ template }) => template).sort((a, b) => score(b) - score(a))[0];
 }
 
 /** A digest of all that decides which machines a pod needs. */
@@ -159,14 +195,19 @@ export function fitDigest({ spec }: V1PodTemplateSpec = {}): string {
   return digest(fitOf(spec ?? { containers: [] }));
 }
 
+/** A digest of all the machines that an order is for. */
+export function needsDigest(podSets: readonly OrderedPodSet[]): string {
+  return digest(podSets.map(({ count, template }) => [count, fitDigest(template)]));
+}
+
 /** Counts add up, under the first one's name. */
 export function mergedPodSets(podSets: readonly OrderedPodSet[], stamp: Stamp, policy?: MergePolicy): OrderedPodSet[] {
-  const labelsMatter = podSets.some(({ template }) => selectsPods(template));
+  const selected = selectedKeysIn(podSets);
   const identityOf = ({ name, template }: OrderedPodSet): string => {
     if (stamp.terms?.shaping?.podSets === 'Largest') return '';
     if (!policy) return name;
     if (policy === 'IdenticalPodTemplates') return digest(template, 64);
-    return fitDigest(template) + (labelsMatter ? digest(template.metadata?.labels) : '');
+    return fitDigest(template) + digest(labelsAmong(template.metadata?.labels, selected));
   };
   const merged = new Map<string, OrderedPodSet>();
   for (const podSet of podSets) {

@@ -7,6 +7,8 @@ import { shared, sharedShape, sharedText, sharedWord } from './sharing.ts';
 export const STAMP_ANNOTATION = 'kueue-usher.dev/stamp';
 /** Workers of version 0.1 compare it, in a rolling upgrade. It proves nothing, since a tenant can write it. */
 export const CONTENT_ANNOTATION = 'kueue-usher.dev/content';
+/** On the job's pods, it names the order whose machines were held for them. */
+export const PLACED_ANNOTATION = 'kueue-usher.dev/order';
 export const MANAGED_LABELS = { 'kueue.x-k8s.io/managed': 'true' };
 
 const strings = z.record(z.string(), z.string());

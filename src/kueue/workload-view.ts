@@ -8,6 +8,7 @@ import { StatusOwners, extract } from './ownership.ts';
 import type { PodShape, PodShapes } from './pod-shapes.ts';
 import { readCommand, readProgress } from './progress.ts';
 import { sharedText, sharedWord } from './sharing.ts';
+import { PLACED_ANNOTATION } from './stamp.ts';
 
 /** An elastic job gets a new Workload, a slice, each time that it grows. */
 export interface Slice {
@@ -39,8 +40,6 @@ export interface StoredWorkload extends WorkloadView {
   readonly slice?: Slice;
 }
 
-/** On the job's pods, it names the order whose machines were held for them. */
-export const PLACED_ANNOTATION = 'kueue-usher.dev/order';
 const ELASTIC_ANNOTATION = 'kueue.x-k8s.io/elastic-job';
 const REPLACES_ANNOTATION = 'kueue.x-k8s.io/workload-slice-replacement-for';
 const PARAMETER_PREFIX = 'provreq.kueue.x-k8s.io/';

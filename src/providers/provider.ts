@@ -13,6 +13,8 @@ import type { StoredWorkload } from '../kueue/workload-view.ts';
 export interface StoredOrder extends OrderView {
   /** For one that another controller made: its templates, which have no stamp of their own, and its counts. */
   readonly adopted?: { readonly templates: readonly StampedTemplate[]; readonly counts: readonly number[] };
+  /** For one that refers to no template: the `needsDigest` of the pods that it was made for. */
+  readonly needs?: string;
 }
 
 /** What a provider may see of the worker's store, and how it says that something has changed. */

@@ -1,4 +1,4 @@
-/** The labels that a job's controller puts on its pods, and that a Workload's templates lack. */
+/** The labels that Kueue and a job's controller put on its pods, and that a Workload's templates lack. */
 import type { V1OwnerReference } from '@kubernetes/client-node';
 
 const JOB_NAME = ['batch.kubernetes.io/job-name', 'job-name'];
@@ -16,11 +16,15 @@ export const PER_POD_LABELS: ReadonlySet<string> = new Set([
   'jobset.sigs.k8s.io/job-key',
 ]);
 
-/** For the pods of one pod set, given the owners of its Workload. Only a Job and a JobSet are known. */
-export function controllerLabels(
-  owners: readonly Pick<V1OwnerReference, 'apiVersion' | 'kind' | 'name' | 'uid'>[] | undefined,
-  podSet: string,
-): Record<string, string> {
+type Owners = readonly Pick<V1OwnerReference, 'apiVersion' | 'kind' | 'name' | 'uid'>[] | undefined;
+
+/** For the pods of one pod set, given the owners of its Workload. */
+export function controllerLabels(owners: Owners, podSet: string): Record<string, string> {
+  return { 'kueue.x-k8s.io/podset': podSet, ...ownerLabels(owners, podSet) };
+}
+
+/** Only a Job and a JobSet are known. */
+function ownerLabels(owners: Owners, podSet: string): Record<string, string> {
   for (const { apiVersion, kind, name, uid } of owners ?? []) {
     if (kind === 'Job' && apiVersion.startsWith('batch/')) {
       return Object.fromEntries([...JOB_NAME.map((key) => [key, name]), ...JOB_UID.map((key) => [key, uid])]);

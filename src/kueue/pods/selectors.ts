@@ -100,6 +100,19 @@ export function allOf(selectors: readonly V1NodeSelector[], labels: Labels | und
   return { nodeSelectorTerms: terms };
 }
 
+/** The keys of all the labels by which these pods select other pods. */
+export function selectedKeysOf(specs: readonly V1PodSpec[]): Set<string> {
+  const keysIn = ({ labelSelector = {}, matchLabelKeys = [], mismatchLabelKeys = [] }: PodSelection): string[] => [
+    ...requirementsOf(labelSelector).map(({ key }) => key),
+    ...matchLabelKeys,
+    ...mismatchLabelKeys,
+  ];
+  return new Set(specs.flatMap(podSelectionsOf).flatMap(keysIn));
+}
+
+export const labelsAmong = (labels: Labels | undefined, keys: ReadonlySet<string>): Record<string, string> =>
+  Object.fromEntries(Object.entries(labels ?? {}).filter(([key]) => keys.has(key)));
+
 /** Every term by which a pod selects other pods, required or preferred. */
 export function podSelectionsOf({ affinity, topologySpreadConstraints }: V1PodSpec): PodSelection[] {
   const terms = [affinity?.podAffinity, affinity?.podAntiAffinity].flatMap((rules) => [

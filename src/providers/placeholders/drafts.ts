@@ -2,7 +2,7 @@
 import type { V1NodeSelector, V1PersistentVolume, V1PersistentVolumeClaim, V1PodSpec } from '@kubernetes/client-node';
 import type { Draft } from '../../kube/client.ts';
 import { CLAIMS, PODS, VOLUMES } from '../../kube/resources.ts';
-import type { OrderedPodSet } from '../../kueue/pod-templates.ts';
+import { needsDigest, type OrderedPodSet } from '../../kueue/pod-templates.ts';
 import { stampAnnotation } from '../../kueue/stamp.ts';
 import type { OrderJob } from '../provider.ts';
 import { Refusal, refusable } from '../refusal.ts';
@@ -68,6 +68,9 @@ export async function draftsFor(
     priorityClass: settings.placeholderPriorityClass,
     activeDeadlineSeconds: Math.min(Math.ceil(timeoutMs / 1000) + OUTLIVES_STEP_SECONDS, 2 ** 31 - 1),
     namespace: workload.namespace,
+    joinsRunningPods: podSets.some(({ name, count }) =>
+      workload.podSets.some((whole) => whole.name === name && whole.count > count),
+    ),
   };
   const building = podSets.map(async (podSet, index) => {
     const volumeTerms = await refusable(PODS.kind, `${id}-${index}-0`, volumeTermsOf(job, podSet));
@@ -79,7 +82,7 @@ export async function draftsFor(
   const preempts = podSets.every(
     ({ template: { spec } }) => spec?.preemptionPolicy !== 'Never' && (spec?.priority ?? 0) > priority,
   );
-  const particulars = { namespace: workload.namespace, counts, preempts };
+  const particulars = { namespace: workload.namespace, counts, preempts, needs: needsDigest(podSets) };
   const draft = (name: string, podSet: number): Draft => {
     const annotations = {
       ...DO_NOT_DISRUPT,

@@ -18,6 +18,8 @@ const particularsSchema = z.object({
   counts: z.array(z.int().positive()),
   /** Whether the job's pods can preempt them. */
   preempts: z.boolean(),
+  /** A digest of the pods that it stands for. */
+  needs: z.string().optional(),
 });
 
 export type Particulars = z.infer<typeof particularsSchema>;

@@ -23,7 +23,8 @@ export interface Gang {
   readonly orderId: string;
   readonly podSets: readonly OrderedPodSet[];
   /** The job's. Without it, a term that lists namespaces is taken to be about other pods. */
-  readonly namespace: string | undefined;
+  readonly namespace?: string | undefined;
+  readonly joinsRunningPods?: boolean | undefined;
 }
 
 export interface PeerRules {
@@ -87,6 +88,8 @@ export function peerRules(gang: Gang, owner: OrderedPodSet): PeerRules {
     if (perPod) throw new CannotStandIn(owner.name, field, `it selects by ${perPod}, which differs from pod to pod`);
     const selected = selectedBy(term, owner, gang);
     if (selected.length === 0) throw new CannotStandIn(owner.name, field, 'it selects pods outside this order');
+    if (gang.joinsRunningPods)
+      throw new CannotStandIn(owner.name, field, 'it selects pods of the job that already run');
     const matchLabels = { [ORDER_LABEL]: gang.orderId };
     if (selected.length === gang.podSets.length) return { matchLabels };
     return { matchLabels, matchExpressions: [{ key: POD_SET_LABEL, operator: 'In', values: selected.map(String) }] };

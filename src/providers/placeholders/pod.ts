@@ -18,6 +18,8 @@ export interface PlaceholderOptions {
   readonly volumeTerms?: readonly V1NodeSelector[] | undefined;
   /** The job's namespace, for terms of anti-affinity that name it. */
   readonly namespace?: string | undefined;
+  /** The order is for the growth of an elastic job. */
+  readonly joinsRunningPods?: boolean | undefined;
 }
 
 /** The user of the pause image. Naming it lets any other image pass `runAsNonRoot` too. */
@@ -81,7 +83,7 @@ export function placeholderSpec(
   const source = podSet.template.spec ?? { containers: [] };
   refuseWhatCannotBeCarried(podSet.name, source);
 
-  const gang = { orderId: options.orderId, podSets, namespace: options.namespace };
+  const gang = { ...options, podSets };
   const peers = peerRules(gang, podSet);
   const affinity = affinityOf(podSet.name, source, peers, options.volumeTerms ?? []);
   const spec: V1PodSpec = {

@@ -1,7 +1,7 @@
 /** A gang as an order: how far it has come, and what is to be done to it. */
 import type { Answer, Ending } from '../../../machines/rules/view.ts';
 import { digest } from '../../kueue/canonical.ts';
-import { PLACED_ANNOTATION } from '../../kueue/workload-view.ts';
+import { PLACED_ANNOTATION } from '../../kueue/stamp.ts';
 import type { StoredOrder } from '../provider.ts';
 import { WITHDRAW_MS, handOverGraceMs, type Standing } from './claims.ts';
 import type { Gang, Placeholder } from './gang.ts';
@@ -78,6 +78,7 @@ export function orderOf(
     createdAt,
     terms: stamp.terms ?? { providers: [PLACEHOLDERS], className: PLACEHOLDERS, parameters: {} },
     templates: [],
+    needs: particulars.needs,
     answer,
     arrivedAt,
     annotations: { [PLACED_ANNOTATION]: id },
