@@ -2,6 +2,8 @@
 import { existsSync, readFileSync, readdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { CAUSES } from '../../machines/rules/causes.ts';
 import { PACKAGE_ROOT } from '../../tools/sandbox/index.ts';
 import { usher } from '../support/commands.ts';
 
@@ -21,6 +23,18 @@ test('the reference has every command, flag and variable, and no other', async (
     distinct(all(help, /^ {2}(?:-\w, )?(?!--help)(--[\w-]+)/gm)),
   );
   expect(distinct(all(reference, /`(USHER_\w+)`/g))).toEqual(distinct(all(help, /(USHER_\w+)/g)));
+});
+
+test('the reference has every event of the chart, and no other', () => {
+  const [section] = /^## The chart's events$.*?^## /ms.exec(read('docs/reference.md'))!;
+  expect(all(section, /^\| `(\w+)`/gm)).toEqual(Object.keys(CAUSES));
+});
+
+test('the page on plans has every field of a plan, and no other', () => {
+  const [version] = parse(read('deploy/crds/provisioningplans.yaml')).spec.versions;
+  const { spec, status } = version.schema.openAPIV3Schema.properties;
+  const fields = [spec, spec.properties.steps.items, status].flatMap(({ properties }) => Object.keys(properties));
+  expect(all(read('docs/plans.md'), /^\| `(\w+)/gm).sort()).toEqual(fields.sort());
 });
 
 test('every link in the manual leads to a file and a heading, and the README leads to every page', () => {

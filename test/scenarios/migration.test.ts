@@ -1,4 +1,4 @@
-/** The steps of docs/migration.md, beside a stock Kueue, while one job runs and another waits. */
+/** The steps of docs/kueue.md, beside a stock Kueue, while one job runs and another waits. */
 import { describe, expect, test } from 'vitest';
 import * as kinds from '../../src/kube/resources.ts';
 import { BUILT_IN_CONTROLLER_NAME, holds } from '../../src/kueue/objects.ts';
