@@ -38,13 +38,13 @@ data:
           "id": 1,
           "type": "stat",
           "title": "Jobs waiting",
-          "description": "Jobs that wait for machines, a turn or the end of a backoff.",
+          "description": "Jobs that wait for quota, machines, a turn or the end of a backoff.",
           "datasource": { "type": "prometheus", "uid": "${datasource}" },
           "gridPos": { "x": 0, "y": 0, "w": 6, "h": 4 },
           "targets": [
             {
               "refId": "A",
-              "expr": "sum(usher_waiting_workloads{job=\"usher\"}) or (0 * max(usher_workers{job=\"usher\"}))",
+              "expr": "sum(usher_waiting_workloads{job=\"usher\"})",
               "instant": true
             }
           ],
@@ -179,12 +179,12 @@ data:
             {
               "refId": "A",
               "expr": "histogram_quantile(0.5, sum by (le, plan, step) ((usher_step_duration_seconds_bucket{job=\"usher\", result=\"Ready\"} unless usher_step_duration_seconds_bucket{job=\"usher\", result=\"Ready\"} offset 1h) or increase(usher_step_duration_seconds_bucket{job=\"usher\", result=\"Ready\"}[1h])))",
-              "legendFormat": "{{plan}} step {{step}}, median"
+              "legendFormat": "{{plan}} {{step}}, median"
             },
             {
               "refId": "B",
               "expr": "histogram_quantile(0.95, sum by (le, plan, step) ((usher_step_duration_seconds_bucket{job=\"usher\", result=\"Ready\"} unless usher_step_duration_seconds_bucket{job=\"usher\", result=\"Ready\"} offset 1h) or increase(usher_step_duration_seconds_bucket{job=\"usher\", result=\"Ready\"}[1h])))",
-              "legendFormat": "{{plan}} step {{step}}, 95th percentile"
+              "legendFormat": "{{plan}} {{step}}, 95th percentile"
             }
           ],
           "fieldConfig": { "defaults": { "unit": "s", "min": 0 } }
