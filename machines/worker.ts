@@ -1,4 +1,4 @@
-/** The chart of one worker. Shards move only in `joined`; in `blind` and `stale` the worker keeps what it has. */
+/** The chart of one worker. Shards move only in `joined`; it keeps them when `blind` (no NATS) or `stale` (no watch). */
 import { setup } from 'xstate';
 
 export type WorkerEvent =

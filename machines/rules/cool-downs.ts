@@ -10,7 +10,8 @@ function demandOf(view: View, step: Step, flavorsThen?: Terms['flavors']): Deman
     const { constraints = '', requests = {} } = podSet.needs ?? {};
     const omitted = step.shaping?.omit?.resources ?? [];
     return {
-      constraints: [constraints, ...flavors].join(),
+      // A job's own parameters can make its order fail, which says nothing of other jobs'.
+      constraints: [constraints, ...flavors, view.workload.parametersDigest ?? []].flat().join(),
       count: countToOrder(view, podSet),
       requests: Object.fromEntries(Object.entries(requests).filter(([name]) => !omitted.includes(name))),
     };

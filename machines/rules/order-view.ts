@@ -14,8 +14,9 @@ export interface Terms {
   readonly className: string;
   readonly parameters: Strings;
   readonly shaping?: Shaping;
-  /** The step's name, and the config's `nodeSelector`. */
+  /** The step's name. */
   readonly name?: string;
+  /** The config's `podSetUpdates.nodeSelector`: for each node label, the order's detail that gives its value. */
   readonly detailLabels?: Strings;
   /** Present on a last step, where a failure ends the attempt. */
   readonly retryStrategy?: RetryStrategy;

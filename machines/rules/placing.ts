@@ -91,7 +91,7 @@ function endAttempt(scope: Scope, position: Position, failure: Failure, open?: O
   });
 }
 
-/** The next step's templates come first. They carry the plan's progress across the moment with no order. */
+/** The next step's templates are made before the old order is cancelled, so that a crash cannot restart the plan. */
 export function fallBack(scope: Scope, position: Position, failure: Failure, open?: OpenStep): Verdict {
   const previous = { reason: cut(failure.reason, 128), message: cut(failure.message, 512) };
   const next = amended(enterStep(scope, { step: position.step + 1, previous }, open), { failure });

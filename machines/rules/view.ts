@@ -74,6 +74,8 @@ export interface WorkloadView {
   readonly deleting: boolean;
   /** From the `provreq.kueue.x-k8s.io/` annotations. */
   readonly parameters: Strings;
+  /** Absent when there are none. */
+  readonly parametersDigest?: string;
   readonly podSets: readonly PodSetView[];
   /** `evictions` and `assignment`, a digest of what was assigned, tell one reservation from another. */
   readonly evictions: number;

@@ -3,6 +3,7 @@ import { CONSUME_ANNOTATION, MAX_WAIT_ANNOTATION } from '../../machines/rules/te
 import type { CheckView, Condition, Strings, WorkloadCondition, WorkloadView } from '../../machines/rules/view.ts';
 import type { PodSetUpdate } from '../../machines/rules/writes.ts';
 import { parseDuration } from '../duration.ts';
+import { digest } from './canonical.ts';
 import type { CheckStatus, EvictionCount, RawCondition, Workload, WorkloadStatus } from './objects.ts';
 import { StatusOwners, extract } from './ownership.ts';
 import type { PodShape, PodShapes } from './pod-shapes.ts';
@@ -137,6 +138,7 @@ export function workloadView(workload: Workload, fieldManager: string, shapes: P
   const deactivations = evictionCounts.filter(({ reason }) => reason === 'Deactivated');
   const isVariant = metadata.ownerReferences?.some(({ kind }) => kind === 'Workload') === true;
   const requeueAt = status.requeueState?.requeueAt;
+  const parameters = parametersOf(annotations);
   const maxWait = annotations[MAX_WAIT_ANNOTATION];
   return {
     namespace: sharedWord(metadata.namespace ?? ''),
@@ -149,7 +151,8 @@ export function workloadView(workload: Workload, fieldManager: string, shapes: P
     owners: metadata.ownerReferences?.map(({ kind, name }) => `${kind.toLowerCase()}/${name}`) ?? NONE,
     active: spec.active !== false,
     deleting: metadata.deletionTimestamp !== undefined,
-    parameters: parametersOf(metadata.annotations),
+    parameters,
+    parametersDigest: parameters === NO_STRINGS ? undefined : digest(parameters),
     shape,
     podSets: shape.podSets,
     evictions: total(evictionCounts),

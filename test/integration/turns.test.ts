@@ -219,6 +219,7 @@ describe.concurrent('learning', () => {
       affinity: needing(4, 2, { affinity }),
       toleration: needing(4, 2, { tolerations: [{ key: 'spot', operator: 'Exists' }] }),
       flavor: needing(4, 2),
+      parameter: { ...needing(4, 2), annotations: { 'provreq.kueue.x-k8s.io/ValidUntilSeconds': '1' } },
     };
     const skipped: string[] = [];
     for (const [name, job] of Object.entries(jobs)) {

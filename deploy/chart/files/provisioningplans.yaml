@@ -164,7 +164,7 @@ spec:
                         maxLength: 253
                         pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$'
                       timeout:
-                        description: How long to wait for capacity, from the creation of this step's order.
+                        description: How long to wait for capacity, from the creation of this step's order. With none, it waits for as long as it takes.
                         type: string
                         maxLength: 32
                         x-kubernetes-validations:

@@ -27,7 +27,7 @@ export interface Standing {
   /** Its bound placeholders that do not count, and those of them that are to go now. */
   readonly doubtful: ReadonlySet<string>;
   readonly giving: ReadonlySet<string>;
-  /** It is a job that cannot preempt, and no rival is left to take the nodes that it frees. */
+  /** For a job whose pods cannot preempt: its placeholders may go now, since no rival's would take their nodes. */
   readonly clear: boolean;
 }
 

@@ -65,7 +65,8 @@ export function orderOf(
   const work = [...toDelete.map(({ uid }) => uid), ...toCreate.map(({ name }) => name)];
   const arrivedAt =
     answer.kind === 'arrived' ? Math.max(...placed.map(({ boundAt = createdAt }) => boundAt)) : undefined;
-  const unpreempted = standing.clear ? 0 : WITHDRAW_MS;
+  // Pods that cannot preempt need their placeholders deleted, as soon as rivals have withdrawn their own.
+  const makeRoomMs = standing.clear ? 0 : WITHDRAW_MS;
   return {
     name: id,
     uid: id,
@@ -84,7 +85,6 @@ export function orderOf(
     annotations: { [PLACED_ANNOTATION]: id },
     details: {},
     upkeep: work.length > 0 ? { id: digest([work, gang.remakes]), grows: toDelete.length === 0 } : undefined,
-    // Pods that cannot preempt need their placeholders out of the way.
-    handOverMs: particulars.preempts ? handOverGraceMs(gang) : unpreempted,
+    handOverMs: particulars.preempts ? handOverGraceMs(gang) : makeRoomMs,
   };
 }
