@@ -54,6 +54,7 @@ export class TemplateError extends Error {
   }
 }
 
+export const ELASTIC_ANNOTATION = 'kueue.x-k8s.io/elastic-job';
 const TOPOLOGY_GATE = 'kueue.x-k8s.io/topology';
 const UNCONSTRAINED_ANNOTATION = 'kueue.x-k8s.io/podset-unconstrained-topology';
 
@@ -78,6 +79,7 @@ function additionsTo(podSet: string, status: Workload['status']): Addition[] | u
 
 export function sourcesOf({ metadata, spec, status }: Workload): PodSource[] {
   const selected = selectedKeysIn(spec?.podSets ?? []);
+  const isElastic = metadata.annotations?.[ELASTIC_ANNOTATION] === 'true';
   return (spec?.podSets ?? []).map(({ name, count, template, topologyRequest }: PodSet) => {
     const assignment = status?.admission?.podSetAssignments.find((each) => each.name === name);
     const { required, preferred, unconstrained } = topologyRequest ?? {};
@@ -88,7 +90,8 @@ export function sourcesOf({ metadata, spec, status }: Workload): PodSource[] {
     };
     return {
       name,
-      count: assignment?.count ?? count,
+      // When an elastic job shrinks, Kueue lowers the spec's count and leaves the assignment's.
+      count: Math.min(assignment?.count ?? count, isElastic ? count : Infinity),
       template: labels ? { ...template, metadata: { ...template.metadata, labels } } : template,
       flavors: assignment && (assignment.flavors ?? {}),
       askedForTopology: assignment?.topologyAssignment && (required ?? preferred ?? unconstrained) !== undefined,

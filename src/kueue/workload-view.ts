@@ -7,6 +7,7 @@ import { digest } from './canonical.ts';
 import type { CheckStatus, EvictionCount, RawCondition, Workload, WorkloadStatus } from './objects.ts';
 import { StatusOwners, extract } from './ownership.ts';
 import type { PodShape, PodShapes } from './pod-shapes.ts';
+import { ELASTIC_ANNOTATION } from './pod-templates.ts';
 import { readCommand, readProgress } from './progress.ts';
 import { sharedText, sharedWord } from './sharing.ts';
 import { PLACED_ANNOTATION } from './stamp.ts';
@@ -41,7 +42,6 @@ export interface StoredWorkload extends WorkloadView {
   readonly slice?: Slice;
 }
 
-const ELASTIC_ANNOTATION = 'kueue.x-k8s.io/elastic-job';
 const REPLACES_ANNOTATION = 'kueue.x-k8s.io/workload-slice-replacement-for';
 const PARAMETER_PREFIX = 'provreq.kueue.x-k8s.io/';
 const CONDITIONS: readonly (WorkloadCondition | 'PodsReady')[] = [
