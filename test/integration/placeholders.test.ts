@@ -309,7 +309,7 @@ describe.concurrent('placeholders', () => {
     await world.client.merge(kinds.PODS, metadata, { spec: { schedulingGates: null } });
     await gang.until('its pod to find no room', () => gang.pods[0]?.status.conditions?.[0]?.reason === 'Unschedulable');
 
-    expect(await explain(gang)).toMatch(/is admitted, but 1 of its 1 pods has no node.*other pods took them/);
+    expect(await explain(gang)).toMatch(/pods are not all ready: 1 of 1 has no node.*other pods took them/);
     expect(gang.everPlaceholders).toHaveLength(1);
     expect(gang.states).toEqual(['Pending', 'Ready']);
   });
@@ -425,13 +425,16 @@ describe.concurrent('placeholders', () => {
     const q = await queue(name, { steps, ownWorker: true });
     const flags = [...q.flags, '--placeholder-priority-class', name];
     const worker = await world.startWorker(flags);
-    const gang = await q.job(1);
+    // A new Workload each time, since a refused one is tried less and less often.
+    let count = 0;
     const reported = async (cause: RegExp) => {
-      await gang.says(cause);
+      const refused = await q.workload(1, `${++count}`);
+      await refused.says(cause);
       expect(await faults(flags)).toMatch(cause);
+      return refused;
     };
 
-    await reported(/PriorityClass.* "?unprepared/);
+    const gang = await reported(/PriorityClass.* "?unprepared/);
     // Each step's order has a name of its own.
     const refusals = () => new Set(gang.checks.flatMap(({ message }) => /Pod "\S+"/.exec(message)?.[0] ?? []));
     await gang.until('step 1 to time out', () => refusals().size === 2);
@@ -454,8 +457,7 @@ describe.concurrent('placeholders', () => {
     await reported(/exceeded quota: no-pods/);
 
     await world.client.delete(quotas, quota);
-    await gang.runs();
-    expect(gang.check?.message).toMatch(/^Step 2 of 2.*step 1 ended with Timeout/);
+    expect((await gang.is('Ready')).message).toMatch(/^Step 2 of 2.*step 1 ended with Timeout/);
     await worker.kill();
   });
 

@@ -29,7 +29,10 @@ export class Gangs {
   readonly #published = new Map<Gang, Published>();
   /** The uid of each pod that this worker has deleted, by key, until the watch shows that. */
   readonly #deleted = new Map<string, string>();
+  /** The gangs whose orders have been asked for. Until then, what was published may be from half-read feeds. */
+  readonly #shown = new WeakSet<Gang>();
   readonly #claims: Claims;
+  #stale = false;
   #timer?: NodeJS.Timeout;
   #dueSeen = Infinity;
 
@@ -56,7 +59,8 @@ export class Gangs {
   ordersOf(workloadKey: string): readonly StoredOrder[] {
     const gangs = this.#byWorkload.get(workloadKey);
     if (!gangs) return NO_ORDERS;
-    if (gangs.some((gang) => !this.#published.has(gang))) this.#publish();
+    if (gangs.some((gang) => !this.#published.has(gang) || (this.#stale && !this.#shown.has(gang)))) this.#publish();
+    for (const gang of gangs) this.#shown.add(gang);
     return gangs.flatMap((gang) => this.#published.get(gang)?.order ?? []);
   }
 
@@ -98,6 +102,7 @@ export class Gangs {
   }
 
   changed(afterMs = GATHER_MS): void {
+    this.#stale = true;
     const due = performance.now() + afterMs;
     if (due >= this.#dueSeen || (this.byId.size === 0 && !this.#claims.active)) return;
     clearTimeout(this.#timer);
@@ -137,6 +142,7 @@ export class Gangs {
       changed.push(gang.workloadKey);
     }
     if (unsettled) this.changed(RECHECK_MS);
+    this.#stale = false;
     for (const key of changed) this.around.changed(key);
   }
 
@@ -149,7 +155,7 @@ export class Gangs {
     const latest = answerOf(gang, reading, this.words.about(gang.id));
     const { firstSeen = now, toldSeen = now, order: { answer: told = latest } = {} } = before ?? {};
     const pause = Math.min(Math.max((now - firstSeen) / 4, PROGRESS_MS.least), PROGRESS_MS.most);
-    const answer = told.kind === latest.kind && now - toldSeen < pause ? told : latest;
+    const answer = this.#shown.has(gang) && told.kind === latest.kind && now - toldSeen < pause ? told : latest;
     // The step's templates outlast its placeholders, so the deadline does not move when those are made again.
     const starts = this.around.templates
       .of(gang.workloadKey)

@@ -13,8 +13,12 @@ export interface PodEvent extends KubeObject {
   reportingComponent?: string;
 }
 
+const GOOD_NEWS = ['Nominated', 'TriggeredScaleUp'];
 /** Of two in one second, the later in this list is kept: why nothing more comes matters most. */
-const REASONS = ['Nominated', 'TriggeredScaleUp', 'FailedScaleUp', 'NotTriggerScaleUp', 'FailedScheduling'];
+const REASONS = [...GOOD_NEWS, 'FailedScaleUp', 'NotTriggerScaleUp', 'FailedScheduling'];
+
+/** Each pod of a gang gets its own good news, which differs only in a name or a number and is not worth a write. */
+const SAME_REASON_MS = 30_000;
 
 interface Said extends Ending {
   readonly key: string;
@@ -46,7 +50,8 @@ export class Words {
     const orderId = orderIdIn(involvedObject.name ?? '');
     const rank = Date.parse(event.lastTimestamp ?? metadata.creationTimestamp) + REASONS.indexOf(reason);
     const known = this.#byOrder.get(orderId);
-    if (known && known.rank > rank) return undefined;
+    if (known && rank < known.rank + (known.reason === reason && GOOD_NEWS.includes(reason) ? SAME_REASON_MS : 0))
+      return undefined;
     this.#orderOf.delete(known?.key ?? '');
     this.#orderOf.set(key, orderId);
     this.#byOrder.set(orderId, { key, rank, reason, message: cut(message, 1_024) });
