@@ -1,5 +1,7 @@
 /** One contender on one autoscaler in one market, in a cluster of its own. */
 import { setTimeout as sleep } from 'node:timers/promises';
+import { REQUESTS } from '../../../src/kube/resources.ts';
+import type { Crd } from '../../../tools/sandbox/crds.ts';
 import * as sandbox from '../../../tools/sandbox/index.ts';
 import { CRDS } from '../../support/kueue.ts';
 import { USHER, type Autoscaler, type Contender } from './contenders.ts';
@@ -29,6 +31,17 @@ function startAutoscaler(cluster: sandbox.Cluster, { autoscaler, market }: Cell)
   return sandbox.startClusterAutoscaler(cluster, { pools, emptySeconds: 600 / SCALE, args });
 }
 
+/** The schema of a pod template is most of what a write to a Workload costs the API server, so it is left open. */
+function crdsFor(autoscaler: Autoscaler): Crd[] {
+  const open = { type: 'object', 'x-kubernetes-preserve-unknown-fields': true };
+  const openTemplates = (key: string, value: { properties?: { spec?: object } }) =>
+    key === 'template' && value?.properties?.spec ? open : value;
+  return sandbox
+    .readCrds(CRDS!)
+    .filter(({ spec }) => autoscaler === 'cluster-autoscaler' || spec.names.kind !== REQUESTS.kind)
+    .map((crd) => JSON.parse(JSON.stringify(crd, openTemplates)));
+}
+
 function jobOf({ name, nodes }: TraceJob) {
   const podAnnotations = {
     'karpenter.sh/do-not-disrupt': 'true',
@@ -40,9 +53,10 @@ function jobOf({ name, nodes }: TraceJob) {
 /** Resolves, once everything is up, with the function that plays the trace. */
 export async function prepare(defer: sandbox.Defer, cell: Cell, trace: readonly TraceJob[]) {
   const { autoscaler, market, contender } = cell;
-  const cluster = await sandbox.startCluster({ crds: CRDS, requestCrd: autoscaler === 'cluster-autoscaler' });
+  const cluster = await sandbox.startCluster({ crds: false });
   defer(cluster.stop);
   const { client } = cluster;
+  await sandbox.installCrds(client, crdsFor(autoscaler));
   let startedAt = Infinity;
   const now = () => (performance.now() - startedAt) / 1000;
   const bootMs = ({ metadata }: sandbox.Node) =>

@@ -1,10 +1,11 @@
 /** A seeded trace of Jobs, on real Kueue, kube-scheduler and autoscalers: how long jobs wait, and nodes stand idle. */
 import { writeFileSync } from 'node:fs';
+import { cpus } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Option } from 'commander';
 import { wholeNumber } from '../../../src/cli/options.ts';
 import { scoped } from '../../../tools/sandbox/index.ts';
-import { progress, type Report } from '../report.ts';
+import { progress, sum, type Report } from '../report.ts';
 import { prepare, type Cell } from './cell.ts';
 import { AUTOSCALERS, contendersOn, type Autoscaler } from './contenders.ts';
 import { MARKETS, traceOf, type Market, type TraceJob } from './jobs.ts';
@@ -16,6 +17,7 @@ export interface TraceSettings {
   readonly seed: number;
   readonly markets: readonly Market[];
   readonly autoscalers: readonly Autoscaler[];
+  readonly atOnce: number;
   readonly plot?: string;
 }
 
@@ -27,6 +29,7 @@ export const TRACE_OPTIONS = [
   new Option('--seed <n>', 'which trace (trace)').argParser(wholeNumber(0, 1_000_000)).default(1),
   choice('--markets <names...>', 'what the spot pool does (trace)', Object.keys(MARKETS)),
   choice('--autoscalers <names...>', 'which to run against (trace)', AUTOSCALERS),
+  new Option('--at-once <n>', 'clusters to run side by side (trace)').argParser(wholeNumber(1, 6)).default(6),
   new Option('--plot <file>', 'draw the waits here, as SVG (trace)'),
 ];
 
@@ -40,15 +43,31 @@ function isInstalled(autoscaler: Autoscaler) {
   return missing.length === 0;
 }
 
+function processorTimes() {
+  const each = cpus().map(({ times }) => times);
+  return { idle: sum(each.map(({ idle }) => idle)), all: sum(each.flatMap((times) => Object.values(times))) };
+}
+
 /** The cells of one market run side by side, so that the machine treats them alike. */
 function runTogether(cells: readonly Cell[], jobs: readonly TraceJob[]): Promise<Run[]> {
   return scoped(async (defer) => {
+    // The Go programs then spend memory, which is plentiful, in place of the processor.
+    const { GOGC } = process.env;
+    process.env.GOGC ??= '400';
+    defer(() => GOGC ?? delete process.env.GOGC);
     const prepared = await Promise.allSettled(cells.map((cell) => prepare(defer, cell, jobs)));
     const plays = prepared.map((each) => {
       if (each.status === 'rejected') throw each.reason;
       return each.value;
     });
     progress(`trace: ${cells.length} clusters are up`);
+    const before = processorTimes();
+    void sleep(jobs.at(-1)!.at * 1000, undefined, { ref: false }).then(() => {
+      const after = processorTimes();
+      const busy = 1 - (after.idle - before.idle) / (after.all - before.all);
+      const advice = busy > 0.8 ? '; that adds to the waits, so use a lower --at-once' : '';
+      progress(`trace: the processors were ${(100 * busy).toFixed(0)}% busy while jobs came in${advice}`);
+    });
     return Promise.all(
       cells.map(async ({ autoscaler, market, contender }, index) => {
         await sleep(index * STAGGER_MS);
@@ -67,7 +86,7 @@ export async function trace(settings: TraceSettings): Promise<Report> {
     const cells = autoscalers.flatMap((autoscaler) =>
       contendersOn(autoscaler).map((contender) => ({ autoscaler, market, contender })),
     );
-    runs.push(...(await runTogether(cells, jobs)));
+    while (cells.length > 0) runs.push(...(await runTogether(cells.splice(0, settings.atOnce), jobs)));
   }
   runs.sort((a, b) => a.autoscaler.localeCompare(b.autoscaler));
   if (settings.plot && runs.length > 0) writeFileSync(settings.plot, plot(runs));
