@@ -62,8 +62,11 @@ const CASES: Record<LifecycleState, Case> = {
     says: [/usher places its order/],
   },
   'provisioning.blocked': {
-    before: start,
-    after: (s) => s.client.delete(CONFIGS, { name: s.check }),
+    before: async (s) => {
+      await s.client.delete(CONFIGS, { name: s.check });
+      await s.arrive();
+      await s.checkSays('the check is not active');
+    },
     says: [/cannot go on: ProvisioningRequestConfig "prov-s\d+" not found/, /mend the check/],
   },
   'provisioning.waiting': {
@@ -167,8 +170,7 @@ test.for(LIFECYCLE_STATES)('explains %s with no worker running', async (state) =
   const { view } = await reader(scenes[state].namespace).find('train');
   const explanation = explain(view, Date.now());
   expect(explanation.state).toBe(state);
-  // No worker has written that it is blocked, so nothing says since when.
-  if (state === 'eviction.evicting' || state === 'provisioning.blocked') expect(explanation.since).toBeUndefined();
+  if (state === 'eviction.evicting') expect(explanation.since).toBeUndefined();
   else expect(explanation.since! >= explanation.createdAt).toBe(true);
   const text = printExplanation(explanation, undefined, Date.now());
   for (const pattern of CASES[state].says) expect(text).toMatch(pattern);
@@ -357,17 +359,17 @@ describe('a researcher', () => {
     for (const { namespace } of [...Object.values(scenes), placeholders])
       for (const user of ['nobody', LEAD]) await grant(user, VIEW, namespace);
     await grant(LEAD, ['usher-settings-viewer']);
-    await expect.poll(() => textFor(LEAD, placeholders)).toContain('Plan:');
+    await sandbox.waitFor('the roles', async () => (await textFor(LEAD, placeholders).catch(String)).includes('Plan:'));
   });
 
   // In the others, the stopped worker has yet to write what has happened.
-  const UNWRITTEN = ['requesting', 'blocked', 'fallingBack', 'requested', 'rejecting'];
+  const UNWRITTEN = ['requesting', 'fallingBack', 'requested', 'rejecting'];
   test.for(LIFECYCLE_STATES)('with view in one namespace is told no falsehood about %s', async (state) => {
     const text = await textFor('nobody', scenes[state]);
     const unwritten = UNWRITTEN.includes(state.split('.')[1]!) || state === 'ready.provisioned';
     expect(text).toContain(unwritten ? 'is Pending' : `${state}`);
     expect(text).toMatch(/Left out: +You may not read admissionchecks/);
-    expect(text).not.toMatch(/undefined|NaN|not found|cannot be read|permission|another controller|Problem/);
+    expect(text).not.toMatch(/undefined|NaN|not found|cannot be read|permission|another controller/);
   });
 
   test('sees the step, its deadline and the autoscaler’s words, and lists the namespace', async () => {

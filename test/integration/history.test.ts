@@ -195,8 +195,9 @@ test('the report’s figures are those of a load whose times are known, through 
     placedIdleHours: expect.closeTo(sum(late.slice(0, 3).map((hours, index) => 8 * (index + 1) * (0.5 + hours))), 3),
   };
   const json = async () => JSON.parse(await report('-o', 'json'));
-  await expect.poll(async () => (await json()).by.queue).toContainEqual({ name: 'h100', ...figures });
+  await expect.poll(async () => (await json()).total.stillWaiting).toBe(0);
   const { by, covered } = await json();
+  expect(by.queue).toEqual([{ name: 'h100', ...figures }]);
   expect(covered).toMatchObject({ retentionSeconds: 30 * 86_400, gaps: [], unrecordedEnds: 0, withoutDetail: 0 });
   expect(Date.parse(covered.from)).toBeGreaterThan(start - 120_000);
   const counts = (lines: Line[]) => Object.fromEntries(lines.map((line) => [line.name, [line.jobs, line.gotMachines]]));

@@ -95,11 +95,9 @@ export class WaitLog {
   }
 
   #sample(at: number, share: number): boolean {
-    const [lastAt, lastShare] = this.#placed.at(-1) ?? [];
+    const [lastAt = at, lastShare] = this.#placed.at(-1) ?? [];
     if (share === lastShare) return false;
-    // Machines that came before this worker saw them make its earlier sample of none untrue.
-    if (lastShare === 0 && at <= (lastAt ?? 0)) this.#placed.pop();
-    this.#placed.push([Math.max(at, this.#placed.at(-1)?.[0] ?? at), share]);
+    this.#placed.push([Math.max(at, lastAt), share]);
     if (this.#placed.length > MOST_SAMPLES) this.#placed = thinned(this.#placed);
     return true;
   }

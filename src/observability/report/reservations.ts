@@ -51,10 +51,13 @@ function mergedOrders(records: readonly WaitRecord[], until: number, cutShortBy?
 }
 
 /** Each sample holds until the next, whoever took it, so two workers that saw the same thing add nothing. */
-function mergedPlacements(records: readonly WaitRecord[], until: number): Reservation['placed'] {
+function mergedPlacements(records: readonly WaitRecord[], until: number, arrivedAt = Infinity): Reservation['placed'] {
   const samples = records
     .flatMap(({ placed }) => placed.map(({ at, share }) => ({ from: Date.parse(at), share })))
+    .filter(({ from }) => from < arrivedAt)
     .sort((a, b) => a.from - b.from);
+  // A worker may have sampled before it heard of the arrival.
+  if (arrivedAt < Infinity) samples.push({ from: arrivedAt, share: 1 });
   return samples.map((sample, index) => ({ ...sample, until: Math.min(samples[index + 1]?.from ?? until, until) }));
 }
 
@@ -84,6 +87,6 @@ export function mergeWaits(
     arrivedAt: timeOf(last.arrivedAt),
     result: end?.result ?? (until >= now ? 'Open' : 'Unrecorded'),
     orders: mergedOrders(inOrder, until, end?.reason),
-    placed: mergedPlacements(inOrder, until),
+    placed: mergedPlacements(inOrder, until, timeOf(last.arrivedAt)),
   };
 }
