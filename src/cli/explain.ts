@@ -1,6 +1,6 @@
 import { Command } from 'commander';
 import { messageOf } from '../errors.ts';
-import type { StoredWorkload } from '../kueue/workload-view.ts';
+import type { StoredView } from '../controller/store.ts';
 import type { UsualWait } from '../observability/explain/explanation.ts';
 import type { ReadOptions } from '../observability/explain/reader.ts';
 import type { HistoryRecord } from '../observability/history/records.ts';
@@ -15,7 +15,7 @@ interface Past {
 }
 
 /** The explanation stands without it, so a failure here is only a warning. */
-async function pastOf(workload: StoredWorkload, waiting: boolean, now: number, settings: NatsSettings): Promise<Past> {
+async function pastOf(view: StoredView, waiting: boolean, now: number, settings: NatsSettings): Promise<Past> {
   if (settings.nats.length === 0) return {};
   const [{ withNats }, { HistoryStream }, { usualWait }] = await Promise.all([
     import('../sharding/nats.ts'),
@@ -28,10 +28,10 @@ async function pastOf(workload: StoredWorkload, waiting: boolean, now: number, s
       void console.error(`usher: the ${what} is left out. ${plain(messageOf(error))}`);
   const past = await withNats(settings, async (connection) => {
     const stream = new HistoryStream(connection, settings.natsPrefix);
-    const history = await stream.read(workload.uid);
+    const history = await stream.read(view.workload.uid);
     return {
       history,
-      usualWait: waiting ? await usualWait(stream, workload, now).catch(leaveOut('usual wait')) : undefined,
+      usualWait: waiting ? await usualWait(stream, view, now).catch(leaveOut('usual wait')) : undefined,
     };
   }).catch(leaveOut('history'));
   return past ?? {};
@@ -41,10 +41,11 @@ async function showExplanation(
   target: string,
   options: ReadOptions & NatsSettings & { output?: string },
 ): Promise<void> {
-  const [{ Reader }, { explain, summarize }, { printExplanation }] = await Promise.all([
+  const [{ Reader }, { explain, summarize }, { printExplanation }, { placeInLine }] = await Promise.all([
     import('../observability/explain/reader.ts'),
     import('../observability/explain/explain.ts'),
     import('../observability/explain/print.ts'),
+    import('../controller/plans/line.ts'),
   ]);
   const reader = new Reader(options);
   const { view, others } = await reader.find(target);
@@ -52,11 +53,12 @@ async function showExplanation(
   const now = reader.client.now();
   const { state, waiting } = summarize(view, now);
   const [{ history, usualWait }, pods, everyNamespace] = await Promise.all([
-    pastOf(view.workload, waiting, now, options),
+    pastOf(view, waiting, now, options),
     state === 'ready.admitted' ? reader.podsOf(view) : undefined,
     state === 'provisioning.inLine' && !view.unread ? reader.everyNamespace() : undefined,
   ]);
-  const explanation = { ...explain({ ...view, pods }, now, everyNamespace), usualWait };
+  const place = (check: string): number | undefined => everyNamespace && placeInLine(everyNamespace, view, check, now);
+  const explanation = { ...explain({ ...view, pods }, now, place), usualWait };
   console.log(
     options.output === 'json' ? json({ ...explanation, history }) : printExplanation(explanation, history, now),
   );

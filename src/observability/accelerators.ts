@@ -1,6 +1,7 @@
 /** Which of a job's resources count as accelerators, and how many of them are there before it starts. */
 import type { Facts } from '../../machines/rules/facts.ts';
-import type { Amounts, WorkloadView } from '../../machines/rules/view.ts';
+import { countToOrder } from '../../machines/rules/orders.ts';
+import type { Amounts, View } from '../../machines/rules/view.ts';
 
 /** Not every extended resource is one: network adapters, FUSE and GPU memory are among them. */
 const ACCELERATOR = /\/(v?gpu(\.shared)?|mig-.+|tpu|npu|neuron(core|device)?|gaudi|i915|xe|ascend\w*)$/i;
@@ -9,12 +10,12 @@ export function isAccelerator(resource: string): boolean {
   return ACCELERATOR.test(resource);
 }
 
-/** The extended resources of all its pods together. */
-export function extendedResources({ podSets }: WorkloadView): Amounts {
+/** The extended resources of all its pods together, less those of an elastic job's pods that run already. */
+export function extendedResources(view: View): Amounts {
   const totals: Record<string, number> = {};
-  for (const { count, needs } of podSets)
-    for (const [name, each] of Object.entries(needs?.requests ?? {}))
-      if (name.includes('/') && each > 0) totals[name] = (totals[name] ?? 0) + count * each;
+  for (const podSet of view.workload.podSets)
+    for (const [name, each] of Object.entries(podSet.needs?.requests ?? {}))
+      if (name.includes('/') && each > 0) totals[name] = (totals[name] ?? 0) + countToOrder(view, podSet) * each;
   return totals;
 }
 

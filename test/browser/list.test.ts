@@ -12,7 +12,8 @@ import { emptyStore, putWorkload } from '../support/store.ts';
 import { launch, openPage, overflowing, textOf } from './browser.ts';
 
 const HOUR = 3_600_000;
-const NOW = Date.now();
+/** Kubernetes keeps whole seconds. */
+const NOW = Math.floor(Date.now() / 1000) * 1000;
 let browser: Browser;
 
 beforeAll(async () => void (browser = await launch()));

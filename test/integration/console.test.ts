@@ -170,9 +170,11 @@ describe.concurrent('usher machine', () => {
       expect(machine.getStateNodeById(`workload.lifecycle.${state}`).type).toBe('atomic');
   });
 
-  test('gives Mermaid with the guards on its arrows', async () => {
+  test('gives Mermaid with the events and guards on its arrows', async () => {
     const { stdout } = await usher(['machine']);
     expect(stdout).toMatch(/^stateDiagram-v2\n/);
-    expect(stdout).toContain('lifecycle_provisioning_waiting --> lifecycle_provisioning_fallingBack: [stepEnded]');
+    expect(stdout).toContain(
+      'lifecycle_provisioning --> lifecycle_provisioning_fallingBack: orderFailed [hasNextStep]',
+    );
   });
 });

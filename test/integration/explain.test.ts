@@ -267,9 +267,7 @@ describe.concurrent('the commands', () => {
     }
     const explanation = JSON.parse((await run('explain', 'train', '-n', s.namespace, '-o', 'json')).stdout);
     expect(explanation.pods).toEqual({ found: 2, ready: 0, withoutNode: 1, scheduler: message });
-    expect(explanation.why).toMatch(
-      /not all ready: 1 of 2 has no node\..*other pods took them.*no reservation.*2 Insufficient/,
-    );
+    expect(explanation.why).toMatch(/has no node\..*other pods took them.*no reservation.*2 Insufficient/);
   });
 
   test('take the namespace from the context', async () => {

@@ -7,9 +7,9 @@ import { Faults } from '../../src/faults.ts';
 import { HistoryStream, RECORDS_EACH, type Retention } from '../../src/observability/history/stream.ts';
 import type { Line } from '../../src/observability/report/report.ts';
 import type { WaitRecord } from '../../src/observability/history/records.ts';
-import { REQUESTS, WORKLOADS } from '../../src/kube/resources.ts';
+import { PODS, REQUESTS, WORKLOADS, type KubeObject } from '../../src/kube/resources.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
-import { usher } from '../support/commands.ts';
+import { kubectl, usher } from '../support/commands.ts';
 import { NO_BACKOFF, type Scene } from '../support/scene.ts';
 import { useWorld } from '../support/world.ts';
 
@@ -20,7 +20,6 @@ let connection: NatsConnection;
 let stream: HistoryStream;
 
 const flags = () => ['--nats', nats.urls[0]!, '--nats-prefix', PREFIX];
-const startWorker = async (id: string) => (world.worker = await world.startWorker([...flags(), '--worker-id', id]));
 const story = async (s: Scene) =>
   (await stream.read(s.workload.metadata.uid)).map((record) => `${record.worker}: ${describeRecord(record)}`);
 const explain = (s: Scene, ...args: string[]) =>
@@ -37,16 +36,22 @@ const record = (uid: string, to: string) =>
     to,
   }) as const;
 
+async function startWorker(id: string) {
+  world.worker = await world.startWorker([...flags(), '--worker-id', id]);
+  const { stop } = world.worker;
+  onTestFinished(async () => void (await stop()));
+}
+
 beforeAll(async () => {
   nats = await sandbox.startNats();
   world.onStop(nats.stop);
   connection = await connect({ servers: nats.urls[0], maxReconnectAttempts: -1, reconnectTimeWait: 100 });
   world.onStop(() => connection.close());
   stream = new HistoryStream(connection, PREFIX);
-  await startWorker('first');
 });
 
 test('keeps failures across a failover, even one that came while no worker ran, and a takeover adds nothing', async () => {
+  await startWorker('first');
   const settled = await world.scene();
   const s = await world.scene({ config: NO_BACKOFF, plan: { steps: [{ config: 'reserved' }, { config: 'queued' }] } });
   await Promise.all([settled.run(), s.start()]);
@@ -75,6 +80,7 @@ test('keeps failures across a failover, even one that came while no worker ran, 
 });
 
 test('a worker that is stopped sends the records that it was gathering', async () => {
+  await startWorker('second');
   const s = await world.scene();
   await s.start();
   await expect.poll(() => story(s)).toContain('second: provisioning.waiting');
@@ -82,11 +88,11 @@ test('a worker that is stopped sends the records that it was gathering', async (
   onLine((line) => line.includes('"to":"ready.admitted"') && signal('SIGTERM'));
   await s.answer('Provisioned');
   await exited;
-  await startWorker('second');
   expect(await story(s)).toContainEqual(expect.stringContaining('→ Ready'));
 });
 
 test('losing the stream loses only history', async () => {
+  await startWorker('second');
   const s = await world.scene();
   await s.start();
   await expect.poll(() => story(s)).toContain('second: provisioning.waiting');
@@ -213,6 +219,31 @@ test('the report’s figures are those of a load whose times are known, through 
   expect(csv).toContain('\nqueue,"h100",5,3,2,0,5400,9000,0.6,');
 });
 
+test('records how much of a gang was placed, also for a job that is deleted as it waits', async () => {
+  const { build } = sandbox;
+  await startWorker('first');
+  await sandbox.createAll(world.client, ...build.placeholderSetup(), build.node('only', { name: 'spot' }));
+  onTestFinished((await sandbox.startKubelet(world.client)).stop);
+  const s = await world.scene({ plan: { steps: [{ name: 'spot', provider: 'Placeholders' }] } });
+  await s.arrive({ podSets: [build.podSet('main', 4)] });
+  await s.checkSays(/0 of 4 placed/);
+  await expect.poll(() => kubectl(world.cluster, ['get', 'node', 'only'])).toMatch(/ Ready /);
+  const [pod] = await world.client.list<KubeObject>(PODS, { namespace: 'usher-placeholders' });
+  const binding = { metadata: pod!.metadata, kind: 'Binding', target: { name: 'only' } };
+  await world.client.create(PODS, binding, { ref: pod!.metadata, subresource: 'binding' });
+  await s.checkSays(/1 of 4 placed/);
+  const metrics = await (await fetch(`${world.worker.httpUrl}/metrics`)).text();
+  expect(metrics).toContain('usher_idle_accelerators{resource="nvidia.com/gpu",kind="placed"} 1\n');
+
+  await s.client.delete(WORKLOADS, s.ref);
+  const latest = async () => {
+    let found: WaitRecord | undefined;
+    await stream.scan((each) => each.type === 'wait' && each.namespace === s.namespace && (found = each));
+    return found;
+  };
+  await expect.poll(latest).toMatchObject({ end: { result: 'Deleted' }, placed: [{ share: 0 }, { share: 0.25 }] });
+});
+
 test('changes the retention of an existing stream only when a flag gives one', async () => {
   const limits = async (retention?: Retention) => {
     await new HistoryStream(connection, 'kept', retention).ensure();
@@ -226,6 +257,7 @@ test('changes the retention of an existing stream only when a flag gives one', a
 
 test('keeps the latest records of each Workload, and skips what it cannot read', async () => {
   const uid = 'a.b.* >';
+  await stream.ensure();
   await Promise.all(
     Array.from({ length: RECORDS_EACH }, (_, index) => stream.append(record(uid, `${index}`), `id${index}`)),
   );

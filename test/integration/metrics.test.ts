@@ -93,6 +93,8 @@ test('show the shards, and a watch that fails', async () => {
     'usher_worker_state{state="stale"}': 1,
     'usher_watch_healthy{resource="workloads"}': 0,
   });
+  relay.mend();
+  await expect.poll(samples).toMatchObject({ 'usher_worker_state{state="joined"}': 1 });
 });
 
 test('are those that the docs list', async () => {

@@ -101,11 +101,15 @@ test('counts what the first release recorded, and a wait that spans the upgrade 
     old('a', 5, { ...outcome, result: 'Ready', reason: 'Provisioned' }),
     old('a', 6, { to: 'ready.admitted' }),
     old('b', 7, { to: 'provisioning.waiting' }),
+    old('b', 8, { ...outcome, className: 'reserved', result: 'NextStep', reason: 'Timeout' }),
     wait('b', 1, 7, { arrivedAt: at(9), end: { at: at(9), result: 'Admitted', reason: 'Admitted' } }),
   ]);
   expect(report.total).toMatchObject({ jobs: 2, gotMachines: 2, medianWaitSeconds: 7_200, p95WaitSeconds: 14_400 });
   expect(report.covered.withoutDetail).toBe(1);
-  expect(report.by.step).toMatchObject([{ name: 'gpus/queued', jobs: 1, successRate: 0.5, medianWaitSeconds: 7_200 }]);
+  expect(report.by.step).toMatchObject([
+    { name: 'gpus/reserved', jobs: 1, successRate: 0, quotaHeldHours: 1 },
+    { name: 'gpus/queued', jobs: 1, successRate: 0.5, medianWaitSeconds: 7_200 },
+  ]);
 });
 
 test.for(['=1+1', '+1', '-1', '@SUM(A1)', '\t=1', ' =HYPERLINK("x","y")'])(

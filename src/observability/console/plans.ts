@@ -1,23 +1,10 @@
 /** Each plan as it stands now: its steps, the orders open on each, its line, and what is cooling down. */
 import { nameOf, providersOf } from '../../../machines/rules/steps.ts';
 import { cut, selectorText, timestamp } from '../../../machines/rules/text.ts';
-import { isTrue, type CheckSettings, type Step } from '../../../machines/rules/view.ts';
-import { applicantsIn, inTurn, type Applicant } from '../../controller/plans/line.ts';
+import type { CheckSettings, Step } from '../../../machines/rules/view.ts';
 import type { Store } from '../../controller/store.ts';
-import { inSlices } from '../../slices.ts';
 import { MOST_NAMED, type PlanCard, type PlanJob, type Several, type StepCard } from './api.ts';
-
-interface OpenOrder {
-  readonly key: string;
-  readonly step: number;
-  readonly createdAt: number;
-  readonly progress: string;
-}
-
-interface Traffic {
-  readonly orders: OpenOrder[];
-  readonly line: Applicant[];
-}
+import type { OpenOrder, Traffic } from './traffic.ts';
 
 const NOTE_BYTES = 200;
 
@@ -61,7 +48,7 @@ function planCard(name: string, settings: CheckSettings, { orders, line }: Traff
         now,
       ),
     ),
-    line: several(line.toSorted(inTurn), ({ workload, reservedAt, priority }) => ({
+    line: several(line, ({ workload, reservedAt, priority }) => ({
       key: workload,
       since: timestamp(reservedAt),
       note: `priority ${priority}`,
@@ -69,26 +56,10 @@ function planCard(name: string, settings: CheckSettings, { orders, line }: Traff
   };
 }
 
-export async function planCards(store: Store, now: number): Promise<PlanCard[]> {
-  const plans = [...store.objects.plans].sort(([a], [b]) => a.localeCompare(b));
-  const traffic = new Map(plans.map(([name]): [string, Traffic] => [name, { orders: [], line: [] }]));
-  await inSlices(store.workloads, ([key, workload]) => {
-    if (!isTrue(workload, 'QuotaReserved') || isTrue(workload, 'Admitted')) return;
-    try {
-      const view = store.viewAround(workload);
-      for (const applicant of applicantsIn(view, now, (plan) => traffic.has(plan))) {
-        const { plan, check, open, waits } = applicant;
-        if (waits && !open) traffic.get(plan)?.line.push(applicant);
-        const order = open && view.orders.findLast(({ stamp }) => stamp.check === check);
-        if (!order) continue;
-        const { stamp, createdAt, answer } = order;
-        traffic.get(plan)?.orders.push({ key, step: stamp.step, createdAt, progress: answer.message });
-      }
-    } catch {
-      // Its actor throws too, and its worker logs why. It must not hide the others.
-    }
-  });
-  return plans.map(([name, plan]) =>
-    planCard(name, store.settingsOfPlan(plan), traffic.get(name) ?? { orders: [], line: [] }, now),
-  );
+export function planCards(store: Store, traffic: ReadonlyMap<string, Traffic>, now: number): PlanCard[] {
+  return [...store.objects.plans]
+    .sort(([a], [b]) => a.localeCompare(b))
+    .map(([name, plan]) =>
+      planCard(name, store.settingsOfPlan(plan), traffic.get(name) ?? { orders: [], line: [] }, now),
+    );
 }

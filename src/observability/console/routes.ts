@@ -10,6 +10,7 @@ import { MOST_ROWS, PAGE_SIZE, type Detail, type Overview, type Plans, type Row 
 import { Census, type Search } from './census.ts';
 import { planCards } from './plans.ts';
 import { Problem, asset, reply, workloadKey, type Routes } from './site.ts';
+import { placeIn, trafficReader } from './traffic.ts';
 
 export interface Source {
   readonly store: Store;
@@ -65,6 +66,7 @@ export function viewOf(store: Store, query: URLSearchParams): StoredView {
 
 export function consoleRoutes({ store, fleet, warning, history, now: clock = Date.now, demo = false }: Source): Routes {
   const census = new Census(store, clock);
+  const traffic = trafficReader(store, clock);
 
   const overview = async (query: URLSearchParams): Promise<Overview> => {
     const { keys, ...found } = await census.search(searchOf(query));
@@ -83,19 +85,16 @@ export function consoleRoutes({ store, fleet, warning, history, now: clock = Dat
     return { now, demo, warning: warning(), shards: beats[0]?.shards ?? 0, workers, ...found, rows };
   };
 
-  // Pages that ask at once share one pass over the Workloads.
-  let pass: Promise<Plans['plans']> | undefined;
-  const plans = async (): Promise<Plans> => ({
-    plans: await (pass ??= planCards(store, clock()).finally(() => (pass = undefined))),
-    now: clock(),
-  });
+  const plans = async (): Promise<Plans> => ({ plans: planCards(store, await traffic(), clock()), now: clock() });
 
-  const detail = (query: URLSearchParams): Detail => {
-    const now = clock();
+  const detail = async (query: URLSearchParams): Promise<Detail> => {
+    const [key, view, now] = [workloadKey(query), viewOf(store, query), clock()];
+    const lines = summarize(view, now).state === 'provisioning.inLine' ? await traffic() : undefined;
+    const explanation = explain(view, now, (check) => lines && placeIn(lines, key, check));
     const beats = fleet();
-    const shard = beats[0] && shardOf(workloadKey(query), beats[0].shards);
+    const shard = beats[0] && shardOf(key, beats[0].shards);
     const worker = beats.find((beat) => shardsHeld(beat).includes(shard ?? -1))?.id;
-    return { now, explanation: explain(viewOf(store, query), now, store), shard, worker };
+    return { now, explanation, shard, worker };
   };
 
   return {

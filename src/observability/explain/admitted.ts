@@ -2,7 +2,7 @@
 import type { Facts } from '../../../machines/rules/facts.ts';
 import { ordersOf } from '../../../machines/rules/request-view.ts';
 import type { Story } from './explanation.ts';
-import { because, type Scene } from './words.ts';
+import type { Scene } from './words.ts';
 
 /** For a reader who cannot see the order: it holds its machines for seconds, unless the job is very large. */
 const HANDED_OVER_MS = 60_000;
@@ -26,14 +26,12 @@ function trouble(scene: Scene): string | undefined {
   const { PodsReady } = scene.facts.view.workload.conditions;
   const { found = 0, ready = 0, withoutNode = 0, scheduler } = scene.pods ?? {};
   if (ready === found && PodsReady?.status !== false) return undefined;
-  const count =
+  const fact =
     withoutNode > 0
-      ? `${withoutNode} of ${found} ${withoutNode === 1 ? 'has' : 'have'} no node.`
-      : ready < found
-        ? `all have nodes, and ${ready} of ${found} are ready.`
-        : undefined;
+      ? `${withoutNode} of its ${found} pods ${withoutNode === 1 ? 'has' : 'have'} no node`
+      : `its pods are not all ready${ready < found ? `: all have nodes, and ${ready} of ${found} are ready` : ''}`;
   const words = scheduler === undefined ? '' : ` The scheduler says: ${scheduler}`;
-  return because('It is admitted, but its pods are not all ready', count) + fateOfMachines(scene) + words;
+  return `It is admitted, but ${fact}.${fateOfMachines(scene)}${words}`;
 }
 
 export function admittedStory(scene: Scene): Story {

@@ -2,8 +2,6 @@
 import type { Facts } from '../../../machines/rules/facts.ts';
 import { placeOf } from '../../../machines/rules/places.ts';
 import { timestamp } from '../../../machines/rules/text.ts';
-import { placeInLine } from '../../controller/plans/line.ts';
-import type { Store } from '../../controller/store.ts';
 import { checkReport } from './checks.ts';
 import type { Explanation, Summary } from './explanation.ts';
 import { factsFrom, isOurs, type ReadView } from './partial.ts';
@@ -12,13 +10,14 @@ import { storyOf } from './stories.ts';
 import { totalWait } from './wait.ts';
 import { writtenStory } from './written.ts';
 
-function summaryOf(view: ReadView, facts: Facts, everyNamespace?: Store): Summary {
+/** A check's place in its plan's line, which only a reader of every namespace can know. */
+type PlaceInLine = (check: string) => number | undefined;
+
+function summaryOf(view: ReadView, facts: Facts, placeInLine?: PlaceInLine): Summary {
   const { workload } = view;
   const { namespace, name, uid, owners, queue } = workload;
   const state = placeOf(facts);
   const since = sinceOf(state, facts);
-  const placeOfCheck = (check: string): number | undefined =>
-    everyNamespace && placeInLine(everyNamespace, view, check, facts.now);
   return {
     namespace,
     name,
@@ -29,7 +28,7 @@ function summaryOf(view: ReadView, facts: Facts, everyNamespace?: Store): Summar
     state,
     since: since === undefined ? undefined : timestamp(since),
     ...totalWait(workload, facts.now),
-    checks: workload.checks.map((check) => checkReport(facts, check, isOurs(view, check), placeOfCheck(check.name))),
+    checks: workload.checks.map((check) => checkReport(facts, check, isOurs(view, check), placeInLine?.(check.name))),
   };
 }
 
@@ -37,11 +36,10 @@ export function summarize(view: ReadView, now: number): Summary {
   return summaryOf(view, factsFrom(view, now));
 }
 
-/** A store that holds every namespace's Workloads gives the place in line. */
-export function explain(view: ReadView, now: number, everyNamespace?: Store): Explanation {
+export function explain(view: ReadView, now: number, placeInLine?: PlaceInLine): Explanation {
   const { workload, pods, unread } = view;
   const facts = factsFrom(view, now);
-  const summary = summaryOf(view, facts, everyNamespace);
+  const summary = summaryOf(view, facts, placeInLine);
   const { state, checks, queue } = summary;
   const scene = { facts, checks, queue, pods, seesOrders: !unread?.checks.size };
   const written = facts.verdicts.find(({ stage, check }) => stage === state && unread?.checks.has(check.name));

@@ -18,6 +18,6 @@ function endOfWait(workload: StoredWorkload): number | undefined {
 
 export function totalWait(workload: StoredWorkload, now: number): TotalWait {
   const end = endOfWait(workload);
-  const seconds = Math.floor(((end ?? now) - workload.createdAt) / 1000) - (workload.ranSeconds ?? 0);
+  const seconds = Math.round(((end ?? now) - workload.createdAt) / 1000) - (workload.ranSeconds ?? 0);
   return { waitSeconds: Math.max(0, seconds), waiting: end === undefined };
 }

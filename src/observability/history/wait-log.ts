@@ -2,7 +2,7 @@
 import type { Facts } from '../../../machines/rules/facts.ts';
 import { cut, selectorText } from '../../../machines/rules/text.ts';
 import type { Verdict } from '../../../machines/rules/verdict.ts';
-import type { StoredWorkload } from '../../kueue/workload-view.ts';
+import type { StoredView } from '../../controller/store.ts';
 import { extendedResources, placedShare } from '../accelerators.ts';
 import { stepNameOf } from '../steps.ts';
 import type { OrderEntry, WaitRecord } from './records.ts';
@@ -41,10 +41,10 @@ export class WaitLog {
   #arrivedAt?: number;
   #end?: End;
 
-  constructor(workload: StoredWorkload, now: number) {
-    const { evictions, queue, clusterQueue, conditions } = workload;
+  constructor(view: StoredView, now: number) {
+    const { evictions, queue, clusterQueue, conditions } = view.workload;
     this.#reservedAt = conditions.QuotaReserved?.since ?? now;
-    this.#workload = { evictions, queue, clusterQueue, resources: extendedResources(workload) };
+    this.#workload = { evictions, queue, clusterQueue, resources: extendedResources(view) };
   }
 
   get ended(): boolean {

@@ -71,7 +71,7 @@ export class WaitRecorder {
     });
     this.#followed.set(key, {
       workload: { namespace, name, uid },
-      log: new WaitLog((facts.view as StoredView).workload, facts.now),
+      log: new WaitLog(facts.view as StoredView, facts.now),
       unsubscribe: () => subscription?.unsubscribe(),
     });
     this.#see(key, facts, true);

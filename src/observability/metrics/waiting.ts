@@ -68,7 +68,7 @@ export function waitingGauges(registry: Registry, labels: Labels): Pass {
         unreadySince = Math.min(unreadySince, Math.max(Admitted?.since ?? 0, PodsReady.since));
       }
       if (!holds) return;
-      for (const [name, amount] of Object.entries(extendedResources(workload))) {
+      for (const [name, amount] of Object.entries(extendedResources(facts.view))) {
         if (!isAccelerator(name)) continue;
         idle.add({ resource: labels.resource(name), kind: 'quota' }, amount);
         idle.add({ resource: labels.resource(name), kind: 'placed' }, Math.round(amount * placedShare(facts)));

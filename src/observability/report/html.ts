@@ -11,7 +11,7 @@ interface Bar {
   readonly values: readonly [whole: number, part?: number];
 }
 
-const MOST_LABELS = 4;
+const MOST_LABELS = 3;
 
 function escape(text: string): string {
   return text.replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
@@ -38,7 +38,8 @@ function hoursPlot({ overTime }: Report): string {
   const widths = overTime.map(({ from, until }) => Date.parse(until) - Date.parse(from));
   const every = Math.ceil(overTime.length / MOST_LABELS);
   const bars = overTime.map(({ from, until, quotaHeldHours, placedIdleHours }, index): Bar => ({
-    label: index % every === 0 ? from.slice(5, 16).replace('T', ' ') : '',
+    // A label is wider than its bar, so one near the end would stick out.
+    label: index % every === 0 && index < 0.75 * overTime.length ? from.slice(5, 16).replace('T', ' ') : '',
     hint: `${from} to ${until}: ${hours(quotaHeldHours)} held, ${hours(placedIdleHours)} placed and idle`,
     values: [quotaHeldHours, placedIdleHours],
   }));

@@ -92,10 +92,14 @@ export class Ledger {
 
   #reservations(job: Job, now: number): Reservation[] {
     const recorded = [...job.waits.values()].map((byRun) => mergeWaits([...byRun.values()], this.runs, now));
-    // A wait that went on through an upgrade is in both.
-    const older = reservationsIn(job.firstRelease).filter(
-      ({ from }) => !recorded.some((each) => each.from <= from && from < each.until + ROUNDING_MS),
-    );
+    const older: Reservation[] = [];
+    for (const old of reservationsIn(job.firstRelease)) {
+      // A wait that went on through an upgrade is in both, and only the older knows of the steps that failed before it.
+      const index = recorded.findIndex(({ from, until }) => from <= old.from && old.from < until + ROUNDING_MS);
+      const same = recorded[index];
+      if (!same) older.push(old);
+      else recorded[index] = { ...same, orders: [...old.orders.filter(({ arrived }) => !arrived), ...same.orders] };
+    }
     return [...older, ...recorded].sort((a, b) => a.from - b.from || a.until - b.until);
   }
 

@@ -1,5 +1,5 @@
 /** How long jobs like this one have waited for machines. */
-import type { StoredWorkload } from '../../kueue/workload-view.ts';
+import type { StoredView } from '../../controller/store.ts';
 import { extendedResources, sumOf } from '../accelerators.ts';
 import type { UsualWait } from '../explain/explanation.ts';
 import type { HistoryStream } from '../history/stream.ts';
@@ -8,7 +8,7 @@ import { Ledger, type Wait } from './ledger.ts';
 
 /** Fewer would be an anecdote. */
 const FEWEST_JOBS = 3;
-/** A few thousand jobs' worth, which is read in about a second. */
+/** A few thousand jobs' worth. The whole history would keep the user waiting. */
 const LATEST_RECORDS = 20_000;
 
 function summed(waits: readonly Wait[], accelerators?: number): UsualWait | undefined {
@@ -21,21 +21,17 @@ function summed(waits: readonly Wait[], accelerators?: number): UsualWait | unde
 }
 
 /** From jobs of the same queue and size or, with too few of those, of the same queue. */
-export async function usualWait(
-  stream: HistoryStream,
-  workload: StoredWorkload,
-  now: number,
-): Promise<UsualWait | undefined> {
+export async function usualWait(stream: HistoryStream, view: StoredView, now: number): Promise<UsualWait | undefined> {
   const ledger = new Ledger();
   await stream.scan((record) => ledger.add(record), LATEST_RECORDS);
-  const { uid, namespace, queue, clusterQueue } = workload;
+  const { uid, namespace, queue, clusterQueue } = view.workload;
   const alike = ledger
     .waits(now)
     .filter(({ last }) => last.uid !== uid && last.resources)
     .filter(({ last }) =>
       clusterQueue ? last.clusterQueue === clusterQueue : last.namespace === namespace && last.queue === queue,
     );
-  const size = sumOf(extendedResources(workload));
+  const size = sumOf(extendedResources(view));
   return (
     summed(
       alike.filter(({ last }) => sumOf(last.resources) === size),

@@ -47,8 +47,9 @@ function redactView({ workload, orders = [] }: View): object {
   };
 }
 
-export function redactContext({ facts, writes = [], holds, wakeAt }: WorkloadContext): object {
+export function redactContext({ facts, writes = [], holds, wakeAt, causes }: WorkloadContext): object {
   return {
+    causes,
     view: redactView(facts.view),
     verdicts: facts.verdicts.map(({ check, stage, phase, state, step }) => ({
       check: check.name,

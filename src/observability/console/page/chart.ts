@@ -25,6 +25,6 @@ export function lightChart(state?: string, history: readonly HistoryRecord[] = [
   for (const arrow of chart.querySelectorAll<SVGElement>('.arrow'))
     arrow.classList.toggle(
       'visited',
-      moves.some(({ from, to }) => from === arrow.dataset.from && to === arrow.dataset.to),
+      moves.some(({ from, to }) => isWithin(from ?? '', arrow.dataset.from ?? '') && to === arrow.dataset.to),
     );
 }

@@ -15,7 +15,7 @@ function dotted(value: StateValue | undefined): string {
 
 function add(message: StatelyInspectionEvent, title: string, after: Child[], body: unknown): void {
   const list = byId('events');
-  const summary = h('summary', {}, clockTime(Number(message.createdAt)), h('b', {}, title), ...after);
+  const summary = h('summary', {}, clockTime(Number(message.createdAt)), ' ', h('b', {}, title), ' ', ...after);
   list.prepend(h('details.event', {}, summary, h('pre', {}, JSON.stringify(body, null, 2))));
   list.children[MOST_EVENTS]?.remove();
 }
@@ -24,7 +24,16 @@ export function showEvent(message: StatelyInspectionEvent): void {
   if (message.type === '@xstate.actor') add(message, message.name, [], message.snapshot);
   // Each event comes again with the snapshot that follows it.
   if (message.type !== '@xstate.snapshot') return;
-  const { value, context } = message.snapshot as { value?: Record<string, StateValue>; context?: unknown };
-  const states = [badge(dotted(value?.lifecycle)), h('span.muted', {}, `flush ${dotted(value?.flush)}`)];
+  const { value, context } = message.snapshot as {
+    value?: Record<string, StateValue>;
+    context?: { causes?: string[] };
+  };
+  const states = [
+    badge(dotted(value?.lifecycle)),
+    ' ',
+    context?.causes?.join(', '),
+    ' ',
+    h('span.muted', {}, `flush ${dotted(value?.flush)}`),
+  ];
   add(message, message.event.type, states, { event: message.event, context });
 }

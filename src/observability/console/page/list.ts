@@ -51,7 +51,7 @@ function row({ key, state, since, waitSeconds, waiting, notes }: Row, now: numbe
       {},
       badge(state),
       since ? ` for ${ageOf(since, now)} · ` : ' ',
-      [namespace, ...notes].join(' · '),
+      ...[namespace, ...notes].flatMap((note, index) => [index > 0 && ' · ', h('span', {}, note)]),
     ),
   );
 }

@@ -20,7 +20,7 @@ function jobs({ count, first }: Several, now: number): Child {
 
 function coolDown({ until, reason, pods, beingTried }: StepCard['coolDowns'][number], now: number): HTMLElement {
   const cause = beingTried ? 'while one job tries it again' : `after ${reason}`;
-  const text = `Cooling down ${cause}. Like jobs of ${counted(pods, 'pod')} or more skip it; that ends ${relative(until, now)}.`;
+  const text = `Cooling down ${cause}. Similar jobs of ${counted(pods, 'pod')} or more skip it; that ends ${relative(until, now)}.`;
   return h('p.dot.warn.cooling', { title: until }, text);
 }
 
