@@ -309,7 +309,7 @@ describe.concurrent('placeholders', () => {
     await world.client.merge(kinds.PODS, metadata, { spec: { schedulingGates: null } });
     await gang.until('its pod to find no room', () => gang.pods[0]?.status.conditions?.[0]?.reason === 'Unschedulable');
 
-    expect(await explain(gang)).toMatch(/pods are not all ready: 1 of 1 has no node.*other pods took them/);
+    expect(await explain(gang)).toMatch(/1 of its 1 pods has no node.*other pods took them/);
     expect(gang.everPlaceholders).toHaveLength(1);
     expect(gang.states).toEqual(['Pending', 'Ready']);
   });
