@@ -11,6 +11,8 @@ import { isObjectWrite, type Writer } from './writer.ts';
  * reactivated before usher has removed it. So the core gets this long to set its own.
  */
 const LEAVE_TO_CORE_MS = 2_000;
+const MOST_IN_FLIGHT = 16;
+const MOST_IN_ONE_NAMESPACE = 12;
 /** After this many collisions with an unheard worker, each write first waits for a random time up to `STAGGER_MS`. */
 const COLLISIONS = 3;
 const STAGGER_MS = 2_000;
@@ -35,7 +37,7 @@ function isSpent(write: Write, { holds: deferrals }: WorkloadContext): boolean {
 }
 
 export class Flusher {
-  readonly queue = new WriteQueue();
+  readonly queue = new WriteQueue(MOST_IN_FLIGHT, MOST_IN_ONE_NAMESPACE, () => this.#hasRival());
   readonly #tickets = new Map<string, Ticket>();
   #collisions = 0;
   #collidedAt = -Infinity;

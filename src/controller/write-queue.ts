@@ -19,6 +19,8 @@ const SLOW_MS = 500;
 /** One whose writes take this long gets few at once, since each also holds a seat in the API server. */
 const HUNG_MS = 5_000;
 const WHILE_HUNG = 2;
+/** Workers that cannot hear each other collide less often when each has few writes in flight. */
+const WHILE_CONTESTED = 2;
 
 export class WriteQueue {
   readonly #urgent: Lane = new Map();
@@ -32,8 +34,9 @@ export class WriteQueue {
   #onIdle?: () => void;
 
   constructor(
-    private readonly size = 16,
-    private readonly perNamespace = 12,
+    private readonly size: number,
+    private readonly perNamespace: number,
+    private readonly isContested = (): boolean => false,
   ) {}
 
   get waiting(): number {
@@ -107,6 +110,10 @@ export class WriteQueue {
     return ticket.urgent ? this.#urgent : this.#normal;
   }
 
+  #most(limit: number): number {
+    return this.isContested() ? Math.min(limit, WHILE_CONTESTED) : limit;
+  }
+
   #slownessOf(namespace: string, now: number): number {
     const [oldest] = this.#running.get(namespace)?.values() ?? [];
     return Math.max(now - (oldest?.startedAt ?? now), this.#tookMs.get(namespace) ?? 0);
@@ -114,7 +121,7 @@ export class WriteQueue {
 
   #serve(): void {
     const now = performance.now();
-    if (this.#shared >= this.size) this.#setSlowAside(now);
+    if (this.#shared >= this.#most(this.size)) this.#setSlowAside(now);
     while (this.#grantNext(this.#urgent, now) || this.#grantNext(this.#normal, now));
     if (this.#waiting === 0 || this.#timer) return;
     this.#timer = setTimeout(() => {
@@ -134,7 +141,7 @@ export class WriteQueue {
   }
 
   #grantNext(lane: Lane, now: number): boolean {
-    if (this.#shared >= this.size) return false;
+    if (this.#shared >= this.#most(this.size)) return false;
     for (const [namespace, tickets] of lane) {
       const [ticket] = tickets;
       const running = this.#running.get(namespace) ?? new Map<Ticket, Running>();
@@ -143,7 +150,7 @@ export class WriteQueue {
       const hung =
         slowness >= HUNG_MS ? [...running.values()].filter(({ startedAt }) => now - startedAt >= HUNG_MS).length : -1;
       const limit = hung < 0 ? this.perNamespace : Math.min(hung + WHILE_HUNG, this.perNamespace);
-      if (!ticket || running.size >= limit) continue;
+      if (!ticket || running.size >= this.#most(limit)) continue;
       this.withdraw(ticket);
       // To the back of the line.
       if (lane.delete(namespace)) lane.set(namespace, tickets);
