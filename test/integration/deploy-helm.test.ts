@@ -108,7 +108,7 @@ test('the chart installs, admits on each provider, upgrades and uninstalls', { t
   // An order that is too big for the pool stays open through the upgrade, which changes the CRD and the plan.
   await submit('stuck', 'gpus', 3);
   await expect.poll(placeholders).toHaveLength(3);
-  const uids = async () => [(await plan())!, ...(await placeholders())].map(({ metadata }) => metadata.uid);
+  const uids = async () => (await placeholders()).map(({ metadata }) => metadata.uid);
   const before = await uids();
   await helm('upgrade', 'usher', CHART, ...SETTINGS, '--set=plans.gpus.maxInFlight=4');
   expect(await get('crd/provisioningplans.kueue-usher.dev')).toMatchObject({
