@@ -1,4 +1,4 @@
-# From the root of the checkout: docker build -f deploy/Dockerfile -t REGISTRY/kueue-usher:0.1.0 .
+# From the root of the checkout: docker build -f deploy/Dockerfile -t REGISTRY/kueue-usher:0.2.0 .
 FROM node:24-alpine AS build
 WORKDIR /app
 COPY package.json package-lock.json ./

@@ -2,7 +2,7 @@ export { concernsUsher, type Facts } from './rules/facts.ts';
 export type { Cause } from './rules/causes.ts';
 export type { Deferral, Deferral as Hold, WriteResult } from './rules/deferrals.ts';
 export { decide, type Decision } from './rules/intents.ts';
-export { LIFECYCLE_STATES, type LifecycleState } from './rules/places.ts';
+export { LIFECYCLE_STATES, type LifecycleState } from './rules/states.ts';
 export type { Phase, Stage, Verdict } from './rules/verdict.ts';
 export type * from './rules/view.ts';
 export * from './worker.ts';

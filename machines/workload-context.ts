@@ -3,7 +3,7 @@ import type { Cause } from './rules/causes.ts';
 import { stillDeferred, undeferred, type Deferral, type WriteResult } from './rules/deferrals.ts';
 import { factsOf, type Facts } from './rules/facts.ts';
 import { writesIn } from './rules/intents.ts';
-import { placeOf, type LifecycleState } from './rules/places.ts';
+import { stateOf, type LifecycleState } from './rules/states.ts';
 import type { View } from './rules/view.ts';
 import type { Write } from './rules/writes.ts';
 
@@ -50,7 +50,7 @@ export function dueWrites({ writes = NONE, holds, facts }: WorkloadContext): Wri
 
 export function assess(view: View, now: number): Pick<WorkloadContext, 'facts' | 'place' | 'writes' | 'causes'> {
   const facts = factsOf(view, now);
-  return { facts, place: placeOf(facts), writes: undefined, causes: NONE };
+  return { facts, place: stateOf(facts), writes: undefined, causes: NONE };
 }
 
 export function plan({

@@ -2,7 +2,7 @@
 import { assign, enqueueActions, fromPromise, setup, type AnyStateMachine, type AnyStateNode } from 'xstate';
 import { causeOf, type Cause } from './rules/causes.ts';
 import { withResults } from './rules/deferrals.ts';
-import type { LifecycleState } from './rules/places.ts';
+import type { LifecycleState } from './rules/states.ts';
 import { assess, dueWrites, plan } from './workload-context.ts';
 import type { FlushInput, FlushOutput, WorkloadContext, WorkloadEvent, WorkloadInput } from './workload-context.ts';
 

@@ -1,6 +1,6 @@
 /** The chart of one Workload. It does no I/O: the host sends it views, and provides the `flush` actor. */
 import { WRITES } from './rules/intents.ts';
-import { LIFECYCLE_STATES, type LifecycleState } from './rules/places.ts';
+import { LIFECYCLE_STATES, type LifecycleState } from './rules/states.ts';
 import { assess, type WorkloadContext } from './workload-context.ts';
 import { workloadSetup } from './workload-setup.ts';
 

@@ -11,4 +11,4 @@ resources:
 images:
   # No image is published. Build one, and give its newName here or in an overlay of yours.
   - name: kueue-usher
-    newTag: 0.1.0
+    newTag: 0.2.0

@@ -59,7 +59,7 @@ spec:
             matchLabels: { app.kubernetes.io/name: usher }
       containers:
         - name: usher
-          image: "kueue-usher:0.1.0"
+          image: "kueue-usher:0.2.0"
           imagePullPolicy: IfNotPresent
           # Both IPv4 and IPv6.
           args: [run, '--http=[::]:8080']

@@ -18,7 +18,7 @@ spec:
       subresources:
         status: {}
       additionalPrinterColumns:
-        - { name: First step, type: string, jsonPath: '.spec.steps[0].config' }
+        - { name: First step, type: string, jsonPath: ".spec.steps[0]['name','config','provider']" }
         - { name: Usable, type: string, jsonPath: '.status.conditions[?(@.type=="Usable")].status' }
         - { name: Open, type: integer, jsonPath: .status.openOrders }
         - { name: In line, type: integer, jsonPath: .status.inLine }

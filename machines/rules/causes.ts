@@ -1,6 +1,6 @@
 /** What a view means to an actor that is in another state: the event, named for its cause, that leads there. */
 import { checksIn, hasWaitedTooLong, type Facts } from './facts.ts';
-import type { LifecycleState } from './places.ts';
+import type { LifecycleState } from './states.ts';
 import { SKIPPED_BY_HAND } from './steps.ts';
 
 export const CAUSES = {

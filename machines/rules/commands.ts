@@ -1,6 +1,6 @@
 /** What `usher skip`, `usher extend` and `usher retry` do. Effect and reply are one write, so each takes effect once. */
 import { heldBackBy, isBackoffOver, type Facts } from './facts.ts';
-import { placeOf } from './places.ts';
+import { stateOf } from './states.ts';
 import { progressOf, withStepRecord, type Command, type Progress } from './progress.ts';
 import { recordFor, scopeOf } from './scope.ts';
 import { hasStepAfter } from './skips.ts';
@@ -21,7 +21,7 @@ function changeStep({ verb, by }: Command, facts: Facts): Effect {
     ({ stage }) => stage === 'provisioning.waiting' || stage === 'provisioning.blocked',
   );
   const settings = waiting && view.catalog.checks.get(waiting.check.name);
-  if (!waiting || !settings) return { message: `it is not waiting at a step: its state is ${placeOf(facts)}` };
+  if (!waiting || !settings) return { message: `it is not waiting at a step: its state is ${stateOf(facts)}` };
   const { check, deadline } = waiting;
   const step = settings.steps[waiting.step - 1];
   if (!step) return { message: `check "${check.name}" is not active: ${settings.problem}` };
@@ -44,7 +44,7 @@ function changeStep({ verb, by }: Command, facts: Facts): Effect {
 
 function retry(facts: Facts): Effect {
   const { workload } = facts.view;
-  const state = placeOf(facts);
+  const state = stateOf(facts);
   const progress = progressOf(workload);
   if (!facts.self)
     return { message: 'under --lifecycle kueue, only Kueue ends a backoff, and it reactivates no rejected job' };

@@ -1,7 +1,7 @@
 /** What each state writes. */
 import { factsOf, type Facts } from './facts.ts';
 import { order, sweep } from './object-intents.ts';
-import { placeOf, type LifecycleState } from './places.ts';
+import { stateOf, type LifecycleState } from './states.ts';
 import { recordProgress } from './progress-intents.ts';
 import * as status from './status-intents.ts';
 import type { View } from './view.ts';
@@ -61,6 +61,6 @@ export interface Decision {
 /** Where a fresh actor would settle, and what it would want, for callers that need no actor. */
 export function decide(view: View, now: number): Decision {
   const facts = factsOf(view, now);
-  const state = placeOf(facts);
+  const state = stateOf(facts);
   return { state, facts, writes: writesIn(state, facts) };
 }

@@ -4,7 +4,7 @@ import type { Logger } from 'pino';
 import { createActor, fromPromise, type Actor } from 'xstate';
 import type { Cause } from '../../machines/rules/causes.ts';
 import { concernsUsher } from '../../machines/rules/facts.ts';
-import type { LifecycleState } from '../../machines/rules/places.ts';
+import type { LifecycleState } from '../../machines/rules/states.ts';
 import { workloadMachine, type FlushInput, type FlushOutput, type WorkloadContext } from '../../machines/workload.ts';
 import { messageOf } from '../errors.ts';
 import type { Store, StoredView } from './store.ts';

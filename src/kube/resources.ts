@@ -17,12 +17,6 @@ export const CONFIGS = kueue('ProvisioningRequestConfig');
 export const FLAVORS = kueue('ResourceFlavor');
 export const CLUSTER_QUEUES = kueue('ClusterQueue');
 export const LOCAL_QUEUES = kueue('LocalQueue');
-export const REQUESTS: Resource = {
-  apiVersion: 'autoscaling.x-k8s.io/v1',
-  kind: 'ProvisioningRequest',
-  plural: 'provisioningrequests',
-  cure: 'install the ProvisioningRequest CRD of cluster-autoscaler 1.31.1 or later',
-};
 export const PLANS: Resource = {
   apiVersion: 'kueue-usher.dev/v1alpha1',
   kind: 'ProvisioningPlan',

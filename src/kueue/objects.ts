@@ -1,4 +1,4 @@
-/** The fields of Kueue's and the autoscaler's objects that usher reads. Objects carry more, and keep it. */
+/** The fields of Kueue's objects that usher reads. Objects carry more, and keep it. */
 import type { V1PodTemplateSpec } from '@kubernetes/client-node';
 import type {
   CheckState,
@@ -77,15 +77,6 @@ export interface WorkloadStatus {
 export interface Workload extends KubeObject {
   spec?: { active?: boolean; queueName?: string; priority?: number; podSets?: PodSet[] };
   status?: WorkloadStatus;
-}
-
-export interface ProvisioningRequest extends KubeObject {
-  spec: {
-    provisioningClassName: string;
-    parameters?: Strings;
-    podSets: { count: number; podTemplateRef: { name: string } }[];
-  };
-  status?: { conditions?: RawCondition[]; provisioningClassDetails?: Strings };
 }
 
 export interface AdmissionCheck extends KubeObject {
@@ -176,6 +167,6 @@ export function conditionOf(
   return object.status?.conditions?.find((condition) => condition.type === type);
 }
 
-export function holds(object: { status?: { conditions?: RawCondition[] } }, type: string): boolean {
+export function isConditionTrue(object: { status?: { conditions?: RawCondition[] } }, type: string): boolean {
   return conditionOf(object, type)?.status === 'True';
 }

@@ -3,6 +3,7 @@ import type { Catalog, OrderView, Stamp, Step } from '../../machines/rules/view.
 import type { CreateWrite, DeleteWrite, EventNote } from '../../machines/rules/writes.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { Feed } from '../kube/feed.ts';
+import type { Permission } from '../kube/permissions.ts';
 import type { Lack } from '../kueue/catalog.ts';
 import type { Owned, OwnedListeners } from '../kueue/owned.ts';
 import type { PodShapes } from '../kueue/pod-shapes.ts';
@@ -99,6 +100,13 @@ export interface ProviderFlag {
   readonly fallback: string;
   readonly pattern: RegExp;
   readonly cure: string;
+}
+
+export interface ProviderPermissions {
+  readonly provider: string;
+  readonly permissions: readonly Permission[];
+  /** How to grant them, if only workers whose plans use the provider need them. */
+  readonly optIn?: string;
 }
 
 export function isSameStep(a: Stamp, b: Stamp): boolean {

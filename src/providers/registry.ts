@@ -1,11 +1,11 @@
 /** The one place that names the providers. */
 import type { PlanStep } from '../kueue/objects.ts';
 import { PLACEHOLDERS, PLACEHOLDER_FLAGS, type PlaceholderSettings } from './placeholders/settings.ts';
+import { placeholderPermissions } from './placeholders/permissions.ts';
 import { Placeholders } from './placeholders/provider.ts';
-import type { Provider, ProviderFlag, Surroundings } from './provider.ts';
+import type { Provider, ProviderFlag, ProviderPermissions, Surroundings } from './provider.ts';
+import { REQUEST_PERMISSIONS } from './provisioning-request/api.ts';
 import { PROVISIONING_REQUEST, ProvisioningRequests } from './provisioning-request/provider.ts';
-
-export { DEFAULT_SETTINGS as DEFAULT_PROVIDER_SETTINGS, PLACEHOLDERS } from './placeholders/settings.ts';
 
 /** Named as their flags are. */
 export type ProviderSettings = Partial<PlaceholderSettings>;
@@ -14,6 +14,10 @@ export const PROVIDER_FLAGS: readonly ProviderFlag[] = [...PLACEHOLDER_FLAGS];
 
 export function createProviders(surroundings: Surroundings, settings: ProviderSettings): Provider[] {
   return [new ProvisioningRequests(surroundings), new Placeholders(surroundings, settings)];
+}
+
+export function providerPermissions(settings: ProviderSettings): ProviderPermissions[] {
+  return [{ provider: PROVISIONING_REQUEST, permissions: REQUEST_PERMISSIONS }, placeholderPermissions(settings)];
 }
 
 /** The providers of a step, in sequence. With `readyWhen: Placed`, placeholders prove that the machines have come. */

@@ -1,7 +1,8 @@
 /** The writes of one admission, every party's, sent one after another: no read, no watch and no decision. */
 import { METADATA_ONLY } from '../../src/kube/client.ts';
-import { EVENTS, REQUESTS, TEMPLATES, WORKLOADS, type KubeObject, type Resource } from '../../src/kube/resources.ts';
+import { EVENTS, TEMPLATES, WORKLOADS, type KubeObject, type Resource } from '../../src/kube/resources.ts';
 import { DEFAULT_CONTROLLER_NAME } from '../../src/kueue/objects.ts';
+import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
 import { admitting, applyMove, reserving, setCondition } from '../../tools/sandbox/index.ts';
 import { PROVISIONED, RESERVATION, copier, identityOf, type Identity, type Specimen } from './specimen.ts';
 import type { Stage } from './stage.ts';

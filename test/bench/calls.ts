@@ -1,7 +1,8 @@
 /** The rows that count calls on a real API server: a fallback, a large gang, and the end of an order before a long line. */
 import assert from 'node:assert/strict';
-import { ADMISSION_CHECKS, PLANS, PODS, REQUESTS, WORKLOADS, groupOf } from '../../src/kube/resources.ts';
-import type { ProvisioningPlan, ProvisioningRequest, Workload } from '../../src/kueue/objects.ts';
+import { ADMISSION_CHECKS, PLANS, PODS, WORKLOADS, groupOf } from '../../src/kube/resources.ts';
+import type { ProvisioningPlan, Workload } from '../../src/kueue/objects.ts';
+import { REQUESTS, type ProvisioningRequest } from '../../src/providers/provisioning-request/api.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import { scoped, type Defer } from '../../tools/sandbox/scope.ts';
 import { callsSince, isEvent, isPoll, quiet, tally } from './audit.ts';

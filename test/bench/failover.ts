@@ -1,7 +1,7 @@
 /** The longest wait from submission to Admitted across each fault, beside a run with none. */
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { REQUESTS } from '../../src/kube/resources.ts';
+import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
 import { scoped, startAutoscaler, startScheduler } from '../../tools/sandbox/index.ts';
 import { admitAll } from './burst.ts';
 import { startFleet, type Fleet } from './fleet.ts';

@@ -1,7 +1,8 @@
 /** What a worker asks of a real API server while its Workloads wait. */
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { REQUESTS, TEMPLATES, WORKLOADS } from '../../src/kube/resources.ts';
+import { TEMPLATES, WORKLOADS } from '../../src/kube/resources.ts';
+import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
 import { scoped } from '../../tools/sandbox/scope.ts';
 import { callsSince, isPoll, quiet, tally } from './audit.ts';
 import { CPU_SECONDS, WAITING, fleetMetric, startFleet } from './fleet.ts';

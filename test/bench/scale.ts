@@ -2,7 +2,8 @@
 import assert from 'node:assert/strict';
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
-import { REQUESTS, TEMPLATES, WORKLOADS, keyOf, pathOf } from '../../src/kube/resources.ts';
+import { TEMPLATES, WORKLOADS, keyOf, pathOf } from '../../src/kube/resources.ts';
+import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
 import { waitFor } from '../../tools/sandbox/index.ts';
 import { scoped, type Defer } from '../../tools/sandbox/scope.ts';
 import { CPU_SECONDS, WAITING, fleetMetric, memoryOf, profileAt, startFleet } from './fleet.ts';

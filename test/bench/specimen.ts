@@ -1,7 +1,8 @@
 /** One Workload that a real worker takes through a real API server, kept at each step to be copied. */
 import { hash } from 'node:crypto';
 import * as kinds from '../../src/kube/resources.ts';
-import type { ProvisioningRequest, Workload } from '../../src/kueue/objects.ts';
+import type { Workload } from '../../src/kueue/objects.ts';
+import { REQUESTS, type ProvisioningRequest } from '../../src/providers/provisioning-request/api.ts';
 import { answer, build, createAll, reserve, waitFor } from '../../tools/sandbox/index.ts';
 import { scoped } from '../../tools/sandbox/scope.ts';
 import { startFleet } from './fleet.ts';
@@ -35,7 +36,7 @@ function capture() {
 
     await createAll(client, build.namespace(NAMESPACE), trainingJob(NAME, 'usher', NAMESPACE));
     await reserve(client, { namespace: NAMESPACE, name: NAME }, RESERVATION);
-    const { metadata } = (await some(kinds.REQUESTS))[0]!;
+    const { metadata } = (await some(REQUESTS))[0]!;
     const message = 'Capacity is not found yet; the autoscaler will try again';
     const request = await answer(client, metadata, { type: 'Accepted', message });
     const workload = await saying(message);

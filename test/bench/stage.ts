@@ -1,7 +1,8 @@
 /** A real cluster with a queue for each contender, and a watch that times each Workload's steps. */
-import { REQUESTS, WORKLOADS, type KubeObject, type Resource } from '../../src/kube/resources.ts';
+import { WORKLOADS, type KubeObject, type Resource } from '../../src/kube/resources.ts';
 import { Watch } from '../../src/kube/watch.ts';
-import { BUILT_IN_CONTROLLER_NAME, holds, type ProvisioningRequest, type Workload } from '../../src/kueue/objects.ts';
+import { BUILT_IN_CONTROLLER_NAME, isConditionTrue, type Workload } from '../../src/kueue/objects.ts';
+import { REQUESTS, type ProvisioningRequest } from '../../src/providers/provisioning-request/api.ts';
 import { build, createAll, startCluster } from '../../tools/sandbox/index.ts';
 import type { Defer } from '../../tools/sandbox/scope.ts';
 import { CRDS, startKueue } from '../support/kueue.ts';
@@ -63,15 +64,15 @@ export async function startStage(defer: Defer, kueue?: { qps?: number; burst?: n
   };
   await follow<Workload>(WORKLOADS, (workload) =>
     mark(workload.metadata.name, {
-      reserved: holds(workload, 'QuotaReserved'),
+      reserved: isConditionTrue(workload, 'QuotaReserved'),
       ready: workload.status?.admissionChecks?.[0]?.state === 'Ready',
-      admitted: holds(workload, 'Admitted'),
+      admitted: isConditionTrue(workload, 'Admitted'),
     }),
   );
   await follow<ProvisioningRequest>(REQUESTS, (request) =>
     mark(request.metadata.name.replace(/-(usher|kueue)-1$/, ''), {
       requested: true,
-      provisioned: holds(request, 'Provisioned'),
+      provisioned: isConditionTrue(request, 'Provisioned'),
     }),
   );
 

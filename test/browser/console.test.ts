@@ -1,7 +1,8 @@
 import type { Browser, Page } from 'playwright-core';
 import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
+import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
 import { startDemoConsole, type DemoActions } from '../../tools/demo/console.ts';
-import { CONFIGS, REQUESTS, WORKLOADS } from '../../src/kube/resources.ts';
+import { CONFIGS, WORKLOADS } from '../../src/kube/resources.ts';
 import { UserError } from '../../src/errors.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import { Assignment } from '../../src/sharding/assignment.ts';

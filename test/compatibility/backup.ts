@@ -1,5 +1,6 @@
 /** Objects as a backup of etcd holds them. Through the API they would get new uids, times and field owners. */
 import * as kinds from '../../src/kube/resources.ts';
+import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
 import type { Cluster } from '../../tools/sandbox/index.ts';
 
 const LIMIT_RANGES = { apiVersion: 'v1', kind: 'LimitRange', plural: 'limitranges' };
@@ -12,7 +13,7 @@ const KINDS = [
   kinds.ADMISSION_CHECKS,
   kinds.WORKLOADS,
   kinds.TEMPLATES,
-  kinds.REQUESTS,
+  REQUESTS,
 ];
 
 export type Stored = kinds.KubeObject & { apiVersion: string; kind: string };

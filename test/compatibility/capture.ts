@@ -23,7 +23,7 @@ const endless = { retryStrategy: { backoffBaseSeconds: 2_000_000_000, backoffMax
 async function fail(s: Scene) {
   await s.start();
   await s.answer('Failed', { reason: 'StockOut', message: 'none left' });
-  await s.holds('Evicted');
+  await s.untilTrue('Evicted');
   await s.swept();
 }
 
@@ -53,7 +53,7 @@ const STORIES: Record<string, [SceneOptions, (s: Scene) => Promise<unknown>]> = 
     async (s) => {
       await fail(s);
       await release(s.client, s.ref);
-      await s.holds('Requeued');
+      await s.untilTrue('Requeued');
       await s.reserve();
       await s.request(s.requestName(2));
     },

@@ -1,6 +1,6 @@
 /** The two promises to users of the release: what they wrote against it works, and what it stored is taken over. */
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { holds } from '../../src/kueue/objects.ts';
+import { isConditionTrue } from '../../src/kueue/objects.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import { execute, usher } from '../support/commands.ts';
 import { ownScene } from '../support/proxied.ts';
@@ -139,5 +139,5 @@ test(`a worker of ${RELEASE} and a new one share a fleet through a rolling upgra
   await next.stop();
   await provision([...middle, ...late]);
   expect(jobs.map(({ classes }) => classes)).toEqual(jobs.map(() => ['reserved', 'queued']));
-  expect(world.workloads.history(s.namespace).filter(({ object }) => holds(object, 'Evicted'))).toEqual([]);
+  expect(world.workloads.history(s.namespace).filter(({ object }) => isConditionTrue(object, 'Evicted'))).toEqual([]);
 });

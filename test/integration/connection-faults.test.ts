@@ -7,6 +7,7 @@ import { join } from 'node:path';
 import { createServer } from 'node:tls';
 import { beforeAll, describe, test, type TestContext } from 'vitest';
 import * as kinds from '../../src/kube/resources.ts';
+import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import { doctor, succeed, usher } from '../support/commands.ts';
 import { operatorSetUp } from '../support/nats-accounts.ts';
@@ -311,7 +312,7 @@ test('etcd is restored from a backup, under a running worker and under one that 
   asleep.worker.signal('SIGCONT');
 
   for (const [index, s] of scenes.entries()) {
-    const read = () => client.get<kinds.KubeObject>(kinds.REQUESTS, lost[index]!.metadata);
+    const read = () => client.get<kinds.KubeObject>(REQUESTS, lost[index]!.metadata);
     expect(await read()).toBeUndefined();
     await s.reserve();
     await expect.poll(read).toBeDefined();

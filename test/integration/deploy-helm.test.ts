@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import type { V1ClusterRole, V1StatefulSet } from '@kubernetes/client-node';
 import { beforeAll, expect, test } from 'vitest';
 import { NAMESPACES, PLANS, PODS, WORKLOADS, type KubeObject } from '../../src/kube/resources.ts';
-import { holds } from '../../src/kueue/objects.ts';
+import { isConditionTrue } from '../../src/kueue/objects.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import { kubectl, succeed } from '../support/commands.ts';
 import { HAS_IPV6_NETWORK, ipv6Network, makeCertificate } from '../support/ipv6-network.ts';
@@ -45,7 +45,7 @@ function submit(name: string, queue: string, count = 2) {
 }
 
 async function admitted(name: string) {
-  await expect.poll(() => holds(world.workloads.get('default', name) ?? {}, 'Admitted')).toBe(true);
+  await expect.poll(() => isConditionTrue(world.workloads.get('default', name) ?? {}, 'Admitted')).toBe(true);
   return world.workloads.get('default', name)!.status!.admissionChecks![0]!.podSetUpdates![0];
 }
 

@@ -3,7 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { CONSUME_ANNOTATION } from '../../machines/rules/text.ts';
 import { examine } from '../../src/observability/doctor/examine.ts';
 import { CLUSTER_QUEUES } from '../../src/kube/resources.ts';
-import { BUILT_IN_CONTROLLER_NAME, DEFAULT_CONTROLLER_NAME, holds } from '../../src/kueue/objects.ts';
+import { BUILT_IN_CONTROLLER_NAME, DEFAULT_CONTROLLER_NAME, isConditionTrue } from '../../src/kueue/objects.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import { doctor, faultsIn, kubectl } from '../support/commands.ts';
 import { HAS_KUEUE, KUEUE_NOTE } from '../support/kueue.ts';
@@ -42,7 +42,9 @@ describe.runIf(HAS_KUEUE)(`beside Kueue${KUEUE_NOTE}`, () => {
     await setChecks('gke-gpus', 'gke-gpus', 'topology-marker');
     const { placeholderSetup, workload } = sandbox.build;
     await sandbox.createAll(world.client, ...placeholderSetup(), workload('gke', { queue: 'gke-gpus' }));
-    await expect.poll(() => world.workloads.in('default').filter((each) => holds(each, 'Admitted'))).toHaveLength(2);
+    await expect
+      .poll(() => world.workloads.in('default').filter((each) => isConditionTrue(each, 'Admitted')))
+      .toHaveLength(2);
 
     const job = async () => JSON.parse(await run('get', 'job/first', '-o', 'json')).spec;
     await expect.poll(job).toMatchObject({
@@ -74,7 +76,7 @@ describe.runIf(HAS_KUEUE)(`beside Kueue${KUEUE_NOTE}`, () => {
     );
 
     const builtIn = await running.addCheck('built-in', BUILT_IN_CONTROLLER_NAME);
-    await expect.poll(() => holds(world.checks.get(undefined, builtIn) ?? {}, 'Active')).toBe(true);
+    await expect.poll(() => isConditionTrue(world.checks.get(undefined, builtIn) ?? {}, 'Active')).toBe(true);
     for (const { check } of [waiting, backingOff]) await setChecks(check, builtIn);
     await setChecks(running.check);
     await expect.poll(async () => faultsIn(await findings(true)), { interval: 250 }).toEqual([]);
@@ -84,10 +86,10 @@ describe.runIf(HAS_KUEUE)(`beside Kueue${KUEUE_NOTE}`, () => {
     for (const scene of [waiting, backingOff]) {
       const ours = () => scene.requests.find(({ metadata }) => metadata.name!.includes(builtIn));
       await scene.answer('Provisioned', {}, (await scene.until('the built-in request', ours)).metadata.name);
-      await scene.holds('Admitted');
+      await scene.untilTrue('Admitted');
       expect(scene.requests).toHaveLength(1);
     }
-    expect(running.versions.some((version) => holds(version, 'Evicted'))).toBe(false);
+    expect(running.versions.some((version) => isConditionTrue(version, 'Evicted'))).toBe(false);
     expect(running.requests.map(({ metadata }) => metadata.uid)).toEqual([request.metadata.uid]);
   });
 
@@ -106,10 +108,10 @@ describe.runIf(HAS_KUEUE)(`beside Kueue${KUEUE_NOTE}`, () => {
       { everyMs: 500 },
     );
     expect(stranded.message).toContain(`Kueue cannot remove the requeueAt that usher set on ${key}.`);
-    expect(holds(scene.workload, 'QuotaReserved')).toBe(false);
+    expect(isConditionTrue(scene.workload, 'QuotaReserved')).toBe(false);
 
     const cure = stranded.cure!.split('kubectl ')[1]!.replace('NAMESPACE', scene.namespace).replace('NAME', 'train');
     await run(...cure.replaceAll("'", '').split(' '));
-    await scene.holds('Admitted');
+    await scene.untilTrue('Admitted');
   });
 });

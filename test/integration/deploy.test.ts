@@ -192,7 +192,7 @@ describe('the default installation, started before its Secret exists', () => {
     await scene.start();
     await scene.answer('Failed', { message: 'no capacity' });
     await scene.answer('Provisioned', {}, scene.requestName(2));
-    await scene.holds('Admitted');
+    await scene.untilTrue('Admitted');
     await scene.answer('CapacityRevoked', {}, scene.requestName(2));
     await scene.until('the deactivation', () => scene.workload.spec?.active === false);
     await scene.event('EvictedDueToDeactivated');
@@ -208,7 +208,7 @@ describe('the default installation, started before its Secret exists', () => {
     await scene.until('the update', () => scene.templates[0]?.template.spec?.nodeSelector?.pool === 'b');
     await world.client.merge(WORKLOADS, scene.ref, { metadata: { annotations: { [tooLong]: null } } });
     await scene.answer('Provisioned');
-    await scene.holds('Admitted');
+    await scene.untilTrue('Admitted');
   });
 
   it('passes usher doctor, run as in a worker’s pod', async () => {

@@ -4,7 +4,8 @@ import { timestamp } from '../../machines/rules/text.ts';
 import { examine, type DoctorOptions } from '../../src/observability/doctor/examine.ts';
 import { examineFleet } from '../../src/observability/doctor/fleet.ts';
 import * as kinds from '../../src/kube/resources.ts';
-import { BUILT_IN_CONTROLLER_NAME, DEFAULT_CONTROLLER_NAME, holds } from '../../src/kueue/objects.ts';
+import { BUILT_IN_CONTROLLER_NAME, DEFAULT_CONTROLLER_NAME, isConditionTrue } from '../../src/kueue/objects.ts';
+import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import { startServer } from '../../tools/sandbox/tools.ts';
 import { heartbeatSubject, type Heartbeat } from '../../src/sharding/heartbeat.ts';
@@ -259,7 +260,7 @@ describe('Workloads', () => {
     forget(scene);
     await scene.start();
     await scene.answer('Failed');
-    await scene.holds('Evicted');
+    await scene.untilTrue('Evicted');
     await expect
       .poll(() => faults('backoff'))
       .toEqual([`warning backoff: Quota is still held after an eviction by ${key(scene)}.`]);
@@ -272,7 +273,7 @@ describe('Workloads', () => {
     forget(stranded);
     await stranded.start();
     await stranded.answer('Failed');
-    await stranded.holds('Evicted');
+    await stranded.untilTrue('Evicted');
     await sandbox.release(world.client, stranded.ref);
     await worker.stop();
     const status = { requeueState: { requeueAt: timestamp(Date.now() - 60_000) } };
@@ -300,7 +301,7 @@ describe('Workloads', () => {
     await scene.start();
     await scene.answer('Failed');
     await scene.checkIs('Retry');
-    expect(holds(scene.workload, 'QuotaReserved')).toBe(true);
+    expect(isConditionTrue(scene.workload, 'QuotaReserved')).toBe(true);
     await expect
       .poll(() => findings({ lifecycle: 'kueue' }))
       .toContainEqual({
@@ -313,7 +314,7 @@ describe('Workloads', () => {
 });
 
 it('names an API version that the cluster does not serve', async () => {
-  await world.client.delete(kinds.CRDS, { name: kinds.qualifiedName(kinds.REQUESTS) });
+  await world.client.delete(kinds.CRDS, { name: kinds.qualifiedName(REQUESTS) });
   await expect
     .poll(async () => (await findings()).filter(({ level }) => level === 'error'))
     .toEqual([

@@ -1,7 +1,8 @@
 import { createServer } from 'node:net';
 import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
-import { ADMISSION_CHECKS, REQUESTS, TEMPLATES } from '../../src/kube/resources.ts';
+import { ADMISSION_CHECKS, TEMPLATES } from '../../src/kube/resources.ts';
 import { BUILT_IN_CONTROLLER_NAME as controllerName } from '../../src/kueue/objects.ts';
+import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import { readerOf, usher } from '../support/commands.ts';
 import { HAS_KUEUE } from '../support/kueue.ts';
@@ -40,7 +41,7 @@ describe.runIf(HAS_KUEUE).concurrent('beside the built-in controller (needs KUEU
     await scene.start();
     await scene.answer('Failed', { message: 'no capacity' });
     await scene.answer('Provisioned', { message: 'here' }, scene.requestName(2));
-    await scene.holds('Admitted');
+    await scene.untilTrue('Admitted');
     // A difference planted later has lasted, so any of this Workload's would have too.
     const later = await world.scene({ controllerName });
     await later.run();
@@ -112,7 +113,7 @@ it('reports, once each, what a controller has left undone', async () => {
   await world.client.merge(ADMISSION_CHECKS, { name: scene.check }, { status }, { subresource: 'status' });
   await scene.submit();
   await scene.checkIs('Pending');
-  await scene.holds('QuotaReserved');
+  await scene.untilTrue('QuotaReserved');
   const other = await world.startWorker(['--dry-run', '--dry-run-grace', '1s', '--controller-name', idle], reader);
   onTestFinished(other.kill);
   await expect

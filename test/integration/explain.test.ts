@@ -27,7 +27,7 @@ const deactivate = (s: Scene) => sandbox.setActive(s.client, s.ref, false);
 const evicted = async (s: Scene) => {
   await s.start();
   await fail(s);
-  await s.holds('Evicted');
+  await s.untilTrue('Evicted');
 };
 
 interface Case {

@@ -2,6 +2,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import * as kinds from '../../src/kube/resources.ts';
+import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
 import { proxiedScene } from '../support/proxied.ts';
 import { useWorld } from '../support/world.ts';
 
@@ -116,7 +117,7 @@ describe.concurrent('a failing API server', () => {
     await s.answer('Accepted', { message: 'seen' });
     await s.checkSays('seen');
     const catchUp = proxy.lag('provisioningrequests');
-    await s.client.delete(kinds.REQUESTS, metadata);
+    await s.client.delete(REQUESTS, metadata);
     proxy.expire('provisioningrequests');
     catchUp();
     await s.until('the request again', () => s.created.length === 2);
@@ -171,7 +172,7 @@ test('the API server restarts in the middle of a retry', async ({ onTestFinished
   const s = await world.scene({ config: { retryStrategy: { backoffBaseSeconds: 2 } } });
   await s.start();
   await s.answer('Failed');
-  await s.holds('Evicted');
+  await s.untilTrue('Evicted');
   const readiness = async () => (await fetch(`${world.worker.httpUrl}/readyz`)).status;
   await world.cluster.restartApiServer(() => expect.poll(readiness).toBe(503));
   await s.until('the backoff to end', () => !s.workload.status?.requeueState);

@@ -7,7 +7,8 @@ import { Faults } from '../../src/faults.ts';
 import { HistoryStream, RECORDS_EACH, type Retention } from '../../src/observability/history/stream.ts';
 import type { Line } from '../../src/observability/report/report.ts';
 import type { WaitRecord } from '../../src/observability/history/records.ts';
-import { PODS, REQUESTS, WORKLOADS, type KubeObject } from '../../src/kube/resources.ts';
+import { PODS, WORKLOADS, type KubeObject } from '../../src/kube/resources.ts';
+import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import { kubectl, usher } from '../support/commands.ts';
 import { NO_BACKOFF, type Scene } from '../support/scene.ts';
@@ -98,7 +99,7 @@ test('losing the stream loses only history', async () => {
   await expect.poll(() => story(s)).toContain('second: provisioning.waiting');
   await nats.stopNode(0, { wipe: true });
   await s.answer('Provisioned');
-  await s.holds('Admitted');
+  await s.untilTrue('Admitted');
   expect(await explain(s)).toMatchObject({
     code: 0,
     stdout: expect.stringContaining('ready.admitted'),
@@ -168,7 +169,9 @@ test('the report’s figures are those of a load whose times are known, through 
     sandbox.evicting()(status, workload);
     backdating('Evicted', 1)(status, workload);
   });
-  const ends = await Promise.all(jobs.slice(0, 4).map((job, index) => job.holds(index < 3 ? 'Admitted' : 'Evicted')));
+  const ends = await Promise.all(
+    jobs.slice(0, 4).map((job, index) => job.untilTrue(index < 3 ? 'Admitted' : 'Evicted')),
+  );
   await expect.poll(() => recorded(({ end }) => end)).toBe(5);
   // It has had no quota, so it is in no figure.
   await s.about('next').submit();

@@ -34,7 +34,7 @@ describe.concurrent('--lifecycle self', () => {
     await s.start();
     await s.answer('Failed', { message: 'stock-out' });
     const message = `Evicted due to AdmissionCheck in Retry state: "${s.check}" (Retrying after failure: stock-out)`;
-    expect(await s.holds('Evicted')).toMatchObject({ reason: 'AdmissionCheck', message });
+    expect(await s.untilTrue('Evicted')).toMatchObject({ reason: 'AdmissionCheck', message });
     expect(s.status()).toMatchObject({
       state: 'Pending',
       message: `${RESET}Retry`,
@@ -59,7 +59,7 @@ describe.concurrent('--lifecycle self', () => {
     const podSetUpdates = [{ name: 'main', annotations: { from: 'other' } }];
     await s.setCheck({ name: other, state: 'Ready', retryCount: 2, podSetUpdates });
     await s.answer('Failed');
-    await s.holds('Evicted');
+    await s.untilTrue('Evicted');
     expect(s.status(other)).toMatchObject({
       state: 'Pending',
       message: `${RESET}Ready`,
@@ -67,7 +67,7 @@ describe.concurrent('--lifecycle self', () => {
       podSetUpdates: [],
     });
     await release(s.client, s.ref);
-    await s.holds('Requeued');
+    await s.untilTrue('Requeued');
     expect([s.status(other)?.state, evictions(s)?.length, s.condition('Evicted')?.status]).toEqual([
       'Pending',
       1,
@@ -85,7 +85,7 @@ describe.concurrent('--lifecycle self', () => {
     const other = await withOtherCheck(s);
     await s.setCheck({ name: other, state: 'Ready' });
     await s.answer('Failed');
-    await s.holds('Evicted');
+    await s.untilTrue('Evicted');
     await s.until('the backoff to end', () => statusWrites(s) === 2 && requeueAt(s) === undefined);
     expect([s.condition('Evicted')?.status, evictions(s)?.length, s.status()?.retryCount]).toEqual(['True', 1, 1]);
     expect(s.status(other)?.message).toBe(`${RESET}Ready`);
@@ -106,7 +106,7 @@ describe.concurrent('--lifecycle self', () => {
       });
       Object.assign(status.admissionChecks![2]!, { state: 'Retry', message: 'busy', requeueAfterSeconds: 30 });
     });
-    expect((await s.holds('Evicted')).message).toBe(
+    expect((await s.untilTrue('Evicted')).message).toBe(
       `Evicted due to AdmissionChecks in Retry state: "${a}" (busy); "${b}"`,
     );
     expect(s.workload.status?.requeueState).toEqual({ count: 4, requeueAt: timestamp(Date.parse(since) + 900_000) });
@@ -120,7 +120,7 @@ describe.concurrent('--lifecycle self', () => {
     const later = timestamp(Date.now() + 3_600_000);
     await applyAs(s, 'someone', { requeueState: { requeueAt: later } });
     await s.answer('Failed');
-    await s.holds('Evicted');
+    await s.untilTrue('Evicted');
     expect(requeueAt(s)).toBe(later);
   });
 
@@ -130,7 +130,7 @@ describe.concurrent('--lifecycle self', () => {
     const preemptionGates = [{ name: 'gate', position: 'Open', lastTransitionTime: timestamp(0) }];
     await applyAs(s, 'someone', { unhealthyNodes: [{ name: 'n1' }], clusterName: 'east', preemptionGates });
     await s.answer('Failed');
-    await s.holds('Evicted');
+    await s.untilTrue('Evicted');
     const evicted = s.versions.find(({ status }) => status?.schedulingStats)!.status!;
     expect([evicted.unhealthyNodes, evicted.clusterName, evicted.preemptionGates?.[0]?.position]).toEqual([
       undefined,
@@ -143,7 +143,7 @@ describe.concurrent('--lifecycle self', () => {
     await t.start();
     await applyAs(t, 'someone', { nominatedClusterNames: ['east', 'west'] });
     await setActive(t.client, t.ref, false);
-    await t.holds('Evicted');
+    await t.untilTrue('Evicted');
     expect(t.workload.status?.nominatedClusterNames).toBeUndefined();
   });
 
@@ -175,7 +175,7 @@ describe.concurrent('--lifecycle self', () => {
     const s = await world.scene({ config: NO_BACKOFF });
     await s.start();
     await s.answer('Failed');
-    await s.holds('Evicted');
+    await s.untilTrue('Evicted');
     await release(s.client, s.ref);
     await s.reserve();
     await s.answer('Provisioned', {}, s.requestName(2));
@@ -212,10 +212,10 @@ describe.concurrent('--lifecycle self', () => {
     const s = await world.scene(backoff(3));
     await s.start();
     await s.answer('Failed');
-    await s.holds('Evicted');
+    await s.untilTrue('Evicted');
     const due = Date.parse(requeueAt(s)!);
     await release(s.client, s.ref);
-    const requeued = await s.holds('Requeued');
+    const requeued = await s.untilTrue('Requeued');
     expect(requeued).toMatchObject({ reason: 'BackoffFinished', message: 'The workload backoff was finished' });
     expect(Date.parse(requeued.lastTransitionTime)).toBeGreaterThanOrEqual(due);
     expect(s.workload.status?.requeueState).toBeUndefined();
@@ -227,7 +227,7 @@ describe.concurrent('--lifecycle self', () => {
     await s.answer('Failed', { message: 'no' });
     const list = `AdmissionCheck in Rejected state: "${s.check}" (no)`;
     const message = `The workload is deactivated due to ${list}`;
-    expect(await s.holds('Evicted')).toMatchObject({ reason: 'DeactivatedDueToAdmissionCheck', message });
+    expect(await s.untilTrue('Evicted')).toMatchObject({ reason: 'DeactivatedDueToAdmissionCheck', message });
     expect(s.condition('DeactivationTarget'), 'a job that is reactivated now must not meet it').toBeUndefined();
     expect(s.versions.flatMap(({ status }) => status?.conditions ?? [])).toContainEqual(
       expect.objectContaining({ type: 'DeactivationTarget', status: 'True', reason: 'AdmissionCheck', message: list }),
@@ -245,7 +245,7 @@ describe.concurrent('--lifecycle self', () => {
     await s.play((status) =>
       setCondition(status, 'DeactivationTarget', true, 'MaximumExecutionTimeExceeded', 'too long'),
     );
-    expect(await s.holds('Evicted')).toMatchObject({
+    expect(await s.untilTrue('Evicted')).toMatchObject({
       reason: 'DeactivatedDueToMaximumExecutionTimeExceeded',
       message: 'The workload is deactivated due to too long',
     });
@@ -259,26 +259,32 @@ describe.concurrent('--lifecycle self', () => {
     await s.setCheck({ name: other, state: 'Pending', retryCount: 2 });
     await applyAs(s, 'someone', { requeueState: { count: 3, requeueAt: timestamp(Date.now() + 3_600_000) } });
     await setActive(s.client, s.ref, false);
-    expect(await s.holds('Evicted')).toMatchObject({ reason: 'Deactivated', message: 'The workload is deactivated' });
+    expect(await s.untilTrue('Evicted')).toMatchObject({
+      reason: 'Deactivated',
+      message: 'The workload is deactivated',
+    });
     await s.until('the requeueState to go', () => !s.workload.status?.requeueState);
     expect(s.status(other)?.retryCount).toBeUndefined();
     expect(s.versions.find(({ status }) => status?.schedulingStats)?.status?.requeueState?.count).toBe(3);
 
     await release(s.client, s.ref);
     await setActive(s.client, s.ref, true);
-    expect(await s.holds('Requeued')).toMatchObject({ reason: 'Reactivated', message: 'The workload was reactivated' });
+    expect(await s.untilTrue('Requeued')).toMatchObject({
+      reason: 'Reactivated',
+      message: 'The workload was reactivated',
+    });
   });
 
   test('a Workload that is deactivated during its backoff comes back without it', async ({ expect }) => {
     const s = await world.scene(backoff(600));
     await s.start();
     await s.answer('Failed');
-    await s.holds('Evicted');
+    await s.untilTrue('Evicted');
     await release(s.client, s.ref);
     await setActive(s.client, s.ref, false);
     await s.until('the requeueState to go', () => !s.workload.status?.requeueState);
     await setActive(s.client, s.ref, true);
-    await s.holds('Requeued');
+    await s.untilTrue('Requeued');
     expect([s.status()?.retryCount, evictions(s)?.length]).toEqual([undefined, 1]);
   });
 

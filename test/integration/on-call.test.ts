@@ -24,7 +24,7 @@ const deadlineOf = (s: Scene) => Date.parse(/until (\S+Z)/.exec(s.status()?.mess
 
 async function backOff(s: Scene, attempt = 1) {
   await s.answer('Failed', {}, s.requestName(attempt));
-  await s.holds('Evicted');
+  await s.untilTrue('Evicted');
   await release(s.client, s.ref);
   await s.swept();
 }
@@ -52,9 +52,9 @@ describe.concurrent('usher skip', () => {
     const s = await world.scene({ plan: { steps: [steps[0]!] }, config: NO_BACKOFF });
     await s.start();
     expect(await run('skip', s)).toMatchObject({ code: 0 });
-    await s.holds('Evicted');
+    await s.untilTrue('Evicted');
     await release(s.client, s.ref);
-    await s.holds('Requeued');
+    await s.untilTrue('Requeued');
     await s.reserve();
     await s.request(s.requestName(2));
     await s.settle();
@@ -115,7 +115,7 @@ describe.concurrent('usher retry', () => {
     await s.start();
     await backOff(s);
     expect(await run('retry', s)).toMatchObject({ code: 0, stdout: expect.stringMatching(/backoff/i) });
-    await s.holds('Requeued');
+    await s.untilTrue('Requeued');
     expect(s.workload.status?.requeueState?.requeueAt).toBeUndefined();
     await expect.poll(() => s.events).toContainEqual(expect.stringMatching(/^\w+ \w*(Retr|Command)\w*:/));
     await s.reserve();
@@ -130,7 +130,7 @@ describe.concurrent('usher retry', () => {
     await s.start();
     await backOff(s);
     expect(await run('retry', s)).toMatchObject({ code: 0, stdout: expect.stringMatching(/activ/i) });
-    expect((await s.holds('Requeued')).reason).toBe('Reactivated');
+    expect((await s.untilTrue('Requeued')).reason).toBe('Reactivated');
     await s.reserve();
     await backOff(s);
     await s.settle();
@@ -188,7 +188,7 @@ describe.concurrent('usher-max-wait', () => {
   test('rejects a job that has had no machines for that long, and is never sent as a parameter', async ({ expect }) => {
     const s = await world.scene({ config: { parameters: { a: '1' } } });
     await s.arrive(waiting('3s'));
-    const evicted = await s.holds('Evicted');
+    const evicted = await s.untilTrue('Evicted');
     expect(evicted).toMatchObject({ reason: 'DeactivatedDueToAdmissionCheck', message: expect.stringMatching(/3s/) });
     expect(Date.parse(evicted.lastTransitionTime) - Date.parse(reservedAt(s))).toBeGreaterThanOrEqual(3_000);
     await s.swept();
@@ -204,7 +204,7 @@ describe.concurrent('usher-max-wait', () => {
     await s.answer('Failed');
     await s.atStep('queued');
     await backOff(s);
-    await s.holds('Requeued');
+    await s.untilTrue('Requeued');
     await s.past(began, 5_000);
     await s.reserve();
     await s.request(s.requestName(2));
@@ -231,11 +231,11 @@ describe.concurrent('usher-max-wait', () => {
     await s.start(waiting('1h'));
     await s.past(reservedAt(s), 5_000);
     await setLimit(s, '5s');
-    await s.holds('Evicted');
+    await s.untilTrue('Evicted');
     await release(s.client, s.ref);
     await s.swept();
     await setActive(s.client, s.ref, true);
-    await s.holds('Requeued');
+    await s.untilTrue('Requeued');
     await s.reserve();
     await s.answer('Provisioned');
     await s.checkIs('Ready');

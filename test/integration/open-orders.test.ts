@@ -1,7 +1,7 @@
 /** An open order is a place in the cloud's queue: what may end it, what must not, and what may stand for it. */
 import { describe, test } from 'vitest';
 import * as kinds from '../../src/kube/resources.ts';
-import type { ProvisioningRequest } from '../../src/kueue/objects.ts';
+import { REQUESTS, type ProvisioningRequest } from '../../src/providers/provisioning-request/api.ts';
 import { build, release, startWebhook } from '../../tools/sandbox/index.ts';
 import { createAccount } from '../support/accounts.ts';
 import { doctor } from '../support/commands.ts';
@@ -189,7 +189,7 @@ describe.concurrent('what the server makes of an order', () => {
     const isSlowed = () => /replaced \d+ times/.test(s.status()?.message ?? '');
     for (let made = 1; !isSlowed(); made++) {
       expect(made).toBeLessThan(20);
-      await s.client.delete(kinds.REQUESTS, { namespace: s.namespace, name: s.requestName() });
+      await s.client.delete(REQUESTS, { namespace: s.namespace, name: s.requestName() });
       await s.until('another request, or a pause', () => s.created.length > made || isSlowed());
     }
     await s.answer('Provisioned');
@@ -231,7 +231,7 @@ describe.concurrent('what a tenant does to an order', () => {
       const template = await s.templateOf(request);
       await worker.kill();
       await setGpus(s, template, '8');
-      await (fate === 'deleted' ? s.client.delete(kinds.REQUESTS, request.metadata) : s.answer('Provisioned'));
+      await (fate === 'deleted' ? s.client.delete(REQUESTS, request.metadata) : s.answer('Provisioned'));
       await start();
       await s.until('usher to act', () => s.created[1] ?? s.status()?.state === 'Ready');
       expect(s.status()?.state).toBe('Pending');
@@ -259,7 +259,7 @@ describe.concurrent('what a tenant does to an order', () => {
       });
       const podTemplateRef = { name: ourTemplate ? `ppt-${s.requestName()}-main` : 'small' };
       const spec = { provisioningClassName: build.DEFAULT_CLASS, podSets: [{ count, podTemplateRef }] };
-      await s.client.create(kinds.REQUESTS, { metadata: metadata('older'), spec });
+      await s.client.create(REQUESTS, { metadata: metadata('older'), spec });
       await s.answer('Provisioned', {}, 'older');
       const real = await s.start({ podSets: [podSet('main', 64)] });
 
@@ -268,7 +268,7 @@ describe.concurrent('what a tenant does to an order', () => {
         return s.client.merge(resource, metadata(name), { metadata: { annotations } });
       };
       if (!ourTemplate) await copyStamp(kinds.TEMPLATES, await s.templateOf(real), 'small');
-      await copyStamp(kinds.REQUESTS, real, 'older');
+      await copyStamp(REQUESTS, real, 'older');
       await s.settle();
       expect(s.versions.flatMap(({ status }) => status?.admissionChecks?.[0]?.state ?? [])).not.toContain('Ready');
       expect(uids(s.requests)).toContain(real.metadata.uid);
@@ -299,14 +299,14 @@ describe.concurrent('a step that cannot order', () => {
     const s = await world.scene({ plan: { steps: hurried } });
     await refuse(s, resource!, { unless });
     await s.arrive();
-    expect((await s.holds('Evicted')).message).toContain('Retrying after timeout');
+    expect((await s.untilTrue('Evicted')).message).toContain('Retrying after timeout');
     await s.swept();
   });
 
   test('ends in Retry when its flavor does not exist', async ({ expect }) => {
     const s = await world.scene({ plan: { steps: [hurried[0]!] } });
     await s.arrive({}, { flavor: s.check });
-    expect((await s.holds('Evicted')).message).toContain('Retrying after timeout');
+    expect((await s.untilTrue('Evicted')).message).toContain('Retrying after timeout');
   });
 });
 
@@ -373,9 +373,9 @@ describe.concurrent('a check that is required only on some flavors', () => {
     const reservation = { clusterQueue: s.check, flavor: s.check };
     await s.start({}, reservation);
     await s.answer('Failed');
-    await s.holds('Evicted');
+    await s.untilTrue('Evicted');
     await release(s.client, s.ref);
-    await s.holds('Requeued');
+    await s.untilTrue('Requeued');
     await s.client.merge(kinds.WORKLOADS, s.ref, { status: { admissionChecks: null } }, { subresource: 'status' });
     await s.swept();
     await s.reserve(reservation);
@@ -408,11 +408,11 @@ describe.concurrent('a worker whose clock is wrong', () => {
       expect([s.classes, s.condition('Evicted')]).toEqual([['reserved'], undefined]);
       await s.answer('Failed');
       const { creationTimestamp } = (await s.until('step 2', () => s.created[1])).metadata;
-      const evictedAt = Date.parse((await s.holds('Evicted')).lastTransitionTime);
+      const evictedAt = Date.parse((await s.untilTrue('Evicted')).lastTransitionTime);
       expect(evictedAt).toBeGreaterThan(Date.parse(creationTimestamp));
       expect(evictedAt).toBeLessThan(Date.now() + 2_000);
       await release(s.client, s.ref);
-      await s.holds('Requeued');
+      await s.untilTrue('Requeued');
       expect(warningsOf(worker).filter((line) => /clock/i.test(line))).toHaveLength(1);
     },
   );

@@ -2,7 +2,8 @@
 import { afterAll, beforeAll, describe, test } from 'vitest';
 import { CONSUME_ANNOTATION } from '../../machines/rules/text.ts';
 import * as kinds from '../../src/kube/resources.ts';
-import { conditionOf, type ProvisioningPlan, type ProvisioningRequest } from '../../src/kueue/objects.ts';
+import { conditionOf, type ProvisioningPlan } from '../../src/kueue/objects.ts';
+import { REQUESTS, type ProvisioningRequest } from '../../src/providers/provisioning-request/api.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import type { Pod, Pool } from '../../tools/sandbox/index.ts';
 import { revisionOf } from '../../tools/sandbox/stand-in.ts';
@@ -72,7 +73,7 @@ async function queue(name: string, { pool, steps = [stepOn(name)], held, flavor,
     flags: ownWorker ? ['--controller-name', controllerName!, '--placeholder-namespace', name] : [],
     job: async (pods: number, options: JobOptions = {}, suffix = 'a') => {
       await world.add(build.job(`${name}-${suffix}`, { queue: name, pods, ...options }));
-      await gang(suffix).holds('QuotaReserved');
+      await gang(suffix).untilTrue('QuotaReserved');
       return gang(suffix);
     },
     /** With no Job, and in no queue: it has quota, and the test makes Kueue's further moves. */
@@ -80,7 +81,7 @@ async function queue(name: string, { pool, steps = [stepOn(name)], held, flavor,
       const ref = { namespace: 'default', name: `${name}-${suffix}` };
       await world.add(build.workload(ref.name, { queue: 'none', podSets: [build.podSet('main', pods)] }));
       await sandbox.reserve(world.client, ref, { clusterQueue: name, checks: held ? [name, HOLD] : [name] });
-      await gang(suffix).holds('QuotaReserved');
+      await gang(suffix).untilTrue('QuotaReserved');
       return gang(suffix);
     },
   };
@@ -330,7 +331,7 @@ describe.concurrent('placeholders', () => {
 
   test('go after a grace when Kueue never says PodsReady', async ({ expect }) => {
     const gang = await (await queue('grace')).workload(2);
-    await gang.holds('Admitted');
+    await gang.untilTrue('Admitted');
     expect(gang.placeholders).toHaveLength(2);
     await gang.has(0);
     expect(gang.everPlaceholders).toHaveLength(2);
@@ -575,7 +576,7 @@ describe.concurrent('placeholders', () => {
     await queue('early', { steps: [{ config: 'atomic' }] });
     const before = await sandbox.waitFor('a verdict on the check', active);
     const [pods, diagnosis] = await Promise.all([served.runs(), faults()]);
-    const crds = sandbox.COMPACT_CRDS.filter(({ spec }) => spec.names.kind === kinds.REQUESTS.kind);
+    const crds = sandbox.COMPACT_CRDS.filter(({ spec }) => spec.names.kind === REQUESTS.kind);
     await sandbox.installCrds(world.client, crds);
     await sandbox.waitFor('the check to be active', () => active()?.status === 'True', { timeoutMs: 60_000 });
     return { pods, before, diagnosis };
@@ -583,7 +584,7 @@ describe.concurrent('placeholders', () => {
 
   async function requestOf(gang: Gang) {
     const find = async () =>
-      (await world.client.list<ProvisioningRequest>(kinds.REQUESTS)).find(({ metadata }) =>
+      (await world.client.list<ProvisioningRequest>(REQUESTS)).find(({ metadata }) =>
         metadata.name.startsWith(gang.ref.name),
       );
     return sandbox.waitFor('its request', find, { timeoutMs: 60_000 });

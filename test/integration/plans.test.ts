@@ -3,6 +3,7 @@ import { describe, test } from 'vitest';
 import { timestamp } from '../../machines/rules/text.ts';
 import * as kinds from '../../src/kube/resources.ts';
 import { conditionOf } from '../../src/kueue/objects.ts';
+import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
 import {
   PLAN_CRD_DIRECTORY,
   admit,
@@ -139,10 +140,12 @@ describe.concurrent('a plan', () => {
     await s.editConfig({ retryStrategy: { backoffLimitCount: 1, backoffBaseSeconds: 1 } }, `${s.check}-queued`);
     await s.start();
     await s.answer('Failed');
-    expect((await s.holds('Evicted')).message).toMatch(/Retrying after timeout: Step 2 of 2 .*: no capacity within 1s/);
+    expect((await s.untilTrue('Evicted')).message).toMatch(
+      /Retrying after timeout: Step 2 of 2 .*: no capacity within 1s/,
+    );
     expect(s.status()?.requeueAfterSeconds).toBe(1);
     await release(s.client, s.ref);
-    await s.holds('Requeued');
+    await s.untilTrue('Requeued');
     await s.reserve();
     await s.answer('Failed', {}, s.requestName(2));
     await s.event('to Rejected with message: Step 2 of 2');
@@ -188,7 +191,7 @@ describe.concurrent('a plan', () => {
     const decline = (reason: string, message: string) => {
       const status = {};
       setCondition(status, 'Accepted', false, reason, message);
-      return s.client.merge(kinds.REQUESTS, metadata, { status }, { subresource: 'status' });
+      return s.client.merge(REQUESTS, metadata, { status }, { subresource: 'status' });
     };
     await decline('NoNodePool', 'no pool has this shape');
     await s.checkSays(/^Step 1 of 2 .*no pool has this shape/);
@@ -231,7 +234,7 @@ describe.concurrent('a plan', () => {
     await s.answer('Failed');
     await s.checkSays(/^Error creating ProvisioningRequest/);
     await lift();
-    await s.client.delete(kinds.REQUESTS, (await s.atStep('queued')).metadata);
+    await s.client.delete(REQUESTS, (await s.atStep('queued')).metadata);
     await expect.poll(() => s.classes).toEqual(['reserved', 'queued', 'queued']);
   });
 

@@ -2,6 +2,7 @@
 import { describe, test } from 'vitest';
 import * as kinds from '../../src/kube/resources.ts';
 import { conditionOf } from '../../src/kueue/objects.ts';
+import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
 import {
   admit,
   build,
@@ -355,7 +356,7 @@ describe.concurrent('making a request', () => {
       template: podSet('main', 1, { [GPU]: '64' }).template,
     });
     const spec = { provisioningClassName: DEFAULT_CLASS, podSets: [{ count: 1, podTemplateRef: { name: squatter } }] };
-    await s.client.create(kinds.REQUESTS, { metadata: metadata(s.requestName()), spec });
+    await s.client.create(REQUESTS, { metadata: metadata(s.requestName()), spec });
     const theirs = await s.answer('Provisioned');
     await s.submit();
     await s.reserve();
@@ -452,7 +453,7 @@ describe.concurrent('reading the answer', () => {
     await s.run();
     await s.answer('CapacityRevoked', { message: 'time is up' });
     await s.event(`from Ready to Rejected with message: time is up`);
-    expect((await s.holds('Evicted')).reason).toBe('DeactivatedDueToAdmissionCheck');
+    expect((await s.untilTrue('Evicted')).reason).toBe('DeactivatedDueToAdmissionCheck');
   });
 
   test('BookingExpired is normal once admitted', async ({ expect }) => {
@@ -476,7 +477,7 @@ describe.concurrent('reading the answer', () => {
           ? 'Ready to Retry with message: Retrying after booking expired: too slow'
           : 'Ready to Rejected with message: too slow',
       );
-      await s.holds('Evicted');
+      await s.untilTrue('Evicted');
       expect(s.status()?.podSetUpdates ?? []).toEqual([]);
     },
   );
@@ -485,14 +486,14 @@ describe.concurrent('reading the answer', () => {
     const s = await world.scene();
     await s.run();
     await s.answer('Failed', { message: 'template missing' });
-    expect((await s.holds('Evicted')).message).toContain('(Retrying after failure: template missing)');
+    expect((await s.untilTrue('Evicted')).message).toContain('(Retrying after failure: template missing)');
   });
 
   test('a failure of 32,768 characters is cut, and retried', async ({ expect }) => {
     const s = await world.scene();
     await s.start();
     await s.answer('Failed', { message: '🙂'.repeat(32_768) });
-    const { message } = await s.holds('Evicted');
+    const { message } = await s.untilTrue('Evicted');
     expect(Buffer.byteLength(message)).toBeGreaterThan(32_760);
     expect(message.endsWith('🙂')).toBe(true);
     expect((await s.event('to Retry')).endsWith('🙂')).toBe(true);
@@ -545,7 +546,7 @@ describe.concurrent('when things change', () => {
     await s.settle();
     expect([s.status()?.state, s.condition('Evicted')]).toEqual(['Pending', undefined]);
     await s.reserve();
-    await s.holds('Evicted');
+    await s.untilTrue('Evicted');
   });
 
   test('a reservation that goes without an eviction keeps its request for the same assignment alone', async ({
@@ -580,7 +581,7 @@ describe.concurrent('when things change', () => {
 
   test("a Pending check's request is made again if it is deleted", async ({ expect }) => {
     const s = await world.scene();
-    await s.client.delete(kinds.REQUESTS, (await s.start()).metadata);
+    await s.client.delete(REQUESTS, (await s.start()).metadata);
     await expect.poll(() => s.created.map(({ metadata }) => metadata.name)).toEqual([s.requestName(), s.requestName()]);
   });
 
@@ -633,7 +634,7 @@ describe.concurrent('when things change', () => {
     const first = await s.start({}, { checks: [s.check, second] });
     await s.answer('Provisioned');
     await s.checkIs('Ready');
-    await s.client.delete(kinds.REQUESTS, first.metadata);
+    await s.client.delete(REQUESTS, first.metadata);
     await s.answer('Provisioned', {}, s.requestName(1, second));
     await s.checkIs('Ready', second);
     expect([s.status()?.state, s.consumes(), s.created.length]).toEqual(['Ready', s.requestName(), 2]);
@@ -671,10 +672,10 @@ describe.concurrent('when things change', () => {
   test('a request that is slow to go is waited for, and the check says so', async ({ expect }) => {
     const s = await world.scene();
     const { metadata } = await s.start();
-    await s.client.merge(kinds.REQUESTS, metadata, { metadata: { finalizers: ['example.com/hold'] } });
+    await s.client.merge(REQUESTS, metadata, { metadata: { finalizers: ['example.com/hold'] } });
     await s.editConfig({ provisioningClassName: 'other' });
     await s.checkSays(`waiting for ProvisioningRequest "${metadata.name}" to go`);
-    await s.client.merge(kinds.REQUESTS, metadata, { metadata: { finalizers: null } });
+    await s.client.merge(REQUESTS, metadata, { metadata: { finalizers: null } });
     await expect.poll(() => s.requests[0]?.spec.provisioningClassName).toBe('other');
   });
 });

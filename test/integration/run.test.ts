@@ -153,7 +153,7 @@ describe.concurrent('a worker', () => {
       await s.checkSays(message);
     }
     await s.answer('Failed', { message: messages.join('').repeat(200).slice(0, 30_000).toWellFormed() });
-    expect((await s.holds('Evicted')).message).toContain(messages.join(''));
+    expect((await s.untilTrue('Evicted')).message).toContain(messages.join(''));
     await s.event('EvictedDueToAdmissionCheck');
     expect(s.calls.filter(({ code }) => code >= 400)).toEqual([]);
   });

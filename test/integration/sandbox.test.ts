@@ -2,8 +2,9 @@ import { existsSync, readFileSync } from 'node:fs';
 import { connect } from '@nats-io/transport-node';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { KubeClient } from '../../src/kube/client.ts';
-import { REQUESTS, WORKLOADS } from '../../src/kube/resources.ts';
-import { holds, type ProvisioningRequest, type Workload } from '../../src/kueue/objects.ts';
+import { WORKLOADS } from '../../src/kube/resources.ts';
+import { isConditionTrue, type Workload } from '../../src/kueue/objects.ts';
+import { REQUESTS, type ProvisioningRequest } from '../../src/providers/provisioning-request/api.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 
 const { build, createAll, waitFor } = sandbox;
@@ -28,16 +29,16 @@ describe('the local cluster, with the compact CRDs', { timeout }, () => {
     const once = (test: (workload: Workload) => boolean) =>
       waitFor('the Workload', async () => [(await client.get<Workload>(WORKLOADS, ref))!].find(test));
 
-    const reserved = await once((workload) => holds(workload, 'QuotaReserved'));
+    const reserved = await once((workload) => isConditionTrue(workload, 'QuotaReserved'));
     expect(reserved.status?.admissionChecks).toMatchObject([{ name: 'gpus', state: 'Pending' }]);
     const ready = { ...reserved.status!.admissionChecks![0], state: 'Ready', podSetUpdates: [{ name: 'main' }] };
     await client.apply(WORKLOADS, { metadata: ref, status: { admissionChecks: [ready] } }, 'other', {
       subresource: 'status',
     });
-    await once((workload) => holds(workload, 'Admitted'));
+    await once((workload) => isConditionTrue(workload, 'Admitted'));
 
     await sandbox.preempt(client, ref);
-    const again = await once((workload) => !holds(workload, 'Evicted'));
+    const again = await once((workload) => !isConditionTrue(workload, 'Evicted'));
     expect(again.status).toMatchObject({
       // Kueue's reset cannot remove what another manager applied.
       admissionChecks: [{ state: 'Pending', podSetUpdates: [{ name: 'main' }] }],
@@ -58,7 +59,7 @@ describe('the local cluster, with the compact CRDs', { timeout }, () => {
     const spec = { provisioningClassName: 'any', podSets: [{ count: 1, podTemplateRef: { name: 'pods' } }] };
     await client.create(REQUESTS, { metadata, spec });
     await waitFor('capacity', async () =>
-      holds((await client.get<ProvisioningRequest>(REQUESTS, metadata))!, 'Provisioned'),
+      isConditionTrue((await client.get<ProvisioningRequest>(REQUESTS, metadata))!, 'Provisioned'),
     );
     const { status } = await sandbox.answer(client, metadata, { type: 'BookingExpired' });
     expect(status?.conditions?.map(({ type }) => type)).toEqual(['Accepted', 'Provisioned', 'BookingExpired']);

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { connect } from '@nats-io/transport-node';
 import { beforeAll, describe, test } from 'vitest';
-import { holds } from '../../src/kueue/objects.ts';
+import { isConditionTrue } from '../../src/kueue/objects.ts';
 import {
   USHER_BIN,
   startAutoscaler,
@@ -53,7 +53,7 @@ async function fleet(onFinished, url = shared.urls[0]!) {
     for (let n = 0; n < 10; n++) await s.submit({}, `w${++submitted}`);
     await s.until(
       'admissions',
-      () => world.workloads.in(s.namespace).filter((one) => holds(one, 'Admitted')).length === submitted,
+      () => world.workloads.in(s.namespace).filter((one) => isConditionTrue(one, 'Admitted')).length === submitted,
     );
     if (s.created.length !== submitted) throw new Error(`${s.created.length} requests for ${submitted} Workloads`);
   };

@@ -273,7 +273,7 @@ describe.concurrent('learning', () => {
     await s.answer('Failed');
     await s.atStep('queued');
     await s.answer('Failed');
-    await s.holds('Evicted');
+    await s.untilTrue('Evicted');
     await cooled(s);
     await s.settle();
     expect(await firstClassOf(s.about('next'))).toBe('queued');
@@ -309,6 +309,16 @@ describe.concurrent('learning', () => {
 
 describe.concurrent('a plan’s status', () => {
   const usable = async (s: Scene) => conditionOf({ status: await s.planStatus() }, 'Usable');
+
+  test.for([
+    [{ name: 'spot', provider: 'Placeholders' }, 'spot'],
+    [{ provider: 'Placeholders' }, 'Placeholders'],
+  ] as const)('shows the first step %j as %s', async ([step, shown], { expect }) => {
+    const s = await world.scene({ plan: { steps } });
+    expect((await rowOf(s))['FIRST STEP']).toBe(`${s.check}-reserved`);
+    await s.editPlan({ steps: [step] });
+    expect((await rowOf(s))['FIRST STEP']).toBe(shown);
+  });
 
   test('says whether it is usable, and why not', async ({ expect }) => {
     const s = await world.scene({ plan: { steps } });

@@ -3,8 +3,8 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, test, type ExpectStatic } from 'vitest';
 import { parseAllDocuments } from 'yaml';
-import * as kinds from '../../src/kube/resources.ts';
-import { conditionOf, type ProvisioningPlan, type ProvisioningRequest } from '../../src/kueue/objects.ts';
+import { conditionOf, type ProvisioningPlan } from '../../src/kueue/objects.ts';
+import { REQUESTS, type ProvisioningRequest } from '../../src/providers/provisioning-request/api.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import type { Pool } from '../../tools/sandbox/index.ts';
 import { revisionOf } from '../../tools/sandbox/stand-in.ts';
@@ -102,7 +102,7 @@ for (const { name, needs, start, plan, patience, full, poolOf } of AUTOSCALERS) 
     /** Once the job has finished, the autoscaler has had its pods' whole life in which to make a node too many. */
     async function expectWholeRun(gang: Gang, market: Market, type: string, expect: ExpectStatic) {
       const nodes = nodesOf(await gang.runs(LONG_MS));
-      await gang.holds('Finished');
+      await gang.untilTrue('Finished');
       const { names, lastReadyAt } = made(market, type);
       expect(names).toEqual(nodes);
       expect(names).toHaveLength(4);
@@ -157,7 +157,7 @@ for (const { name, needs, start, plan, patience, full, poolOf } of AUTOSCALERS) 
       await applyExample('slow', '2s');
       const gang = await submit('slow', 'a', 3_000);
       await gang.says(/^Step 2 of 2.*0 of 4 placed/);
-      const requests = await world.client.list<ProvisioningRequest>(kinds.REQUESTS);
+      const requests = await world.client.list<ProvisioningRequest>(REQUESTS);
       const request = requests.find(({ metadata }) => metadata.name.startsWith(gang.ref.name));
       expect(conditionOf(request!, 'Provisioned')?.status).toBe('True');
       expect([gang.job?.spec.suspend, made('slow', 'on-demand').lastReadyAt]).toEqual([true, Infinity]);

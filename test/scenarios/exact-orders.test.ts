@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import type { V1PodSpec } from '@kubernetes/client-node';
 import { beforeAll, describe, expect, it } from 'vitest';
 import * as kinds from '../../src/kube/resources.ts';
-import { holds, type Workload } from '../../src/kueue/objects.ts';
+import { isConditionTrue, type Workload } from '../../src/kueue/objects.ts';
 import { effectiveRequests } from '../../src/kueue/pods/requests.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import { buildRelease } from '../compatibility/release.ts';
@@ -422,7 +422,7 @@ function exactOrders(options: WorldOptions) {
       // Under --lifecycle self, the Retry and the eviction are one write.
       const retries = ({ object }: { object: Workload }) =>
         object.metadata.name === slice &&
-        (holds(object, 'Evicted') || object.status?.admissionChecks?.[0]?.state === 'Retry');
+        (isConditionTrue(object, 'Evicted') || object.status?.admissionChecks?.[0]?.state === 'Retry');
       await scene.until('a Retry', () => world.workloads.history(scene.namespace).some(retries));
       await scene.settle();
       const pools = world.templates.created(scene.namespace).map(({ template }) => template.spec?.nodeSelector?.pool);

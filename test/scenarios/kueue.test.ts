@@ -1,7 +1,7 @@
 /** Beside a stock Kueue: its scheduler, core, webhooks, job reconciler and built-in provisioning controller. */
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import * as kinds from '../../src/kube/resources.ts';
-import { BUILT_IN_CONTROLLER_NAME, holds } from '../../src/kueue/objects.ts';
+import { BUILT_IN_CONTROLLER_NAME, isConditionTrue } from '../../src/kueue/objects.ts';
 import { build, setActive, type WorkerProcess } from '../../tools/sandbox/index.ts';
 import { usher } from '../support/commands.ts';
 import { HAS_KUEUE, KUEUE_NOTE } from '../support/kueue.ts';
@@ -81,14 +81,14 @@ describe.skipIf(!HAS_KUEUE)(`beside Kueue${KUEUE_NOTE}`, () => {
       await s.start();
       await s.answer('Failed');
       await s.answer('Provisioned', {}, s.requestName(2));
-      await s.holds('Admitted');
+      await s.untilTrue('Admitted');
       await submitUrgent(s);
-      expect((await s.holds('Evicted')).reason).toBe('Preempted');
+      expect((await s.untilTrue('Evicted')).reason).toBe('Preempted');
       await expect.poll(() => s.requests.map(({ metadata }) => metadata.name)).toEqual([`urgent-${s.check}-1`]);
       await expect.poll(() => [s.consumes(), s.status()?.retryCount ?? 0]).toEqual([undefined, 0]);
       await setActive(s.client, { ...s.ref, name: 'urgent' }, false);
       await s.answer('Provisioned');
-      await s.holds('Admitted');
+      await s.untilTrue('Admitted');
     });
 
     test('a check required only on one flavor lets a failed Workload be admitted on another', async ({ expect }) => {
@@ -107,7 +107,7 @@ describe.skipIf(!HAS_KUEUE)(`beside Kueue${KUEUE_NOTE}`, () => {
       ];
       await s.client.merge(kinds.CLUSTER_QUEUES, { name: s.check }, { spec: { resourceGroups } });
       await s.answer('Failed');
-      await s.holds('Admitted');
+      await s.untilTrue('Admitted');
       expect(s.workload.status?.admission?.podSetAssignments[0]?.flavors).toEqual({ [GPU]: 'default' });
       await s.swept();
       expect([s.status(), s.created.length]).toEqual([undefined, 1]);
@@ -128,7 +128,7 @@ describe.skipIf(!HAS_KUEUE)(`beside Kueue${KUEUE_NOTE}`, () => {
         await s.swept();
         await setActive(s.client, s.ref, true);
         await s.answer('Provisioned');
-        await s.holds('Admitted');
+        await s.untilTrue('Admitted');
       },
     );
 
@@ -139,7 +139,7 @@ describe.skipIf(!HAS_KUEUE)(`beside Kueue${KUEUE_NOTE}`, () => {
         const fates = s.several(10).map(async (job) => {
           await job.start();
           await job.answer('Failed');
-          await job.holds('Evicted');
+          await job.untilTrue('Evicted');
           await setActive(s.client, job.ref, true);
           const deactivatedAgain = () => job.workload.spec?.active === false && job.workload.metadata.generation! > 3;
           await job.until('its fate', () => job.classes.length === 2 || deactivatedAgain());
@@ -255,7 +255,7 @@ describe.skipIf(!HAS_KUEUE)(`beside Kueue${KUEUE_NOTE}`, () => {
       });
       await s.client.merge(NODES, { name: s.check }, { spec: { taints: null } });
       await s.answer('Provisioned');
-      await s.holds('Admitted');
+      await s.untilTrue('Admitted');
       expect(s.workload.status?.admission?.podSetAssignments[0]?.topologyAssignment).toBeDefined();
       await s.settle();
       expect([s.created.length, s.requests.length]).toEqual([1, 1]);
@@ -278,9 +278,11 @@ describe.skipIf(!HAS_KUEUE)(`beside Kueue${KUEUE_NOTE}`, () => {
     const request = await s.request(s.requestName(2));
     expect(Date.parse(request.metadata.creationTimestamp)).toBeGreaterThanOrEqual(due);
     await s.answer('Provisioned', {}, s.requestName(2));
-    await s.holds('Admitted');
+    await s.untilTrue('Admitted');
     expect(
-      s.versions.filter((version) => holds(version, 'Evicted')).every(({ status }) => status?.schedulingStats),
+      s.versions
+        .filter((version) => isConditionTrue(version, 'Evicted'))
+        .every(({ status }) => status?.schedulingStats),
     ).toBe(true);
     expect(s.created).toHaveLength(2);
   });

@@ -1,7 +1,7 @@
 /** The steps of docs/kueue.md, beside a stock Kueue, while one job runs and another waits. */
 import { describe, expect, test } from 'vitest';
 import * as kinds from '../../src/kube/resources.ts';
-import { BUILT_IN_CONTROLLER_NAME, holds } from '../../src/kueue/objects.ts';
+import { BUILT_IN_CONTROLLER_NAME, isConditionTrue } from '../../src/kueue/objects.ts';
 import { build, finish, preempt } from '../../tools/sandbox/index.ts';
 import { HAS_KUEUE, KUEUE_NOTE } from '../support/kueue.ts';
 import type { Scene } from '../support/scene.ts';
@@ -13,7 +13,7 @@ describe.skipIf(!HAS_KUEUE)(`moving from the built-in controller${KUEUE_NOTE}`, 
   const workload = (s: Scene, name: string) => world.workloads.get(s.namespace, name)!;
 
   async function swapTo(s: Scene, name: string) {
-    await s.until('the check to be active', () => holds(world.checks.get(undefined, name) ?? {}, 'Active'));
+    await s.until('the check to be active', () => isConditionTrue(world.checks.get(undefined, name) ?? {}, 'Active'));
     await s.client.merge(
       kinds.CLUSTER_QUEUES,
       { name: s.check },
@@ -34,7 +34,7 @@ describe.skipIf(!HAS_KUEUE)(`moving from the built-in controller${KUEUE_NOTE}`, 
     await expect.poll(() => names(s)).toEqual([`waits-${ours}-1`]);
     expect((await s.checkIs('Ready', ours)).message).toBe('the provisioning request is not needed');
     await s.answer('Provisioned', {}, `waits-${ours}-1`);
-    await s.until('admission', () => holds(workload(s, 'waits'), 'Admitted'));
+    await s.until('admission', () => isConditionTrue(workload(s, 'waits'), 'Admitted'));
     await s.submit({}, 'later');
     await s.request(`later-${ours}-1`);
 
@@ -44,8 +44,8 @@ describe.skipIf(!HAS_KUEUE)(`moving from the built-in controller${KUEUE_NOTE}`, 
       .poll(() => names(s))
       .toEqual([`later-${s.check}-1`, `train-${s.check}-1`, `waits-${s.check}-1`, `waits-${ours}-1`]);
     await s.answer('Provisioned', {}, `later-${s.check}-1`);
-    await s.until('admission', () => holds(workload(s, 'later'), 'Admitted'));
-    expect(world.workloads.history(s.namespace).filter(({ object }) => holds(object, 'Evicted'))).toEqual([]);
+    await s.until('admission', () => isConditionTrue(workload(s, 'later'), 'Admitted'));
+    expect(world.workloads.history(s.namespace).filter(({ object }) => isConditionTrue(object, 'Evicted'))).toEqual([]);
     await finish(s.client, { ...s.ref, name: 'waits' });
     await expect.poll(() => names(s)).not.toContain(`waits-${ours}-1`);
   });
@@ -69,7 +69,7 @@ describe.skipIf(!HAS_KUEUE)(`moving from the built-in controller${KUEUE_NOTE}`, 
     ]);
     expect([waiting.writes, running.writes]).toEqual([['patch workloads/status'], []]);
     await running.answer('CapacityRevoked');
-    await running.holds('Evicted');
+    await running.untilTrue('Evicted');
     await preempt(waiting.client, waiting.ref);
     await Promise.all([running.swept(), waiting.swept()]);
   });

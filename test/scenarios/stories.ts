@@ -38,7 +38,7 @@ export function stories(world: World, lifecycle: Lifecycle, controllerName?: str
     const second = await s.request(s.requestName(2));
     expect(Date.parse(second.metadata.creationTimestamp)).toBeGreaterThanOrEqual(failedAt + 3_000);
     await s.answer('Provisioned', {}, s.requestName(2));
-    await s.holds('Admitted');
+    await s.untilTrue('Admitted');
     expect(names(s)).toEqual([s.requestName(1), s.requestName(2)]);
     expect([s.consumes(), s.status()?.retryCount]).toEqual([s.requestName(2), 1]);
     expect(s.workload.status?.schedulingStats?.evictions?.map(({ count }) => count)).toEqual([1]);
@@ -70,7 +70,7 @@ export function stories(world: World, lifecycle: Lifecycle, controllerName?: str
       await setActive(s.client, s.ref, true);
       await s.answer('Failed');
       await s.answer('Provisioned', {}, s.requestName(2));
-      await s.holds('Admitted');
+      await s.untilTrue('Admitted');
       expect(names(s)).toEqual([1, 2, 1, 2].map((attempt) => s.requestName(attempt)));
     },
   );
@@ -104,7 +104,7 @@ export function stories(world: World, lifecycle: Lifecycle, controllerName?: str
     await s.swept();
     await setActive(s.client, s.ref, true);
     await s.answer('Provisioned');
-    await s.holds('Admitted');
+    await s.untilTrue('Admitted');
     expect(s.created).toHaveLength(2);
   });
 
@@ -112,7 +112,7 @@ export function stories(world: World, lifecycle: Lifecycle, controllerName?: str
     const s = await scene();
     await s.run();
     await s.answer('CapacityRevoked');
-    expect((await s.holds('Evicted')).reason).toBe('DeactivatedDueToAdmissionCheck');
+    expect((await s.untilTrue('Evicted')).reason).toBe('DeactivatedDueToAdmissionCheck');
     await s.swept();
   });
 
@@ -123,7 +123,7 @@ export function stories(world: World, lifecycle: Lifecycle, controllerName?: str
     await s.checkSays(/^Error creating ProvisioningRequest .*not here$/);
     await lift();
     await s.answer('Provisioned');
-    await s.holds('Admitted');
+    await s.untilTrue('Admitted');
     expect(s.status()?.retryCount).toBeUndefined();
   });
 
@@ -139,7 +139,7 @@ export function stories(world: World, lifecycle: Lifecycle, controllerName?: str
     await s.until('two more requests', () => s.created.length === 4);
     await s.answer('Provisioned', {}, s.requestName(2));
     await s.answer('Provisioned', {}, s.requestName(1, second));
-    await s.holds('Admitted');
+    await s.untilTrue('Admitted');
     expect([s.consumes(), s.consumes(second), s.requests.length]).toEqual([
       s.requestName(2),
       s.requestName(1, second),
@@ -158,7 +158,7 @@ export function stories(world: World, lifecycle: Lifecycle, controllerName?: str
     await s.submit({ podSets, annotations: { 'provreq.kueue.x-k8s.io/limit': '60' } });
     const request = await s.until('a request', () => s.requests[0]);
     await s.answer('Provisioned', {}, request.metadata.name);
-    await s.holds('Admitted');
+    await s.untilTrue('Admitted');
     expect([request.spec.parameters, request.spec.podSets.map(({ count }) => count)]).toEqual([{ limit: '60' }, [4]]);
     expect([s.status()?.podSetUpdates?.map(({ name }) => name), s.created.length]).toEqual([['leader', 'workers'], 1]);
   });
@@ -176,7 +176,7 @@ export function stories(world: World, lifecycle: Lifecycle, controllerName?: str
     await s.answer('Failed');
     await s.until('the second step', () => s.requests[0]?.spec.provisioningClassName === 'queued');
     await s.answer('Provisioned');
-    await s.holds('Admitted');
+    await s.untilTrue('Admitted');
     expect(s.condition('Evicted')).toBeUndefined();
   });
 

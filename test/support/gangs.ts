@@ -1,6 +1,6 @@
 /** A cluster with nodes and pods, and what its watches have shown of one job there. */
 import * as kinds from '../../src/kube/resources.ts';
-import { holds, type AdmissionCheck, type Workload } from '../../src/kueue/objects.ts';
+import { isConditionTrue, type AdmissionCheck, type Workload } from '../../src/kueue/objects.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import type { Job, Node, Pod } from '../../tools/sandbox/index.ts';
 import { revisionOf } from '../../tools/sandbox/stand-in.ts';
@@ -145,8 +145,8 @@ export class Gang {
     return this.until(`its check to be ${state}`, () => this.check?.state === state && this.check);
   }
 
-  holds(type: string) {
-    return this.until(type, () => holds(this.workload ?? {}, type));
+  untilTrue(type: string) {
+    return this.until(type, () => isConditionTrue(this.workload ?? {}, type));
   }
 
   has(count: number, bound = 0) {

@@ -1,7 +1,7 @@
 /** One test's corner of a cluster. Unless told otherwise, everything here is about its Workload `train`. */
 import { CONSUME_ANNOTATION } from '../../machines/rules/text.ts';
 import * as kinds from '../../src/kube/resources.ts';
-import { conditionOf, holds, type CheckStatus, type ProvisioningPlan } from '../../src/kueue/objects.ts';
+import { conditionOf, isConditionTrue, type CheckStatus, type ProvisioningPlan } from '../../src/kueue/objects.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import { auditedCalls, isWrite } from './record.ts';
 import type { World } from './world.ts';
@@ -115,7 +115,7 @@ export class Scene {
     await this.answer('Provisioned');
     await this.checkIs('Ready');
     if (!this.world.options.scheduler) await sandbox.admit(this.client, this.ref);
-    await this.holds('Admitted');
+    await this.untilTrue('Admitted');
     return this.request();
   }
 
@@ -248,8 +248,8 @@ export class Scene {
     return this.until(`${check} to say ${text}`, () => matches(this.status(check)?.message) && this.status(check));
   }
 
-  holds(type: string) {
-    return this.until(type, () => holds(this.workload ?? {}, type) && this.condition(type));
+  untilTrue(type: string) {
+    return this.until(type, () => isConditionTrue(this.workload ?? {}, type) && this.condition(type));
   }
 
   event(text: string) {

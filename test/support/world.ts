@@ -2,7 +2,8 @@
 import { afterAll, beforeAll } from 'vitest';
 import type { Lifecycle } from '../../machines/index.ts';
 import * as kinds from '../../src/kube/resources.ts';
-import type { AdmissionCheck, ProvisioningRequest, Workload } from '../../src/kueue/objects.ts';
+import type { AdmissionCheck, Workload } from '../../src/kueue/objects.ts';
+import { REQUESTS, type ProvisioningRequest } from '../../src/providers/provisioning-request/api.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import type { ClusterOptions } from '../../tools/sandbox/index.ts';
 import { CRDS } from './kueue.ts';
@@ -45,7 +46,7 @@ export class World {
     this.cluster = await sandbox.startCluster({ crds: CRDS, auditLog: true, ...this.options });
     this.onStop(this.cluster.stop);
     this.workloads = await this.#mirror(kinds.WORKLOADS);
-    this.requests = await this.#mirror(kinds.REQUESTS);
+    this.requests = await this.#mirror(REQUESTS);
     this.templates = await this.#mirror(kinds.TEMPLATES);
     this.events = await this.#mirror(kinds.EVENTS);
     this.checks = await this.#mirror(kinds.ADMISSION_CHECKS);

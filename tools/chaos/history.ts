@@ -1,15 +1,8 @@
 /** The API server's own account of a run: every version of every Workload, plan and part of an order, in order. */
 import type { Draft, KubeClient } from '../../src/kube/client.ts';
-import {
-  PLANS,
-  PODS,
-  REQUESTS,
-  TEMPLATES,
-  WORKLOADS,
-  type KubeObject,
-  type Resource,
-} from '../../src/kube/resources.ts';
+import { PLANS, PODS, TEMPLATES, WORKLOADS, type KubeObject, type Resource } from '../../src/kube/resources.ts';
 import { watchEvents } from '../../src/kube/watch-events.ts';
+import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
 import { build, type Cluster } from '../sandbox/index.ts';
 import { revisionOf } from '../sandbox/stand-in.ts';
 import type { Change } from './objects.ts';

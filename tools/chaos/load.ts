@@ -2,8 +2,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { KubeClient } from '../../src/kube/client.ts';
 import { hasCode } from '../../src/kube/errors.ts';
-import { REQUESTS, WORKLOADS } from '../../src/kube/resources.ts';
-import type { ProvisioningRequest, Workload } from '../../src/kueue/objects.ts';
+import { WORKLOADS } from '../../src/kube/resources.ts';
+import type { Workload } from '../../src/kueue/objects.ts';
+import { REQUESTS, type ProvisioningRequest } from '../../src/providers/provisioning-request/api.ts';
 import * as sandbox from '../sandbox/index.ts';
 import { startLoop, type Step } from '../sandbox/stand-in.ts';
 import { checksOf, conditionOf, evictionsOf, isLive, isTrue, originOf } from './objects.ts';

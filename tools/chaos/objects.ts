@@ -1,7 +1,8 @@
 /** What the load and the checker read from objects. It shares no code with usher, which is under test. */
 import type { V1PodSpec, V1PodStatus } from '@kubernetes/client-node';
 import type { KubeObject } from '../../src/kube/resources.ts';
-import type { CheckStatus, ProvisioningRequest, RawCondition, Workload } from '../../src/kueue/objects.ts';
+import type { CheckStatus, RawCondition, Workload } from '../../src/kueue/objects.ts';
+import type { ProvisioningRequest } from '../../src/providers/provisioning-request/api.ts';
 
 export interface Pod extends KubeObject {
   spec: V1PodSpec;

@@ -1,10 +1,11 @@
 /** Prints what the API server's watches show, one line for each change. */
 import type { KubeClient } from '../../src/kube/client.ts';
-import { NODES, PODS, REQUESTS, WORKLOADS } from '../../src/kube/resources.ts';
+import { NODES, PODS, WORKLOADS } from '../../src/kube/resources.ts';
 import { Watch } from '../../src/kube/watch.ts';
-import { DEFAULT_CONTROLLER_NAME, conditionOf, holds } from '../../src/kueue/objects.ts';
-import type { ProvisioningRequest, Workload } from '../../src/kueue/objects.ts';
+import { DEFAULT_CONTROLLER_NAME, conditionOf, isConditionTrue } from '../../src/kueue/objects.ts';
+import type { Workload } from '../../src/kueue/objects.ts';
 import { readStamp } from '../../src/kueue/stamp.ts';
+import { REQUESTS, type ProvisioningRequest } from '../../src/providers/provisioning-request/api.ts';
 import { isTrue, waitFor, workloadNameOf, type Node, type Pod } from '../sandbox/index.ts';
 import { paint, plain } from '../../src/terminal.ts';
 
@@ -14,7 +15,7 @@ type Line = readonly [text: string, colour?: Colour];
 /** All that is true of a Workload, in the order in which it would be told. A line is printed when it appears. */
 function factsAbout(workload: Workload): Line[] {
   const { spec, status } = workload;
-  const [reserved, evicted] = [holds(workload, 'QuotaReserved'), holds(workload, 'Evicted')];
+  const [reserved, evicted] = [isConditionTrue(workload, 'QuotaReserved'), isConditionTrue(workload, 'Evicted')];
   const lines: Line[] = [[`is submitted to the queue "${spec?.queueName}"`]];
   if (reserved) lines.push(['has quota']);
   if (spec?.active === false) lines.push(['is deactivated', 'red']);
@@ -26,8 +27,8 @@ function factsAbout(workload: Workload): Line[] {
       lines.push([`check "${name}" is ${state}: ${message}`, state === 'Rejected' ? 'red' : undefined]);
   }
   if (evicted && !reserved) lines.push(['has given its quota back']);
-  if (holds(workload, 'Admitted')) lines.push(['is admitted', 'green']);
-  if (holds(workload, 'PodsReady')) lines.push(['has all its pods running', 'green']);
+  if (isConditionTrue(workload, 'Admitted')) lines.push(['is admitted', 'green']);
+  if (isConditionTrue(workload, 'PodsReady')) lines.push(['has all its pods running', 'green']);
   return lines;
 }
 

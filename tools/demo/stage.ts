@@ -2,7 +2,8 @@
 import { UserError } from '../../src/errors.ts';
 import { WORKLOADS, keyOf } from '../../src/kube/resources.ts';
 import type { KubeClient } from '../../src/kube/client.ts';
-import type { ProvisioningPlan, ProvisioningRequest } from '../../src/kueue/objects.ts';
+import type { ProvisioningPlan } from '../../src/kueue/objects.ts';
+import type { ProvisioningRequest } from '../../src/providers/provisioning-request/api.ts';
 import * as sandbox from '../sandbox/index.ts';
 import { Assignment, DEFAULT_SHARDS } from '../../src/sharding/assignment.ts';
 import { Narrator } from './narrator.ts';

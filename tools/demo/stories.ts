@@ -1,5 +1,5 @@
 /** What the demo shows. A story plays only the other parties' moves, and waits for usher's. */
-import { holds, type Workload } from '../../src/kueue/objects.ts';
+import { isConditionTrue, type Workload } from '../../src/kueue/objects.ts';
 import { answer, build, createAll, preempt, refuseWrites, workloadNameOf, type Answer } from '../sandbox/index.ts';
 import { GRANT, RESERVED_CLASS, type Stage } from './stage.ts';
 
@@ -16,7 +16,8 @@ const STOCK_OUT: Answer = {
   afterMs: 500,
 };
 
-const isAdmitted = (workload: Workload): boolean => holds(workload, 'Admitted') && !holds(workload, 'Evicted');
+const isAdmitted = (workload: Workload): boolean =>
+  isConditionTrue(workload, 'Admitted') && !isConditionTrue(workload, 'Evicted');
 const messageOf = ({ status }: Workload): string => status?.admissionChecks?.[0]?.message ?? '';
 
 export const STORIES: readonly Story[] = [
@@ -61,7 +62,10 @@ export const STORIES: readonly Story[] = [
     title: 'A rejection',
     tell: async (stage) => {
       await stage.submit('giant', () => STOCK_OUT);
-      await stage.narrator.until('giant', (workload) => !workload.spec?.active && !holds(workload, 'QuotaReserved'));
+      await stage.narrator.until(
+        'giant',
+        (workload) => !workload.spec?.active && !isConditionTrue(workload, 'QuotaReserved'),
+      );
     },
   },
   {
@@ -80,7 +84,7 @@ export const STORIES: readonly Story[] = [
     tell: async ({ client, narrator, noPods }) => {
       if (noPods) return narrator.say('skipped', noPods, 'yellow');
       await createAll(client, build.job('llm', { queue: 'spot-first', pods: 4 }));
-      await narrator.until(workloadNameOf('llm'), (workload) => holds(workload, 'PodsReady'));
+      await narrator.until(workloadNameOf('llm'), (workload) => isConditionTrue(workload, 'PodsReady'));
     },
   },
   {

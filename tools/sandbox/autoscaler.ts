@@ -2,8 +2,8 @@
 import type { Strings } from '../../machines/rules/view.ts';
 import type { KubeClient } from '../../src/kube/client.ts';
 import { hasCode } from '../../src/kube/errors.ts';
-import { REQUESTS, keyOf, type Ref } from '../../src/kube/resources.ts';
-import type { ProvisioningRequest } from '../../src/kueue/objects.ts';
+import { keyOf, type Ref } from '../../src/kube/resources.ts';
+import { REQUESTS, type ProvisioningRequest } from '../../src/providers/provisioning-request/api.ts';
 import { setCondition } from './moves.ts';
 import { startLoop, type StandIn, type StandInOptions } from './stand-in.ts';
 

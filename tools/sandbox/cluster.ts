@@ -2,8 +2,9 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { KubeClient } from '../../src/kube/client.ts';
-import { CRDS, NAMESPACES, REQUESTS } from '../../src/kube/resources.ts';
-import { holds } from '../../src/kueue/objects.ts';
+import { CRDS, NAMESPACES } from '../../src/kube/resources.ts';
+import { isConditionTrue } from '../../src/kueue/objects.ts';
+import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
 import { scratchDirectory, type Server } from './child.ts';
 import { COMPACT_CRDS, readCrds, resourceOf, type Crd } from './crds.ts';
 import { Credentials, type User } from './credentials.ts';
@@ -50,7 +51,7 @@ export async function installCrds(client: KubeClient, crds: readonly Crd[]): Pro
     crds.map(async (crd) => {
       await client.create(CRDS, crd, { timeoutMs: 120_000 });
       await waitFor(crd.metadata.name ?? '', async () =>
-        holds((await client.get<object>(CRDS, crd.metadata)) ?? {}, 'Established'),
+        isConditionTrue((await client.get<object>(CRDS, crd.metadata)) ?? {}, 'Established'),
       );
       await served(client, crd);
     }),

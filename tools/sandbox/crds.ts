@@ -5,6 +5,7 @@ import { parseAllDocuments } from 'yaml';
 import { UserError, messageOf } from '../../src/errors.ts';
 import type { Draft } from '../../src/kube/client.ts';
 import * as kinds from '../../src/kube/resources.ts';
+import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
 
 type Fields = Record<string, object>;
 
@@ -110,7 +111,7 @@ export const COMPACT_CRDS: readonly Crd[] = [
     status: WORKLOAD_STATUS,
     columns: { Queue: '.spec.queueName', Check: '.status.admissionChecks[0].state', Admitted: statusOf('Admitted') },
   }),
-  crd(kinds.REQUESTS, {
+  crd(REQUESTS, {
     namespaced: true,
     shortNames: ['provreq'],
     spec: REQUEST_SPEC,

@@ -1,7 +1,7 @@
 /** Stands in for a job's controller: it gives the quota back after an eviction. */
 import type { KubeClient } from '../../src/kube/client.ts';
 import { WORKLOADS } from '../../src/kube/resources.ts';
-import { holds, type Workload } from '../../src/kueue/objects.ts';
+import { isConditionTrue, type Workload } from '../../src/kueue/objects.ts';
 import { applyMove, releasing } from './moves.ts';
 import { startLoop, type StandIn, type StandInOptions } from './stand-in.ts';
 
@@ -14,7 +14,11 @@ export function startJobOwner(client: KubeClient, options: JobOwnerOptions = {})
   const stoppedAt = new Map<string, number>();
   return startLoop<Workload>(client, WORKLOADS, options, (workload) => {
     const { uid } = workload.metadata;
-    if (!holds(workload, 'Evicted') || !holds(workload, 'QuotaReserved') || holds(workload, 'Finished')) {
+    if (
+      !isConditionTrue(workload, 'Evicted') ||
+      !isConditionTrue(workload, 'QuotaReserved') ||
+      isConditionTrue(workload, 'Finished')
+    ) {
       stoppedAt.delete(uid);
       return undefined;
     }

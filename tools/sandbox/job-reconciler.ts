@@ -2,7 +2,7 @@
 import type { V1PodTemplateSpec } from '@kubernetes/client-node';
 import type { KubeClient } from '../../src/kube/client.ts';
 import { FLAVORS, WORKLOADS, keyOf, type KubeObject } from '../../src/kube/resources.ts';
-import { holds, type ResourceFlavor, type Workload } from '../../src/kueue/objects.ts';
+import { isConditionTrue, type ResourceFlavor, type Workload } from '../../src/kueue/objects.ts';
 import { QUEUE_LABEL } from './builders.ts';
 import { JOBS, PRIORITY_CLASSES, isTrue, type Job } from './kinds.ts';
 import { applyMove, finishing, releasing, setCondition } from './moves.ts';
@@ -78,8 +78,8 @@ export async function startJobReconciler(client: KubeClient, options: JobReconci
     if (!metadata.labels?.[QUEUE_LABEL] || metadata.deletionTimestamp) return undefined;
     const workload = workloads.objects.get(keyOf({ ...metadata, name: workloadNameOf(metadata.name) }));
     if (isTrue(job, 'Complete') || isTrue(job, 'Failed'))
-      return workload && !holds(workload, 'Finished') ? applyMove(client, workload, finishing) : undefined;
-    const admitted = workload && holds(workload, 'Admitted') && !holds(workload, 'Evicted');
+      return workload && !isConditionTrue(workload, 'Finished') ? applyMove(client, workload, finishing) : undefined;
+    const admitted = workload && isConditionTrue(workload, 'Admitted') && !isConditionTrue(workload, 'Evicted');
     if (!admitted && !spec.suspend) return client.merge(JOBS, metadata, { spec: { suspend: true } });
     if (!workload) return createWorkload(client, job);
     if (admitted && spec.suspend) {
@@ -89,10 +89,11 @@ export async function startJobReconciler(client: KubeClient, options: JobReconci
       const template = templateFor(job, workload, flavors.objects);
       return client.update(JOBS, { metadata, spec: { ...spec, suspend: false, template } });
     }
-    if (holds(workload, 'Evicted') && holds(workload, 'QuotaReserved'))
+    if (isConditionTrue(workload, 'Evicted') && isConditionTrue(workload, 'QuotaReserved'))
       return status.active ? undefined : applyMove(client, workload, releasing);
     const ready = Boolean(admitted) && (status.ready ?? 0) + (status.succeeded ?? 0) >= (spec.parallelism ?? 1);
-    if (options.podsReady === false || ready === holds(workload, 'PodsReady') || (admitted && !ready)) return undefined;
+    if (options.podsReady === false || ready === isConditionTrue(workload, 'PodsReady') || (admitted && !ready))
+      return undefined;
     return applyMove(client, workload, (next) =>
       setCondition(next, 'PodsReady', ready, ready ? 'Started' : 'WaitForStart'),
     );

@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Draft } from '../../src/kube/client.ts';
 import type { Resource } from '../../src/kube/resources.ts';
-import { holds } from '../../src/kueue/objects.ts';
+import { isConditionTrue } from '../../src/kueue/objects.ts';
 import { BOOT_MS, poolLabels, poolResources, type Pool } from './builders.ts';
 import type { Child } from './child.ts';
 import type { RealAutoscalerOptions } from './cluster-autoscaler.ts';
@@ -68,7 +68,7 @@ export async function startKarpenter(cluster: Cluster, options: RealAutoscalerOp
   const env = { ...process.env, KUBECONFIG: cluster.kubeconfigFor('autoscaler') };
   const child = await startIsolated('karpenter', cluster, command, env);
   const isReady = async (): Promise<boolean> =>
-    (await client.list<object>(NODE_POOLS)).every((pool) => holds(pool, 'Ready'));
+    (await client.list<object>(NODE_POOLS)).every((pool) => isConditionTrue(pool, 'Ready'));
   await waitFor('Karpenter', isReady, { guard: child.assertRunning, everyMs: 500 });
   return child;
 }

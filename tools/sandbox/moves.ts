@@ -3,7 +3,13 @@ import { cut, timestamp } from '../../machines/rules/text.ts';
 import type { KubeClient } from '../../src/kube/client.ts';
 import { hasCode } from '../../src/kube/errors.ts';
 import { WORKLOADS, keyOf, type Ref } from '../../src/kube/resources.ts';
-import { conditionOf, holds, type CheckStatus, type Workload, type WorkloadStatus } from '../../src/kueue/objects.ts';
+import {
+  conditionOf,
+  isConditionTrue,
+  type CheckStatus,
+  type Workload,
+  type WorkloadStatus,
+} from '../../src/kueue/objects.ts';
 
 /** Edits a copy of the status. */
 export type Move = (status: WorkloadStatus, workload: Workload) => void;
@@ -86,10 +92,10 @@ export const admitting: Move = (status) =>
   setCondition(status, 'Admitted', true, 'Admitted', 'The workload is admitted');
 
 export const releasing: Move = (status) => {
-  const evicted = holds({ status }, 'Evicted') ? conditionOf({ status }, 'Evicted') : undefined;
+  const evicted = isConditionTrue({ status }, 'Evicted') ? conditionOf({ status }, 'Evicted') : undefined;
   delete status.admission;
   setCondition(status, 'QuotaReserved', false, 'Pending', evicted?.message);
-  if (holds({ status }, 'Admitted'))
+  if (isConditionTrue({ status }, 'Admitted'))
     setCondition(status, 'Admitted', false, 'NoReservation', 'The workload has no reservation');
   if (!evicted) return;
   const { reason, message } = evicted;

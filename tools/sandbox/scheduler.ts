@@ -1,7 +1,13 @@
 /** Stands in for Kueue's scheduler, with endless quota: each Workload gets its queue's first flavor. */
 import type { KubeClient } from '../../src/kube/client.ts';
 import { CLUSTER_QUEUES, LOCAL_QUEUES, WORKLOADS, keyOf } from '../../src/kube/resources.ts';
-import { conditionOf, holds, type ClusterQueue, type LocalQueue, type Workload } from '../../src/kueue/objects.ts';
+import {
+  conditionOf,
+  isConditionTrue,
+  type ClusterQueue,
+  type LocalQueue,
+  type Workload,
+} from '../../src/kueue/objects.ts';
 import { admitting, applyMove, reserving, type Reservation } from './moves.ts';
 import { startLoop, startMirror, type StandIn, type StandInOptions } from './stand-in.ts';
 
@@ -20,9 +26,9 @@ export async function startScheduler(client: KubeClient, options: StandInOptions
   const loop = await startLoop<Workload>(client, WORKLOADS, options, (workload) => {
     const { metadata, spec, status } = workload;
     const checks = status?.admissionChecks ?? [];
-    if (spec?.active === false || holds(workload, 'Finished')) return undefined;
-    if (holds(workload, 'QuotaReserved')) {
-      if (holds(workload, 'Admitted') || holds(workload, 'Evicted')) return undefined;
+    if (spec?.active === false || isConditionTrue(workload, 'Finished')) return undefined;
+    if (isConditionTrue(workload, 'QuotaReserved')) {
+      if (isConditionTrue(workload, 'Admitted') || isConditionTrue(workload, 'Evicted')) return undefined;
       return checks.every(({ state }) => state === 'Ready') ? applyMove(client, workload, admitting) : undefined;
     }
     if (conditionOf(workload, 'Requeued')?.status === 'False') return undefined;

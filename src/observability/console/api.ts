@@ -1,5 +1,5 @@
 /** What the console's page reads. It ships with its server, so none of this is a promise to others. */
-import type { LifecycleState } from '../../../machines/rules/places.ts';
+import type { LifecycleState } from '../../../machines/rules/states.ts';
 import type { Explanation, Summary } from '../explain/explanation.ts';
 
 export const PAGE_SIZE = 100;

@@ -1,6 +1,6 @@
 /** Counts, searches and sorts every Workload in the fleet, from one store. Nothing is worked out until someone looks. */
 import { concernsUsher, factsOf } from '../../../machines/rules/facts.ts';
-import { placeOf, type LifecycleState } from '../../../machines/rules/places.ts';
+import { stateOf, type LifecycleState } from '../../../machines/rules/states.ts';
 import type { Store } from '../../controller/store.ts';
 import type { StoredWorkload } from '../../kueue/workload-view.ts';
 import { inSlices } from '../../slices.ts';
@@ -94,7 +94,7 @@ export class Census {
       const ours = view !== undefined && concernsUsher(view);
       if (!view || !(ours || hasNoCheckYet(view.workload))) return {};
       const facts = factsOf(view, now);
-      const state = placeOf(facts);
+      const state = stateOf(facts);
       const onRequest = !ours && !namesMissingQueue(view.workload);
       return { state, since: sinceOf(state, facts), until: facts.deadline, onRequest };
     } catch {

@@ -1,24 +1,12 @@
 /** Asks the API server whether an account may do all that a worker does. A review is a POST, but stores nothing. */
 import type { Lifecycle } from '../../../machines/rules/view.ts';
 import { messageOf } from '../../errors.ts';
-import type { KubeClient, Verb } from '../../kube/client.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { may, mayFollow, type Permission } from '../../kube/permissions.ts';
 import * as kinds from '../../kube/resources.ts';
 import type { ProvisioningPlan as Plan } from '../../kueue/objects.ts';
-import {
-  DEFAULT_PROVIDER_SETTINGS,
-  PLACEHOLDERS,
-  providersOf,
-  type ProviderSettings,
-} from '../../providers/registry.ts';
+import { providerPermissions, providersOf, type ProviderSettings } from '../../providers/registry.ts';
 import { error, orOk, some, warning, type Finding } from './findings.ts';
-
-export interface Permission {
-  readonly verb: Verb;
-  readonly resource: kinds.Resource;
-  readonly subresource?: string;
-  /** Without it, in every namespace. */
-  readonly namespace?: string;
-}
 
 export interface PermissionOptions extends ProviderSettings {
   readonly lifecycle: Lifecycle;
@@ -27,40 +15,30 @@ export interface PermissionOptions extends ProviderSettings {
 }
 
 /** Rights by what they are for. Only `always` is needed by every worker. */
-type Purpose = 'always' | 'accuracy' | 'planStatus' | 'placeholders';
+type Purpose = 'always' | 'accuracy' | 'planStatus' | 'optIn';
 
 export function workerPermissions(options: PermissionOptions): Record<Purpose, Permission[]> {
-  const { lifecycle, placeholderNamespace: namespace = DEFAULT_PROVIDER_SETTINGS.placeholderNamespace } = options;
-  const may = (resource: kinds.Resource, ...verbs: Verb[]): Permission[] => verbs.map((verb) => ({ verb, resource }));
-  const follow = (...resources: kinds.Resource[]): Permission[] =>
-    resources.flatMap((resource) => may(resource, 'list', 'watch'));
+  const { lifecycle } = options;
+  const providers = providerPermissions(options);
   const patchStatus = (resource: kinds.Resource): Permission => ({ verb: 'patch', resource, subresource: 'status' });
   const patchWorkloads = may(kinds.WORKLOADS, 'patch');
-  const inNamespace = [
-    ...may(kinds.PODS, 'get', 'list', 'watch', 'create', 'delete', 'deletecollection'),
-    ...follow(kinds.CORE_EVENTS),
-  ];
   return {
     always: [
       ...may(kinds.WORKLOADS, 'get', 'list', 'watch'),
       ...(lifecycle === 'self' ? patchWorkloads : []),
       ...[kinds.WORKLOADS, kinds.ADMISSION_CHECKS].map(patchStatus),
-      ...follow(kinds.ADMISSION_CHECKS, kinds.CONFIGS, kinds.FLAVORS, kinds.PLANS),
-      ...may(kinds.REQUESTS, 'get', 'list', 'watch', 'create', 'delete'),
+      ...mayFollow(kinds.ADMISSION_CHECKS, kinds.CONFIGS, kinds.FLAVORS, kinds.PLANS),
+      ...providers.flatMap(({ permissions, optIn }) => (optIn ? [] : permissions)),
       ...may(kinds.TEMPLATES, 'get', 'list', 'watch', 'create', 'update', 'delete'),
       ...may(kinds.CLUSTER_QUEUES, 'get'),
       ...may(kinds.EVENTS, 'create'),
     ],
     accuracy: [
       ...(lifecycle === 'self' ? [] : patchWorkloads),
-      ...follow(kinds.CLUSTER_QUEUES, kinds.LIMIT_RANGES, kinds.RUNTIME_CLASSES, kinds.PRIORITY_CLASSES),
+      ...mayFollow(kinds.CLUSTER_QUEUES, kinds.LIMIT_RANGES, kinds.RUNTIME_CLASSES, kinds.PRIORITY_CLASSES),
     ],
     planStatus: [...may(kinds.PLANS, 'get'), patchStatus(kinds.PLANS)],
-    placeholders: [
-      ...follow(kinds.NODES),
-      ...[kinds.CLAIMS, kinds.VOLUMES].flatMap((resource) => may(resource, 'get')),
-      ...inNamespace.map((permission) => ({ ...permission, namespace })),
-    ],
+    optIn: providers.flatMap(({ permissions, optIn }) => (optIn ? permissions : [])),
   };
 }
 
@@ -84,7 +62,6 @@ async function isAllowed(client: KubeClient, permission: Permission, account?: s
   return review.status.allowed;
 }
 
-const usesPlaceholders = ({ spec }: Plan): boolean => spec.steps.flatMap(providersOf).includes(PLACEHOLDERS);
 const usesStatus = ({ spec }: Plan): boolean =>
   spec.maxInFlight !== undefined || spec.steps.some(({ coolDown }) => coolDown);
 
@@ -94,7 +71,12 @@ export async function examinePermissions(client: KubeClient, options: Permission
   const otherwise = account ? '' : ' or, if workers run as another account, name it with --service-account';
   const reinstall = `Upgrade the chart, or apply deploy/ again${otherwise}.`;
   const rights = workerPermissions(options);
-  const review = async (level: typeof error, wanted: Permission[], why = '', cure = reinstall): Promise<Finding[]> => {
+  const review = async (
+    level: typeof error,
+    wanted: readonly Permission[],
+    why = '',
+    cure = reinstall,
+  ): Promise<Finding[]> => {
     const allowed = await Promise.all(wanted.map((permission) => isAllowed(client, permission, account)));
     const refused = wanted.filter((_, index) => !allowed[index]).map(describePermission);
     return refused.length > 0 ? [level('permissions', `${who} may not: ${refused.join(', ')}.${why}`, cure)] : [];
@@ -103,7 +85,12 @@ export async function examinePermissions(client: KubeClient, options: Permission
   // If plans cannot be read, the examination of the API says so.
   const plans = await client.list<Plan>(kinds.PLANS).catch(() => []);
   const namesOf = (uses: (plan: Plan) => boolean): string => some(plans.filter(uses).map((plan) => plan.metadata.name));
-  const [withPlaceholders, withStatus] = [namesOf(usesPlaceholders), namesOf(usesStatus)];
+  const withStatus = namesOf(usesStatus);
+  const optedIn = providerPermissions(options).flatMap(({ provider, permissions, optIn }) => {
+    const users = namesOf(({ spec }) => spec.steps.flatMap(providersOf).includes(provider));
+    const why = ` These plans use ${provider.toLowerCase()}: ${users}.`;
+    return optIn && users ? [{ permissions, why, cure: `${optIn}${otherwise}.` }] : [];
+  });
   try {
     const faults = await Promise.all([
       review(error, rights.always),
@@ -111,12 +98,7 @@ export async function examinePermissions(client: KubeClient, options: Permission
       withStatus
         ? review(error, rights.planStatus, ` These plans keep turns or cool-downs in their status: ${withStatus}.`)
         : review(warning, plans.length > 0 ? rights.planStatus : [], ' Plans work, but show no status.'),
-      review(
-        error,
-        withPlaceholders ? rights.placeholders : [],
-        ` These plans use placeholders: ${withPlaceholders}.`,
-        `Set placeholders.enabled in the chart, or apply deploy/ and deploy/placeholders${otherwise}.`,
-      ),
+      ...optedIn.map(({ permissions, why, cure }) => review(error, permissions, why, cure)),
     ]);
     return orOk('permissions', faults.flat(), `${who} may do all that a worker does.`);
   } catch (cause) {

@@ -1,6 +1,6 @@
 /** Explains a view by the machine's own rules, with no actor and no I/O. */
 import type { Facts } from '../../../machines/rules/facts.ts';
-import { placeOf } from '../../../machines/rules/places.ts';
+import { stateOf } from '../../../machines/rules/states.ts';
 import { timestamp } from '../../../machines/rules/text.ts';
 import { checkReport } from './checks.ts';
 import type { Explanation, Summary } from './explanation.ts';
@@ -16,7 +16,7 @@ type PlaceInLine = (check: string) => number | undefined;
 function summaryOf(view: ReadView, facts: Facts, placeInLine?: PlaceInLine): Summary {
   const { workload } = view;
   const { namespace, name, uid, owners, queue } = workload;
-  const state = placeOf(facts);
+  const state = stateOf(facts);
   const since = sinceOf(state, facts);
   return {
     namespace,

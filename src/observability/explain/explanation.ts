@@ -1,5 +1,5 @@
 /** The output of `usher explain -o json`, which the console shows too. Times are RFC 3339. Fields may be added. */
-import type { LifecycleState } from '../../../machines/rules/places.ts';
+import type { LifecycleState } from '../../../machines/rules/states.ts';
 import type { CheckState, Ending } from '../../../machines/rules/view.ts';
 import type { TotalWait } from './wait.ts';
 

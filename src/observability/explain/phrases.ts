@@ -1,5 +1,5 @@
 /** Wording that the terminal and the console share. It imports nothing that a browser lacks. */
-import type { LifecycleState } from '../../../machines/rules/places.ts';
+import type { LifecycleState } from '../../../machines/rules/states.ts';
 import { howItEnded } from '../../../machines/rules/steps.ts';
 import { formatDuration } from '../../duration.ts';
 import type { HistoryRecord } from '../history/records.ts';

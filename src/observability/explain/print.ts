@@ -1,5 +1,5 @@
 /** Explanations and lists for a terminal. Every piece of outside text passes through `plain`. */
-import type { LifecycleState } from '../../../machines/rules/places.ts';
+import type { LifecycleState } from '../../../machines/rules/states.ts';
 import { formatDuration } from '../../duration.ts';
 import type { HistoryRecord } from '../history/records.ts';
 import { paint, plain, table } from '../../terminal.ts';

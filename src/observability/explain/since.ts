@@ -1,6 +1,6 @@
 /** When a Workload entered its state, from the times that Kubernetes keeps, so that every reader agrees. */
 import { checksIn, type Facts } from '../../../machines/rules/facts.ts';
-import type { LifecycleState } from '../../../machines/rules/places.ts';
+import type { LifecycleState } from '../../../machines/rules/states.ts';
 import { entryOf, progressOf } from '../../../machines/rules/progress.ts';
 import type { Stage, Verdict } from '../../../machines/rules/verdict.ts';
 import type { StoredWorkload } from '../../kueue/workload-view.ts';

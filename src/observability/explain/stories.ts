@@ -1,6 +1,6 @@
 /** For each state: why the Workload is there, what happens next, and what its user can do. */
 import { checksIn, type Facts } from '../../../machines/rules/facts.ts';
-import type { LifecycleState } from '../../../machines/rules/places.ts';
+import type { LifecycleState } from '../../../machines/rules/states.ts';
 import { maxWaitMessage, timestamp } from '../../../machines/rules/text.ts';
 import type { CheckState, Condition } from '../../../machines/rules/view.ts';
 import { formatDuration } from '../../duration.ts';

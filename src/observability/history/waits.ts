@@ -1,6 +1,6 @@
 /** Follows each Workload from its reservation until it is admitted or loses its quota, for `usher report`. */
 import type { Facts } from '../../../machines/rules/facts.ts';
-import { placeOf, type LifecycleState } from '../../../machines/rules/places.ts';
+import { stateOf, type LifecycleState } from '../../../machines/rules/states.ts';
 import { messageOf } from '../../errors.ts';
 import { keyOf } from '../../kube/resources.ts';
 import type { StoredView } from '../../controller/store.ts';
@@ -86,7 +86,7 @@ export class WaitRecorder {
       if (!followed.log.ended) return;
       this.#release(key, followed);
       // One view can hold both the end of a reservation and the next one.
-      if (!first && !facts.admitted) this.#onTransition(key, placeOf(facts), facts, false);
+      if (!first && !facts.admitted) this.#onTransition(key, stateOf(facts), facts, false);
     } catch (error) {
       // XState would rethrow a subscriber's error outside any handler, and end the process.
       this.worker.log.error({ workload: key, cause: messageOf(error) }, 'cannot record a wait');

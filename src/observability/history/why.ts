@@ -1,6 +1,6 @@
 /** The cause of a transition in words, where the state's name does not give it. */
 import { checksIn, type Facts } from '../../../machines/rules/facts.ts';
-import type { LifecycleState } from '../../../machines/rules/places.ts';
+import type { LifecycleState } from '../../../machines/rules/states.ts';
 import { howItEnded } from '../../../machines/rules/steps.ts';
 import { isRefusal, timestamp } from '../../../machines/rules/text.ts';
 import type { CheckState } from '../../../machines/rules/view.ts';

@@ -1,7 +1,7 @@
 /** Metrics of what waits and what stands idle, among the Workloads whose actors are on this worker. */
 import { Gauge, type Registry } from 'prom-client';
 import type { Facts } from '../../../machines/rules/facts.ts';
-import type { LifecycleState } from '../../../machines/rules/places.ts';
+import type { LifecycleState } from '../../../machines/rules/states.ts';
 import { extendedResources, isAccelerator, placedShare } from '../accelerators.ts';
 import type { Labels } from './labels.ts';
 
@@ -61,13 +61,14 @@ export function waitingGauges(registry: Registry, labels: Labels): Pass {
       const { workload } = facts.view;
       const { Admitted, PodsReady } = workload.conditions;
       const queue = workload.clusterQueue === undefined ? '' : labels.queue(workload.clusterQueue);
-      const holds = state.startsWith('provisioning.') || state === 'ready.provisioned';
-      if (holds || state === 'queued' || state.startsWith('retry.')) waiting.add({ state, cluster_queue: queue }, 1);
+      const hasIdleQuota = state.startsWith('provisioning.') || state === 'ready.provisioned';
+      if (hasIdleQuota || state === 'queued' || state.startsWith('retry.'))
+        waiting.add({ state, cluster_queue: queue }, 1);
       if (state === 'ready.admitted' && PodsReady?.status === false) {
         unreadyCount += 1;
         unreadySince = Math.min(unreadySince, Math.max(Admitted?.since ?? 0, PodsReady.since));
       }
-      if (!holds) return;
+      if (!hasIdleQuota) return;
       for (const [name, amount] of Object.entries(extendedResources(facts.view))) {
         if (!isAccelerator(name)) continue;
         idle.add({ resource: labels.resource(name), kind: 'quota' }, amount);

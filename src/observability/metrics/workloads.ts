@@ -1,6 +1,6 @@
 /** Metrics of the Workloads whose actors are on this worker. Sum or take the maximum across the fleet. */
 import { Counter, Gauge, Histogram, type Registry } from 'prom-client';
-import { LIFECYCLE_STATES } from '../../../machines/rules/places.ts';
+import { LIFECYCLE_STATES } from '../../../machines/rules/states.ts';
 import { outcomesOf } from '../history/records.ts';
 import { inSlices } from '../../slices.ts';
 import type { Worker } from '../../sharding/worker.ts';

@@ -4,11 +4,10 @@ import type { OrderView } from '../../../machines/rules/view.ts';
 import type { DeleteWrite } from '../../../machines/rules/writes.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import type { Feed } from '../../kube/feed.ts';
-import { REQUESTS, TEMPLATES, keyOf, qualifiedName, type KubeObject } from '../../kube/resources.ts';
+import { TEMPLATES, keyOf, qualifiedName, type KubeObject } from '../../kube/resources.ts';
 import type { Availability } from '../../kube/watch.ts';
 import type { Lack } from '../../kueue/catalog.ts';
 import { orderNames } from '../../kueue/names.ts';
-import type { ProvisioningRequest } from '../../kueue/objects.ts';
 import { Owned } from '../../kueue/owned.ts';
 import { MANAGED_LABELS, stampAnnotation } from '../../kueue/stamp.ts';
 import { workloadNameOf } from '../../kueue/template-view.ts';
@@ -25,6 +24,7 @@ import type {
 } from '../provider.ts';
 import { Refusal, unlessTaken } from '../refusal.ts';
 import { adopted } from './adoption.ts';
+import { REQUESTS, type ProvisioningRequest } from './api.ts';
 import { examineClasses } from './classes.ts';
 import { requestView, type StoredRequest } from './views.ts';
 

@@ -1,6 +1,6 @@
 /** One contender on one autoscaler in one market, in a cluster of its own. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { REQUESTS } from '../../../src/kube/resources.ts';
+import { REQUESTS } from '../../../src/providers/provisioning-request/api.ts';
 import type { Crd } from '../../../tools/sandbox/crds.ts';
 import * as sandbox from '../../../tools/sandbox/index.ts';
 import { CRDS } from '../../support/kueue.ts';

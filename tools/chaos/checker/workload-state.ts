@@ -1,6 +1,7 @@
 /** One Workload and its objects, as they stand at some point of the history. */
 import type { KubeObject } from '../../../src/kube/resources.ts';
-import type { ProvisioningRequest, Workload } from '../../../src/kueue/objects.ts';
+import type { Workload } from '../../../src/kueue/objects.ts';
+import type { ProvisioningRequest } from '../../../src/providers/provisioning-request/api.ts';
 import {
   checksOf,
   evictionsOf,

@@ -1,7 +1,7 @@
 /** Faults that an administrator causes: something is taken away, or a webhook stands in the way. */
 import type { V1PodTemplateSpec } from '@kubernetes/client-node';
-import { CONFIGS, PLANS, PODS, REQUESTS, type KubeObject, type Resource } from '../../../src/kube/resources.ts';
-import type { ProvisioningRequest } from '../../../src/kueue/objects.ts';
+import { CONFIGS, PLANS, PODS, type KubeObject, type Resource } from '../../../src/kube/resources.ts';
+import { REQUESTS, type ProvisioningRequest } from '../../../src/providers/provisioning-request/api.ts';
 import { startWebhook, build } from '../../sandbox/index.ts';
 import type { Behaviour } from '../../sandbox/webhook.ts';
 import type { Pod } from '../objects.ts';

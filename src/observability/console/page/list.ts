@@ -1,5 +1,5 @@
 /** Counts by state, and one page of the Workloads that match. */
-import type { LifecycleState } from '../../../../machines/rules/places.ts';
+import type { LifecycleState } from '../../../../machines/rules/states.ts';
 import { formatDuration } from '../../../duration.ts';
 import { TONES, ageOf } from '../../explain/phrases.ts';
 import { SORTS, type Sort } from '../../explain/sorting.ts';

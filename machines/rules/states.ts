@@ -36,6 +36,6 @@ export type LifecycleState = keyof typeof TESTS;
 
 export const LIFECYCLE_STATES = Object.keys(TESTS) as readonly LifecycleState[];
 
-export function placeOf(facts: Facts): LifecycleState {
+export function stateOf(facts: Facts): LifecycleState {
   return LIFECYCLE_STATES.find((state) => TESTS[state](facts)) ?? 'ready.provisioned';
 }
