@@ -14,19 +14,23 @@ export interface Cell {
   readonly contender: Contender;
 }
 
-/** `minutes` is cluster-autoscaler's default. */
-const scaled = (flag: string, minutes: number) => `--${flag}=${(minutes * 60) / SCALE}s`;
+/** `seconds` is the autoscaler's default. */
+const scaled = (flag: string, seconds: number) => `--${flag}=${seconds / SCALE}s`;
 
 function startAutoscaler(cluster: sandbox.Cluster, { autoscaler, market }: Cell) {
   const pools = poolsIn(market);
-  if (autoscaler === 'karpenter') return sandbox.startKarpenter(cluster, { pools });
+  if (autoscaler === 'karpenter') {
+    const args = [scaled('batch-idle-duration', 1), scaled('batch-max-duration', 10)];
+    return sandbox.startKarpenter(cluster, { pools, args });
+  }
   const args = [
-    scaled('max-node-provision-time', 15),
-    scaled('max-node-startup-time', 15),
-    scaled('initial-node-group-backoff-duration', 5),
-    scaled('max-node-group-backoff-duration', 30),
-    scaled('provisioning-request-initial-backoff-time', 1),
-    scaled('provisioning-request-max-backoff-time', 10),
+    scaled('scan-interval', 10),
+    scaled('max-node-provision-time', 900),
+    scaled('max-node-startup-time', 900),
+    scaled('initial-node-group-backoff-duration', 300),
+    scaled('max-node-group-backoff-duration', 1800),
+    scaled('provisioning-request-initial-backoff-time', 60),
+    scaled('provisioning-request-max-backoff-time', 600),
   ];
   return sandbox.startClusterAutoscaler(cluster, { pools, emptySeconds: 600 / SCALE, args });
 }

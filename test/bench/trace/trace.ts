@@ -7,7 +7,7 @@ import { wholeNumber } from '../../../src/cli/options.ts';
 import { scoped } from '../../../tools/sandbox/index.ts';
 import { progress, sum, type Report } from '../report.ts';
 import { prepare, type Cell } from './cell.ts';
-import { AUTOSCALERS, contendersOn, type Autoscaler } from './contenders.ts';
+import { AUTOSCALERS, USHER, contendersOn, type Autoscaler } from './contenders.ts';
 import { MARKETS, traceOf, type Market, type TraceJob } from './jobs.ts';
 import { measure, type Run } from './measures.ts';
 import { plot } from './plot.ts';
@@ -34,8 +34,6 @@ export const TRACE_OPTIONS = [
 ];
 
 const VARIABLES = { 'cluster-autoscaler': ['AUTOSCALER_BIN'], karpenter: ['KARPENTER_BIN', 'KARPENTER_CRDS'] };
-/** Keeps the cells from wanting the processor at the same moments. */
-const STAGGER_MS = 1_100;
 
 function isInstalled(autoscaler: Autoscaler) {
   const missing = VARIABLES[autoscaler].filter((name) => !process.env[name]);
@@ -48,7 +46,16 @@ function processorTimes() {
   return { idle: sum(each.map(({ idle }) => idle)), all: sum(each.flatMap((times) => Object.values(times))) };
 }
 
-/** The cells of one market run side by side, so that the machine treats them alike. */
+async function reportLoad(fromMs: number, untilMs: number) {
+  await sleep(fromMs, undefined, { ref: false });
+  const before = processorTimes();
+  await sleep(untilMs - fromMs, undefined, { ref: false });
+  const after = processorTimes();
+  const busy = 1 - (after.idle - before.idle) / (after.all - before.all);
+  const advice = busy > 0.8 ? '; that adds to the waits, so use a lower --at-once' : '';
+  progress(`trace: the processors were ${(100 * busy).toFixed(0)}% busy at the peak${advice}`);
+}
+
 function runTogether(cells: readonly Cell[], jobs: readonly TraceJob[]): Promise<Run[]> {
   return scoped(async (defer) => {
     // The Go programs then spend memory, which is plentiful, in place of the processor.
@@ -61,16 +68,13 @@ function runTogether(cells: readonly Cell[], jobs: readonly TraceJob[]): Promise
       return each.value;
     });
     progress(`trace: ${cells.length} clusters are up`);
-    const before = processorTimes();
-    void sleep(jobs.at(-1)!.at * 1000, undefined, { ref: false }).then(() => {
-      const after = processorTimes();
-      const busy = 1 - (after.idle - before.idle) / (after.all - before.all);
-      const advice = busy > 0.8 ? '; that adds to the waits, so use a lower --at-once' : '';
-      progress(`trace: the processors were ${(100 * busy).toFixed(0)}% busy while jobs came in${advice}`);
-    });
+    // Starting one after another spreads their busiest time.
+    const spanMs = jobs.at(-1)!.at * 1000;
+    const staggerMs = spanMs / 10;
+    void reportLoad((cells.length - 1) * staggerMs, spanMs);
     return Promise.all(
       cells.map(async ({ autoscaler, market, contender }, index) => {
-        await sleep(index * STAGGER_MS);
+        await sleep(index * staggerMs);
         return { autoscaler, market, contender: contender.name, ...(await plays[index]!()) };
       }),
     );
@@ -86,6 +90,8 @@ export async function trace(settings: TraceSettings): Promise<Report> {
     const cells = autoscalers.flatMap((autoscaler) =>
       contendersOn(autoscaler).map((contender) => ({ autoscaler, market, contender })),
     );
+    // Kueue's runs are the longest in a bad market, so they start first.
+    cells.sort((a, b) => Number(a.contender === USHER) - Number(b.contender === USHER));
     while (cells.length > 0) runs.push(...(await runTogether(cells.splice(0, settings.atOnce), jobs)));
   }
   runs.sort((a, b) => a.autoscaler.localeCompare(b.autoscaler));
