@@ -18,14 +18,15 @@ const medianWait = (run: Run) => median(waitsOf(run));
 const longWait = (run: Run) => quantile(waitsOf(run), 0.95);
 const unstarted = ({ jobs }: Run) => jobs.filter(({ started }) => !started).length;
 const partStarts = ({ jobs }: Run) => jobs.filter(({ partlyPlaced }) => partlyPlaced > HAND_OVER_S).length;
-const idleness = (run: Run) => (run.readyNodeSeconds - run.usedNodeSeconds) / run.usedNodeSeconds;
+const idleness = ({ readyNodeSeconds: ready, usedNodeSeconds: used }: Run) => (used > 0 ? ready / used - 1 : Infinity);
+const idleText = (value: number) => (Number.isFinite(value) ? value.toFixed(2) : 'no job ran');
 const seconds = (value: number) => `${value.toFixed(1)} s`;
 
 function summaryOf(run: Run) {
   const onSpot = run.jobs.filter(({ pool }) => pool === 'spot').length;
   const waits = `waits ${seconds(medianWait(run))} and ${seconds(longWait(run))}`;
   const counts = `${unstarted(run)} never started, ${partStarts(run)} in part, ${onSpot} on spot`;
-  return `${waits}; idle ${idleness(run).toFixed(2)}; ${counts}`;
+  return `${waits}; idle ${idleText(idleness(run))}; ${counts}`;
 }
 
 function linesOf(ours: Run, runs: readonly Run[]): Line[] {
@@ -47,7 +48,7 @@ function linesOf(ours: Run, runs: readonly Run[]): Line[] {
   const middle = compare('Submit to running, median', medianWait, seconds);
   const long = compare('Submit to running, 95th percentile', longWait, seconds);
   const parts = compare('Jobs started in part', partStarts, String);
-  const idle = compare('Idle node-seconds for each one used', idleness, (value) => value.toFixed(2));
+  const idle = compare('Idle node-seconds for each one used', idleness, idleText);
   const handOvers = ours.jobs.flatMap(({ handOver }) => handOver ?? []);
   const slowest = quantile(handOvers, 0.95);
 
