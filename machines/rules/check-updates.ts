@@ -21,7 +21,7 @@ export function stateChanged(check: CheckView, state: CheckState, message: strin
 /** Removes what survived Kueue's reset because usher had applied it. */
 export function tidied(check: CheckView, facts: Facts): CheckUpdate | undefined {
   const updates = hasLeftoverUpdates(check, facts.view);
-  const count = hasLeftoverRetryCount(check);
+  const count = hasLeftoverRetryCount(check, facts.view);
   if (!updates && !count) return undefined;
   const { name, state, message, since } = check;
   return { name, state, message, since, podSetUpdates: updates ? [] : undefined, retryCount: count ? 0 : undefined };

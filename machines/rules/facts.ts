@@ -24,9 +24,11 @@ export interface Facts {
 }
 
 /** A reset clears this count, but Kueue's reset cannot when usher applied it. Only its message tells of that reset. */
-export function hasLeftoverRetryCount(check: CheckView): boolean {
+export function hasLeftoverRetryCount(check: CheckView, view: View): boolean {
+  // Kueue's scheduler can put back a count that usher has cleared, and it then owns the field.
+  const isOursToClear = check.ownsRetryCount || (view.lifecycle === 'self' && view.catalog.checks.has(check.name));
   return (
-    check.ownsRetryCount &&
+    isOursToClear &&
     check.retryCount > 0 &&
     (check.message === resetMessage('Ready') || check.message === resetMessage('Rejected'))
   );
@@ -43,7 +45,7 @@ export function hasLeftoverUpdates(check: CheckView, view: View): boolean {
 /** The check with the count of retries that really holds, which Kueue may have kept too long or dropped. */
 export function withTrueCount(check: CheckView, view: View): CheckView {
   const retryCount = Math.max(
-    hasLeftoverRetryCount(check) ? 0 : check.retryCount,
+    hasLeftoverRetryCount(check, view) ? 0 : check.retryCount,
     failuresOf(view.workload, check.name),
   );
   return retryCount === check.retryCount ? check : { ...check, retryCount };
@@ -108,7 +110,8 @@ export function concernsUsher(view: View): boolean {
   const { waitingSince, failures } = progressOf(workload);
   if (waitingSince !== undefined || failures) return true;
   if (workload.ownsRequeueAt || workload.ownsDeactivationTarget) return true;
-  if (workload.checks.some((check) => hasLeftoverRetryCount(check) || hasLeftoverUpdates(check, view))) return true;
+  if (workload.checks.some((check) => hasLeftoverRetryCount(check, view) || hasLeftoverUpdates(check, view)))
+    return true;
   // Kueue drops a check that is required only on some flavors, so only the eviction still names it.
   const eviction = workload.conditions.Evicted?.message ?? '';
   return (

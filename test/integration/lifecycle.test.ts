@@ -2,7 +2,7 @@
 import { beforeAll, describe, test } from 'vitest';
 import { timestamp } from '../../machines/rules/text.ts';
 import * as kinds from '../../src/kube/resources.ts';
-import { evicting, finish, preempt, release, setActive, setCondition } from '../../tools/sandbox/index.ts';
+import { evicting, finish, preempt, release, reserving, setActive, setCondition } from '../../tools/sandbox/index.ts';
 import { NO_BACKOFF, type Scene } from '../support/scene.ts';
 import { useWorld } from '../support/world.ts';
 
@@ -182,6 +182,23 @@ describe.concurrent('--lifecycle self', () => {
     await s.checkIs('Ready');
     await preempt(s.client, s.ref);
     await expect.poll(() => s.status()).toMatchObject({ message: `${RESET}Ready`, retryCount: 0, podSetUpdates: [] });
+  });
+
+  test("a cleared retryCount that Kueue's scheduler puts back costs no attempt", async ({ expect }) => {
+    const s = await world.scene();
+    await s.start();
+    await s.answer('Provisioned');
+    await s.checkIs('Ready');
+    await preempt(s.client, s.ref);
+    await release(s.client, s.ref);
+    await s.swept();
+    await s.play((status, workload) => {
+      status.admissionChecks![0]!.retryCount = 1;
+      reserving()(status, workload);
+    });
+    await s.until('a new request', () => s.created.length === 2);
+    expect(s.created[1]?.metadata.name).toBe(s.requestName(1));
+    await expect.poll(() => s.status()?.retryCount).toBe(0);
   });
 
   test('four failures: four requests, delays of 60, 120 and 240 s, then Rejected', async ({ expect }) => {
