@@ -21,9 +21,9 @@ import type { WorkloadState } from './workload-state.ts';
 /** More than any fault delays a write, and far less than a skewed worker's clock is wrong. */
 const CLOCK_ERROR_SECONDS = 120;
 
-/** A preemptor's reset cannot remove a count that usher applied. Until usher does, the reset's message stands for 0. */
+/** Kueue's reset cannot remove a count that usher applied. Until usher does, the reset's message stands for 0. */
 function retriesOf(check?: CheckStatus): number {
-  return check?.message.endsWith('Previously: Ready') ? 0 : (check?.retryCount ?? 0);
+  return /Previously: (Ready|Rejected)$/.test(check?.message ?? '') ? 0 : (check?.retryCount ?? 0);
 }
 
 function lastStepFailed(state: WorkloadState, check: string): boolean {
