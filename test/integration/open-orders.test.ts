@@ -338,7 +338,8 @@ describe.concurrent('an order that has no use', () => {
     await s.settle();
     expect(s.calls.filter(({ verb }) => verb === 'create').map(({ what }) => what)).toEqual(['create podtemplates']);
 
-    // As the namespace controller would.
+    // As the namespace controller would, which takes it some seconds.
+    await s.past(new Date().toISOString(), 1_000);
     for (const { ref } of [s, ...others]) await s.client.delete(kinds.WORKLOADS, ref);
     const { metadata } = (await s.client.get<kinds.KubeObject>(kinds.NAMESPACES, namespace))!;
     await s.client.update(kinds.NAMESPACES, { metadata, spec: { finalizers: [] } }, 'finalize');
