@@ -10,6 +10,7 @@ import { messageOf } from '../errors.ts';
 import type { Store, StoredView } from './store.ts';
 import type { Flusher } from './flusher.ts';
 import type { Assignment } from './assignment.ts';
+import { parents, type Parent } from './parents.ts';
 import { Standby } from './standby.ts';
 
 export type WorkloadActor = Actor<typeof workloadMachine>;
@@ -22,6 +23,7 @@ class Hosted {
     readonly key: string,
     readonly uid: string,
     readonly actor: WorkloadActor,
+    readonly parent: Parent,
     private readonly listeners: {
       snapshot(hosted: Hosted, context: WorkloadContext): void;
       crash(key: string, error: unknown): void;
@@ -49,6 +51,8 @@ export interface Transition {
 
 interface HostEvents {
   transition: [Transition];
+  /** An actor has taken a step. If that changed its state, the transition has come first. */
+  step: [key: string, context: WorkloadContext];
   /** An actor has started, or with no actor, has stopped. */
   actor: [key: string, actor?: WorkloadActor];
 }
@@ -62,6 +66,7 @@ export class Host extends EventEmitter<HostEvents> {
   readonly counts = new Map<LifecycleState, number>();
   readonly #hosted = new Map<string, Hosted>();
   readonly #machine: typeof workloadMachine;
+  readonly #parents = parents();
   /** Changed Workloads go ahead of a backlog from a takeover or an edited config. */
   readonly #changed = new Set<string>();
   readonly #backlog = new Set<string>();
@@ -184,8 +189,9 @@ export class Host extends EventEmitter<HostEvents> {
   }
 
   #startActor(key: string, view: StoredView): void {
-    const actor = createActor(this.#machine, { id: key, input: { view, now: this.now } });
-    const hosted = new Hosted(key, view.workload.uid, actor, this.#listeners);
+    const parent = this.#parents.next().value;
+    const actor = createActor(this.#machine, { id: key, parent, input: { view, now: this.now } });
+    const hosted = new Hosted(key, view.workload.uid, actor, parent, this.#listeners);
     this.#hosted.set(key, hosted);
     actor.subscribe(hosted);
     actor.start();
@@ -197,7 +203,7 @@ export class Host extends EventEmitter<HostEvents> {
     if (!hosted) return;
     this.#hosted.delete(key);
     this.#count(hosted.state, -1);
-    hosted.actor.stop();
+    hosted.parent.send({ type: 'stop', child: hosted.actor });
     this.emit('actor', key);
   }
 
@@ -205,12 +211,14 @@ export class Host extends EventEmitter<HostEvents> {
     const { key } = hosted;
     this.flusher.reconsider(context);
     const [from, to] = [hosted.state, context.place];
-    if (from === to) return;
-    hosted.state = to;
-    this.#count(from, -1);
-    this.#count(to, 1);
+    if (from !== to) {
+      hosted.state = to;
+      this.#count(from, -1);
+      this.#count(to, 1);
+    }
     try {
-      this.emit('transition', { key, from, to, causes: context.causes ?? [], context });
+      if (from !== to) this.emit('transition', { key, from, to, causes: context.causes ?? [], context });
+      this.emit('step', key, context);
     } catch (error) {
       // XState would rethrow a subscriber's error outside any handler, and end the process.
       this.log.error({ workload: key, cause: messageOf(error) }, 'a listener for transitions threw');

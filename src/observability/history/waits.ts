@@ -13,7 +13,6 @@ import { WaitLog } from './wait-log.ts';
 interface Followed {
   readonly workload: Pick<About, 'namespace' | 'name' | 'uid'>;
   readonly log: WaitLog;
-  readonly unsubscribe: () => void;
 }
 
 const TICK_MS = 1_000;
@@ -47,6 +46,7 @@ export class WaitRecorder {
   start(): void {
     const { host, membership } = this.worker;
     host.on('transition', ({ key, from, to, context: { facts } }) => this.#onTransition(key, to, facts, !from));
+    host.on('step', (key, { facts }) => this.#see(key, facts));
     host.on('actor', (key, actor) => actor ?? this.#onStop(key));
     membership.once('assigned', () => this.#announce());
     membership.on('state', (state) => {
@@ -64,15 +64,9 @@ export class WaitRecorder {
     if (evictions > 0 && !facts.admitted && !facts.finished) this.#between.set(key, { namespace, name, uid });
     else this.#between.delete(key);
     if (this.#followed.has(key) || !isWaiting(state, facts, justStarted)) return;
-    const subscription = this.worker.host.actor(key)?.subscribe({
-      next: ({ context }) => this.#see(key, context.facts),
-      // The host reports an actor's error.
-      error: () => undefined,
-    });
     this.#followed.set(key, {
       workload: { namespace, name, uid },
       log: new WaitLog(facts.view as StoredView, facts.now),
-      unsubscribe: () => subscription?.unsubscribe(),
     });
     this.#see(key, facts, true);
   }
@@ -103,7 +97,6 @@ export class WaitRecorder {
   }
 
   #release(key: string, followed: Followed): void {
-    followed.unsubscribe();
     this.#followed.delete(key);
     this.#later.delete(followed);
     this.#due.add(followed);
