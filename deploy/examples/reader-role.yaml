@@ -1,4 +1,5 @@
 # All that `usher run --dry-run` and `usher doctor` read. Bind it to whoever runs them.
+# If plans use placeholders, also bind the `view` role in the placeholders' namespace.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -14,7 +15,7 @@ rules:
     resources: [provisioningrequests]
     verbs: [get, list, watch]
   - apiGroups: ['']
-    resources: [podtemplates]
+    resources: [podtemplates, nodes]
     verbs: [get, list, watch]
   # These three change what a pod really asks for.
   - apiGroups: ['', node.k8s.io, scheduling.k8s.io]

@@ -85,6 +85,8 @@ export interface CheckSettings {
   readonly problem?: string;
   /** The problem is that something cannot be read, so the settings may well be sound. */
   readonly unreadable?: boolean;
+  /** The problem is that the cluster does not serve a provider's API. */
+  readonly unserved?: boolean;
   readonly maxInFlight?: number;
   /** A queue requires it only on some flavors, so Kueue drops it, and its retryCount, between attempts. */
   readonly onFlavors?: boolean;

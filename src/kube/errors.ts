@@ -45,15 +45,16 @@ export function hasCode(error: unknown, ...codes: number[]): error is ApiError {
   return error instanceof ApiError && codes.includes(error.code);
 }
 
+export function notServed(resource: Resource): UserError {
+  const cure = resource.cure ?? 'check the server address';
+  return new UserError(`The cluster does not serve ${qualifiedName(resource)} in ${resource.apiVersion}; ${cure}.`);
+}
+
 /** The sentence for a failed list or watch that waiting will not mend, if this is one. */
 export function asUserError(error: unknown, resource: Resource): UserError | undefined {
   if (error instanceof UserError) return error;
   const name = qualifiedName(resource);
-  if (hasCode(error, 404)) {
-    return new UserError(
-      `The cluster does not serve ${name} in ${resource.apiVersion}; ${resource.cure ?? 'check the server address'}.`,
-    );
-  }
+  if (hasCode(error, 404)) return notServed(resource);
   if (hasCode(error, 403)) {
     return new UserError(
       `Permission to read ${name} was refused (${error.message}); grant it as in deploy/base/rbac.yaml.`,

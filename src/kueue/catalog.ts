@@ -22,6 +22,8 @@ export interface Lack {
   /** `plan`: the check is not active. `step`: its orders are refused, and the plan goes on at the deadline. */
   readonly stops: 'plan' | 'step';
   readonly unreadable?: boolean;
+  /** The provider's API is not installed. */
+  readonly unserved?: boolean;
 }
 
 /** What settings depend on, beside their own objects. */
@@ -35,7 +37,7 @@ export interface Cluster {
 class Broken extends Error {
   constructor(
     message: string,
-    readonly unreadable?: boolean,
+    readonly kind: Pick<Lack, 'unreadable' | 'unserved'> = {},
   ) {
     super(message);
   }
@@ -84,7 +86,7 @@ function stepOf(spec: PlanStep, objects: CatalogObjects, cluster: Cluster, plan?
   const config =
     spec.config === undefined ? configFromPlan(providers[0] ?? '', plan?.spec) : configNamed(objects, spec.config);
   const fatal = lacks.find(({ stops }) => stops === 'plan');
-  if (fatal) throw new Broken(fatal.message, fatal.unreadable);
+  if (fatal) throw new Broken(fatal.message, fatal);
   const { name, nodeSelector, tolerations, omit, podSets } = spec;
   const coolDown = durationOf('coolDown', spec.coolDown);
   const pool = coolDown ? poolOf(spec) : '';
@@ -107,7 +109,8 @@ function orProblem(plan: string | undefined, resolve: () => CheckSettings): Chec
     return resolve();
   } catch (error) {
     if (!(error instanceof Broken)) throw error;
-    return { plan, steps: [], onFailure: [], problem: error.message, unreadable: error.unreadable };
+    const { unreadable, unserved } = error.kind;
+    return { plan, steps: [], onFailure: [], problem: error.message, unreadable, unserved };
   }
 }
 
@@ -115,7 +118,9 @@ export function planSettings(name: string, objects: CatalogObjects, cluster: Clu
   const plan = objects.plans.get(name);
   const settings = orProblem(name, () => {
     if (!plan && !cluster.canReadPlans)
-      throw new Broken(`${PLANS.kind} "${name}" cannot be read: permission to list plans was refused`, true);
+      throw new Broken(`${PLANS.kind} "${name}" cannot be read: permission to list plans was refused`, {
+        unreadable: true,
+      });
     if (!plan) throw new Broken(`${PLANS.kind} "${name}" not found`);
     const steps = plan.spec.steps.map((spec, index) => {
       try {

@@ -136,7 +136,9 @@ it('has run under the built-in name, made no write and joined no fleet', async (
   expect(logged('dry run started')).toMatchObject([{ controllerName, lifecycle: 'kueue' }]);
   const calls = auditedCalls(world.cluster, 'nobody');
   expect(calls.map(({ what }) => what)).toContain('list workloads');
-  expect(calls.filter((call) => isWrite(call) || call.code === 403)).toEqual([]);
+  // Nothing is installed here, so the placeholders' namespace and the right to read it are absent.
+  const isRefused = ({ code, namespace }: (typeof calls)[number]) => code === 403 && namespace !== 'usher-placeholders';
+  expect(calls.filter((call) => isWrite(call) || isRefused(call))).toEqual([]);
   expect(natsConnections).toBe(0);
 });
 

@@ -40,7 +40,7 @@ describe.concurrent('races', () => {
     expect(calls(PATCH), 'one write in flight').toHaveLength(1);
     await write.forward();
     await s.checkIs('Ready');
-    expect(calls(PATCH).map(({ code }) => code)).toEqual([409, 200]);
+    await expect.poll(() => calls(PATCH).map(({ code }) => code)).toEqual([409, 200]);
     expect(JSON.stringify(s.versions)).not.toContain('ETA 1h');
   });
 

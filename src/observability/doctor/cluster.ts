@@ -2,17 +2,32 @@
 import { concernsUsher } from '../../../machines/rules/facts.ts';
 import { messageOf } from '../../errors.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { asUserError } from '../../kube/errors.ts';
+import { asUserError, notServed } from '../../kube/errors.ts';
 import { CLUSTER_QUEUES, WORKLOADS, type KubeObject } from '../../kube/resources.ts';
 import { catalogFeeds, namespacedFeeds, readFeed, type Feed } from '../../controller/feeds.ts';
 import { Store, type Identity } from '../../controller/store.ts';
-import { error, fromSentence, orOk, warning, type Finding, type Snapshot } from './findings.ts';
+import { error, fromSentence, orOk, some, warning, type Finding, type Snapshot } from './findings.ts';
 
 export interface Reading {
   readonly findings: Finding[];
   /** Absent when a kind could not be read, since what is missing would look like a fault. */
   readonly snapshot?: Snapshot;
   readonly reached: boolean;
+  /** A check needs a provider whose API is not served, so the snapshot has none of its orders. */
+  readonly lacksOrders?: boolean;
+}
+
+/** A provider's API may be absent until a check needs it. */
+function unservedApis({ catalog, providers }: Store): Finding[] {
+  const checks = [...catalog.checks].flatMap(([name, { unserved }]) => (unserved ? name : []));
+  if (checks.length === 0) return [];
+  const message = `These AdmissionChecks are inactive without that API, which stops their queues: ${some(checks)}.`;
+  return [
+    ...providers.flatMap((provider) =>
+      provider.lack()?.unserved ? fromSentence('api', notServed(provider.feeds[0].resource).message) : [],
+    ),
+    warning('api', message, 'Install it, or give their steps another provider.'),
+  ];
 }
 
 export async function readCluster(client: KubeClient, identity: Identity, patienceMs: number): Promise<Reading> {
@@ -47,10 +62,12 @@ export async function readCluster(client: KubeClient, identity: Identity, patien
   const reached = failures.length !== 1 || results.includes(undefined);
   if (failures.length > 0) return { findings: [...failures, ...faults], reached };
 
+  const unserved = unservedApis(store);
   const views = [...store.workloads.keys()].flatMap((key) => store.view(key) ?? []).filter(concernsUsher);
   return {
-    findings: orOk('api', faults, `${server} serves ${WORKLOADS.apiVersion}.`),
+    findings: orOk('api', [...unserved, ...faults], `${server} serves ${WORKLOADS.apiVersion}.`),
     snapshot: { store, views, queues: [...store.objects.queues.values()], now, overdue: now - patienceMs },
     reached,
+    lacksOrders: unserved.length > 0,
   };
 }

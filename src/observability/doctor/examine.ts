@@ -18,19 +18,21 @@ export interface DoctorOptions extends Identity, KubeconfigChoice, NatsSettings 
 }
 
 const OF_THE_CLUSTER = [examineProgress, examineChecks, examineProviders, examineBackoff, examineTopology];
+const UNEXAMINED = 'Checks, classes, backoffs and topology are not examined until every kind can be read.';
 
 export async function examine(options: DoctorOptions): Promise<Finding[]> {
   const client = new KubeClient(options);
   try {
-    const { findings, snapshot, reached } = await readCluster(client, options, options.patience);
+    const { findings, snapshot, reached, lacksOrders } = await readCluster(client, options, options.patience);
     if (options.removal) return [...findings, ...(snapshot ? examineRemoval(snapshot) : [])];
     const [permissions, fleet] = await Promise.all([
       reached ? examinePermissions(client, options) : [],
       examineFleet(options),
     ]);
-    const rest = snapshot
-      ? (await Promise.all(OF_THE_CLUSTER.map((examination) => examination(snapshot, client)))).flat()
-      : [skipped('checks', 'Checks, classes, backoffs and topology are not examined until every kind can be read.')];
+    const rest =
+      snapshot && !lacksOrders
+        ? (await Promise.all(OF_THE_CLUSTER.map((examination) => examination(snapshot, client)))).flat()
+        : [skipped('checks', UNEXAMINED), ...(snapshot ? await examineProviders(snapshot, client) : [])];
     return [...findings, ...permissions, ...fleet, ...rest];
   } finally {
     await client.close();

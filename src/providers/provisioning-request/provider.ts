@@ -77,7 +77,7 @@ export class ProvisioningRequests implements Provider {
       return { message: `${name} cannot be read: permission was refused`, stops: 'plan', unreadable: true };
     if (this.#availability === 'available') return undefined;
     const message = `the cluster does not serve the ${REQUESTS.kind} API (${name}); ${REQUESTS.cure}, or use provider: Placeholders`;
-    return { message, stops: 'plan' };
+    return { message, stops: 'plan', unserved: true };
   }
 
   async prepare(job: OrderJob): Promise<Place> {
