@@ -6,8 +6,8 @@ import { maxWaitEndOf } from './progress.ts';
 import { furthest, isCurrent, isOfReservation, isSinceLastEviction, type Scope } from './scope.ts';
 import { pinnedStep } from './skips.ts';
 import { withStep } from './steps.ts';
-import { NOT_ACTIVE, maxWaitMessage } from './text.ts';
-import { amended, at, notNeeded, unchanged, verdict, type Verdict } from './verdict.ts';
+import { maxWaitMessage } from './text.ts';
+import { amended, at, inactive, notNeeded, unchanged, verdict, type Verdict } from './verdict.ts';
 import { isTrue, type OrderView } from './view.ts';
 
 /** Ten years. Kueue would bring a rejected variant back at once, and it leaves one that backs off alone. */
@@ -56,10 +56,7 @@ function pursue(scope: Scope): Verdict {
   const order = openOrderOf(scope);
   if (order) return awaitAnswer(scope, order);
   const reached = furthest(scope) ?? { step: pinnedStep(scope) ?? 1 };
-  if (settings.problem !== undefined) {
-    const keep = [...scope.templates, ...scope.orders].filter((object) => isCurrent(scope, object));
-    return verdict(scope, 'provisioning.blocked', { message: NOT_ACTIVE, keep, step: reached.step });
-  }
+  if (settings.problem !== undefined) return inactive(scope, { step: reached.step });
   if (!view.workload.revived) return enterStep(scope, { step: reached.step, previous: reached.previous });
   const message = 'this variant was rejected and Kueue has reactivated it; it orders nothing more';
   return verdict(scope, 'retry.requested', { state: 'Retry', message, requeueAfterSeconds: PARKED_SECONDS });

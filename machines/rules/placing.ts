@@ -13,8 +13,8 @@ import {
   withStep,
   type Failure,
 } from './steps.ts';
-import { NOT_ACTIVE, cut, selectorText } from './text.ts';
-import { amended, at, hasTurn, notNeeded, verdict, type Verdict } from './verdict.ts';
+import { cut, selectorText } from './text.ts';
+import { amended, at, hasTurn, inactive, notNeeded, verdict, type Verdict } from './verdict.ts';
 import type { ObjectView, OrderView, Step } from './view.ts';
 import type { Outcome } from './writes.ts';
 
@@ -112,7 +112,7 @@ export function endStep(scope: Scope, position: Position, failure: Failure, open
   const mayHaveNextStep =
     settings.problem !== undefined && (terms ? !terms.retryStrategy : settings.plan !== undefined);
   if (!mayHaveNextStep) return endAttempt(scope, position, failure, open);
-  return verdict(scope, 'provisioning.blocked', { ...at(position), message: NOT_ACTIVE, keep: open?.objects });
+  return inactive(scope, at(position));
 }
 
 function startOf(scope: Scope, step: number): number {

@@ -1,9 +1,9 @@
 /** What one check of ours should say, and which objects it needs. */
 import { entryOf } from './progress.ts';
 import { asRequest } from './request-view.ts';
-import { isSinceLastEviction, type Position, type Scope } from './scope.ts';
+import { isCurrent, isSinceLastEviction, type Position, type Scope } from './scope.ts';
 import type { Failure } from './steps.ts';
-import { NOT_NEEDED, cut } from './text.ts';
+import { NOT_ACTIVE, NOT_NEEDED, cut } from './text.ts';
 import type { CheckState, CheckView, Ending, ObjectView, OrderView, RequestView, StepRecord } from './view.ts';
 import type { CreateWrite, Outcome, PodSetUpdate } from './writes.ts';
 
@@ -111,6 +111,13 @@ export function unchanged(scope: Scope, stage: Stage, order?: OrderView): Verdic
     order,
     ...(order && at(order.stamp)),
   });
+}
+
+/** While its settings are missing a job keeps its progress, and its turn, which no other job could use either. */
+export function inactive(scope: Scope, position: Position): Verdict {
+  const keep = [...scope.templates, ...scope.orders].filter((object) => isCurrent(scope, object));
+  const needsTurn = scope.view.turns?.includes(scope.check.name);
+  return verdict(scope, 'provisioning.blocked', { ...position, message: NOT_ACTIVE, keep, needsTurn });
 }
 
 /** Kueue keeps an elastic job's new pods gated unless they get the same updates as those that run. */

@@ -2,7 +2,7 @@
 import { describe, test } from 'vitest';
 import * as kinds from '../../src/kube/resources.ts';
 import { conditionOf } from '../../src/kueue/objects.ts';
-import { build, finish, preempt, release, setActive } from '../../tools/sandbox/index.ts';
+import { build, createAll, finish, preempt, release, setActive } from '../../tools/sandbox/index.ts';
 import { kubectl, usher } from '../support/commands.ts';
 import { ownScene } from '../support/proxied.ts';
 import { auditedCalls, isWrite } from '../support/record.ts';
@@ -122,6 +122,21 @@ describe.concurrent('in turn', () => {
     const [first, second] = s.created.slice(2).map(({ metadata }) => Date.parse(metadata.creationTimestamp));
     expect([urgent.classes, mostOpen(s)]).toEqual([['reserved', 'queued'], 1]);
     expect(second! - first!).toBeGreaterThanOrEqual(2_000);
+  });
+
+  test('a job whose step fails while a config is away keeps its turn', async ({ expect }) => {
+    const s = await world.scene({ plan: { steps, maxInFlight: 1 } });
+    await s.start();
+    const urgent = await joinLine(s.about('urgent'), 1000);
+    const name = `${s.check}-queued`;
+    await s.client.delete(kinds.CONFIGS, { name });
+    await urgent.checkSays(/not active/);
+    await s.answer('Failed');
+    await s.past(new Date().toISOString(), 3_000);
+    await createAll(s.client, build.config(name, { provisioningClassName: 'queued' }));
+    await s.atStep('queued');
+    await urgent.checkSays(IN_LINE);
+    expect(urgent.classes).toEqual([]);
   });
 
   test.for([
