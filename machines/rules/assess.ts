@@ -97,6 +97,12 @@ function afterHandOver(scope: Scope, standing: Verdict): Verdict {
   return amended(standing, { keep, lapsesAt: Math.min(...scope.orders.map(endOf).filter((end) => end > scope.now)) });
 }
 
+/** With no order left to say which step served the job, the furthest did. A worker that woke late made the others. */
+function withLastStepOnly(standing: Verdict): Verdict {
+  const last = Math.max(...standing.keep.map(({ stamp }) => stamp.step));
+  return amended(standing, { keep: standing.keep.filter(({ stamp }) => stamp.step === last) });
+}
+
 /** Only a provider's word moves a Ready check: no edit of the settings, and no deletion of a request, does. */
 function assessReady(scope: Scope): Verdict {
   const { check, view, admitted } = scope;
@@ -113,7 +119,7 @@ function assessReady(scope: Scope): Verdict {
   const orderedNothing = view.growth !== undefined && scope.templates.length === 0;
   const mustHold = check.placed === true && !admitted && !orderedNothing;
   if (!order) {
-    const standing = unchanged(scope, 'ready.provisioned');
+    const standing = withLastStepOnly(unchanged(scope, 'ready.provisioned'));
     if (admitted) return afterHandOver(scope, standing);
     return mustHold ? takenBack() : standing;
   }

@@ -213,6 +213,23 @@ describe('on a simulated clock', () => {
     expect(rig.snapshot.value.flush).toBe('writing');
   });
 
+  test('what a late worker makes for an earlier step is swept, also once the job has no order left', async () => {
+    const model = new Model('self', { prov: SETTINGS.plan });
+    model.reserve();
+    const rig = new Rig(model);
+    await rig.settle();
+    const late = model.view.templates;
+    for (const answer of ['Failed', 'Provisioned']) {
+      model.answer(answer);
+      await rig.settle();
+    }
+    model.admit();
+    model.remove(model.view.requests[0]!.uid);
+    model.view = { ...model.view, templates: [...late, ...model.view.templates] };
+    await rig.settle();
+    expect(model.view.templates.map(({ stamp }) => stamp.step)).toEqual([2]);
+  });
+
   test('a write is not repeated while its view is on the way, and a failed one holds no other', async () => {
     const model = new Model('self', { prov: SETTINGS.plain, second: SETTINGS.plain });
     model.reserve();
