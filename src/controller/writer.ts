@@ -35,6 +35,13 @@ export function isObjectWrite(write: Write): write is ObjectWrite {
   return write.kind === 'create' || write.kind === 'delete';
 }
 
+/** An adopted template has no stamp, and is known only through its order. So it must go before that order does. */
+function adoptedTemplatesFirst(writes: ObjectWrite[], { orders }: StoredView): ObjectWrite[] {
+  const uids = orders.flatMap(({ adopted }) => adopted?.templates.map(({ uid }) => uid) ?? []);
+  const isAdopted = (write: ObjectWrite): boolean => write.kind === 'delete' && uids.includes(write.uid);
+  return [...writes.filter(isAdopted), ...writes.filter((write) => !isAdopted(write))];
+}
+
 export class Writer extends EventEmitter<WriterEvents> {
   readonly orders: OrderWriter;
 
@@ -52,7 +59,7 @@ export class Writer extends EventEmitter<WriterEvents> {
     const results: WriteResult[] = [];
     const reading = this.#beginRound(view);
     const startedAt = performance.now();
-    for (let writes = due.filter(isObjectWrite); writes.length > 0;) {
+    for (let writes = adoptedTemplatesFirst(due.filter(isObjectWrite), view); writes.length > 0;) {
       for (const write of writes)
         results.push(await this.#attempt(write, view, async () => this.#writeObject(write, view, await reading)));
       if (results.some(({ result }) => result !== 'done') || performance.now() - startedAt > ROUND_MS) break;

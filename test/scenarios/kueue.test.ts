@@ -201,7 +201,7 @@ describe.skipIf(!HAS_KUEUE)(`beside Kueue${KUEUE_NOTE}`, () => {
 
     test('a Job obeys usher-max-wait', async ({ expect }) => {
       const s = await scene({ jobOwner: false });
-      const annotations = { 'provreq.kueue.x-k8s.io/usher-max-wait': '5s' };
+      const annotations = { 'provreq.kueue.x-k8s.io/usher-max-wait': '15s' };
       const metadata = { ...s.ref, annotations, labels: { 'kueue.x-k8s.io/queue-name': s.check } };
       await s.client.create(JOBS, { metadata, spec: { template: podSet().template } });
       const job = s.about((await s.until('its Workload', () => world.workloads.in(s.namespace)[0])).metadata.name);
