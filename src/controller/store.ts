@@ -1,6 +1,6 @@
 /** Compact views of everything that usher reads, joined by Workload. A key is `namespace/name`. */
 import { EventEmitter } from 'node:events';
-import type { Catalog, CheckSettings, Lifecycle, OrderView, View } from '../../machines/rules/view.ts';
+import type { Catalog, CheckSettings, Lifecycle, View } from '../../machines/rules/view.ts';
 import { keyOf, type KubeObject } from '../kube/resources.ts';
 import { catalogOf, planSettings, type CatalogObjects, type Cluster } from '../kueue/catalog.ts';
 import type { ProvisioningPlan, Turn, Workload } from '../kueue/objects.ts';
@@ -17,7 +17,7 @@ import { Verifier, type Objects } from './verification.ts';
 
 export interface StoredView extends View {
   readonly workload: StoredWorkload;
-  readonly orders: readonly OrderView[];
+  readonly orders: readonly StoredOrder[];
   readonly templates: readonly StampedTemplate[];
 }
 
