@@ -165,7 +165,7 @@ export class Store extends EventEmitter<StoreEvents> {
       if (more.length > 0) orders = orders.length > 0 ? [...orders, ...more] : more;
     }
     const templates = this.templates.of(key);
-    if (templates.every(isStamped)) return { orders, templates };
+    if (templates.every(isStamped) && !orders.some(({ adopted }) => adopted)) return { orders, templates };
     return {
       orders,
       templates: [...templates.filter(isStamped), ...orders.flatMap((order) => order.adopted?.templates ?? [])],
