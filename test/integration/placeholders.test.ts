@@ -49,6 +49,7 @@ const stepOn = (pool: string, more: Partial<Step> = {}): Step => ({
 interface QueueOptions {
   readonly pool?: Partial<Pool>;
   readonly steps?: Step[];
+  readonly onFailure?: ProvisioningPlan['spec']['onFailure'];
   readonly held?: boolean;
   readonly flavor?: string;
   /** The check is for a worker of the test's own, whose placeholders go in a namespace of the queue's name. */
@@ -56,12 +57,13 @@ interface QueueOptions {
 }
 
 /** A pool, a plan, a check and a queue, all of one name. */
-async function queue(name: string, { pool, steps = [stepOn(name)], held, flavor, ownWorker }: QueueOptions = {}) {
+async function queue(name: string, options: QueueOptions = {}) {
+  const { pool, steps = [stepOn(name)], onFailure, held, flavor, ownWorker } = options;
   const controllerName = ownWorker ? `example.com/${name}` : undefined;
   const resize = (max?: number) => autoscaler.setPool({ name, ...pool, max });
   resize(pool?.max);
   await world.add(
-    build.plan(name, { steps }),
+    build.plan(name, { steps, onFailure }),
     build.check(name, { plan: name, controllerName }),
     ...build.queues(name, { flavor, checks: held ? [name, HOLD] : [name] }),
   );
@@ -97,6 +99,19 @@ function letGo({ ref }: Gang) {
 function intrude(pool: string) {
   const { spec } = build.podSet('main', 1, undefined, { priorityClassName: 'urgent', nodeSelector: { pool } }).template;
   return world.client.create(kinds.PODS, { metadata: { namespace: 'default', name: `${pool}-intruder` }, spec });
+}
+
+/** Gives each pod a node of its own. The nodes join the pool only then, so that the scheduler has no say. */
+async function bindInPool(pool: string, pods: readonly Pod[]) {
+  const nodes = pods.map((_, index) => `${pool}-split-${index}`);
+  await world.add(...nodes.map((node) => build.node(node, { name: 'none' })));
+  const isReady = (node: string) => sandbox.isTrue(world.nodes.get(undefined, node) ?? {}, 'Ready');
+  await sandbox.waitFor('the nodes', () => nodes.every(isReady));
+  for (const [index, { metadata }] of pods.entries()) {
+    const body = JSON.stringify({ metadata: { name: metadata.name }, target: { name: nodes[index] } });
+    await world.client.send({ verb: 'create', resource: kinds.PODS, ref: metadata, subresource: 'binding', body });
+  }
+  for (const name of nodes) await world.client.merge(kinds.NODES, { name }, { metadata: { labels: { pool } } });
 }
 
 async function explain({ ref }: Gang) {
@@ -230,19 +245,11 @@ describe.concurrent('placeholders', () => {
       const [ahead, behind] = name === 'priority' ? [second, first] : [first, second];
       await Promise.all([ahead.has(4), behind.has(4)]);
 
-      // The scheduler would serve the older gang first. So the test binds three of each, before the nodes join the pool.
-      const pods = [behind, ahead].flatMap(({ placeholders }) => placeholders.slice(0, 3));
-      const nodes = pods.map((_, index) => `${name}-split-${index}`);
-      await world.add(...nodes.map((node) => build.node(node, { name: 'none' })));
-      await ahead.until('the nodes', () =>
-        nodes.every((node) => sandbox.isTrue(world.nodes.get(undefined, node)!, 'Ready')),
+      // The scheduler would serve the older gang first. So the test binds three of each.
+      await bindInPool(
+        name,
+        [behind, ahead].flatMap(({ placeholders }) => placeholders.slice(0, 3)),
       );
-      for (const [index, { metadata }] of pods.entries()) {
-        const body = JSON.stringify({ metadata: { name: metadata.name }, target: { name: nodes[index] } });
-        await world.client.send({ verb: 'create', resource: kinds.PODS, ref: metadata, subresource: 'binding', body });
-      }
-      for (const node of nodes)
-        await world.client.merge(kinds.NODES, { name: node }, { metadata: { labels: { pool: name } } });
 
       await Promise.all([ahead.runs(), behind.runs()]);
       expect(ahead.startedAt).toBeLessThan(behind.startedAt);
@@ -281,7 +288,7 @@ describe.concurrent('placeholders', () => {
   test('a job whose placeholders another job’s pods preempt is Pending until it has other machines', async ({
     expect,
   }) => {
-    const q = await queue('victim', { pool: { max: 4 }, held: true });
+    const q = await queue('victim', { held: true });
     const gang = await q.job(2);
     await gang.until('them to run', () => gang.placeholders.filter(({ status }) => status.startTime).length === 2);
     // Of equal victims, the scheduler takes those that started last.
@@ -296,8 +303,33 @@ describe.concurrent('placeholders', () => {
     expect(other.states.slice(0, 3)).toEqual(['Pending', 'Ready', 'Pending']);
     await other.has(2, 2);
     expect(nodesOf(other.placeholders).filter((node) => taken.includes(node))).toEqual([]);
+    expect(q.made()).toBe(4);
     await letGo(other);
     await other.runs();
+  });
+
+  test('do not give way to a gang whose own nodes are about to be Ready', async ({ expect }) => {
+    const q = await queue('joining', { pool: { max: 0 } });
+    await world.add(build.node('joining-slow', { name: 'joining', bootMs: Infinity }));
+    const ahead = await q.workload(1);
+    await ahead.says(/0 of 1 placed; ./);
+    await nextSecond();
+    const behind = await q.workload(1, 'b');
+    await behind.has(1);
+
+    await bindInPool('joining', behind.placeholders);
+    await behind.is('Ready');
+    expect([behind.everPlaceholders.length, ahead.check?.state]).toEqual([1, 'Pending']);
+  });
+
+  test('fall back before the deadline when a rule names the autoscaler’s reason', async ({ expect }) => {
+    autoscaler.setPool({ name: 'roomy' });
+    const onFailure = [{ reason: 'NotTriggerScaleUp', action: 'NextStep' as const }];
+    const q = await queue('capped', { pool: { max: 1 }, steps: [stepOn('capped'), stepOn('roomy')], onFailure });
+    const gang = await q.job(2);
+    expect(nodesOf(await gang.runs())).toEqual(['roomy-1', 'roomy-2']);
+    expect(gang.check?.message).toMatch(/step 1 ended with NotTriggerScaleUp .*max node group size reached/);
+    expect(gang.states).toEqual(['Pending', 'Ready']);
   });
 
   test('after admission none is put back, and explain says that other pods took the machines', async ({ expect }) => {

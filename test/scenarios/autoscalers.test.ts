@@ -24,6 +24,7 @@ const AUTOSCALERS = [
     // It looks at a pod that asks for GPUs only once that is 30 s old.
     patience: '50s',
     full: /max node group size reached/,
+    refusal: 'NotTriggerScaleUp',
     poolOf: (type: string) => ({
       labels: { pool: type },
       taints: type === 'spot' ? [{ key: 'spot', effect: 'NoSchedule' }] : [],
@@ -36,6 +37,7 @@ const AUTOSCALERS = [
     plan: 'spot-first',
     patience: '25s',
     full: /exceed limits for nodepool/,
+    refusal: 'FailedScheduling',
     poolOf: (type: string) => ({ labels: { [CAPACITY_TYPE]: type } }),
   },
 ];
@@ -44,13 +46,15 @@ const AUTOSCALERS = [
 const MARKETS = {
   plenty: { spot: { bootMs: 5_000 }, 'on-demand': {} },
   short: { spot: { max: 2 }, 'on-demand': {} },
+  capped: { spot: { max: 2 }, 'on-demand': {} },
   dead: { spot: { bootMs: Infinity }, 'on-demand': {} },
   shared: { spot: { max: 6 }, 'on-demand': { max: 0 } },
   slow: { spot: { max: 0 }, 'on-demand': { bootMs: 40_000 } },
 } satisfies Record<string, Record<string, Partial<Pool>>>;
 type Market = keyof typeof MARKETS;
+type Rules = ProvisioningPlan['spec']['onFailure'];
 
-for (const { name, needs, start, plan, patience, full, poolOf } of AUTOSCALERS) {
+for (const { name, needs, start, plan, patience, full, refusal, poolOf } of AUTOSCALERS) {
   const note = needs && ` (skipped: set KUEUE_BIN, USHER_TEST_CRDS, ${needs})`;
   const hasRequests = name === 'cluster-autoscaler';
 
@@ -74,10 +78,12 @@ for (const { name, needs, start, plan, patience, full, poolOf } of AUTOSCALERS) 
     });
 
     /** The example as it is, under the market's name, and with a shorter wait for spot nodes if one is given. */
-    async function applyExample(market: Market, timeout?: string) {
+    async function applyExample(market: Market, timeout?: string, onFailure?: Rules) {
       const text = readFileSync(join(sandbox.PACKAGE_ROOT, `deploy/examples/plan-${name}.yaml`), 'utf8');
       const objects = parseAllDocuments(text.replaceAll(plan, market)).map((document) => document.toJS());
-      if (timeout) (objects[0] as ProvisioningPlan).spec.steps[0]!.timeout = timeout;
+      const { spec } = objects[0] as ProvisioningPlan;
+      if (timeout) spec.steps[0]!.timeout = timeout;
+      if (onFailure) spec.onFailure = onFailure;
       await world.add(...objects);
     }
 
@@ -130,6 +136,16 @@ for (const { name, needs, start, plan, patience, full, poolOf } of AUTOSCALERS) 
       );
       expect(made('short', 'spot').names).toHaveLength(2);
     });
+
+    test.concurrent(
+      'with a rule on the autoscaler’s refusal, it does not wait for the deadline',
+      async ({ expect }) => {
+        await applyExample('capped', '1h', [{ reason: refusal, action: 'NextStep' }]);
+        const gang = await submit('capped', 'a', 3_000);
+        await expectWholeRun(gang, 'capped', 'on-demand', expect);
+        expect(gang.check?.message).toContain(`step 1 ended with ${refusal}`);
+      },
+    );
 
     test.concurrent('it falls back from a pool whose nodes never boot', async ({ expect }) => {
       await applyExample('dead', patience);

@@ -5,6 +5,7 @@
  */
 import { isSinceLastEviction } from '../../../machines/rules/scope.ts';
 import { isTrue, type Amounts, type WorkloadView } from '../../../machines/rules/view.ts';
+import { matchesNode, type NodeTraits } from '../../kueue/pods/fit.ts';
 import type { Gang, Placeholder, Shape } from './gang.ts';
 import type { Nodes } from './nodes.ts';
 
@@ -29,6 +30,11 @@ export interface Standing {
   readonly giving: ReadonlySet<string>;
   /** For a job whose pods cannot preempt: its placeholders may go now, since no rival's would take their nodes. */
   readonly clear: boolean;
+  /**
+   * A job that has just started may have preempted one of this gang's placeholders and left one of its own, which goes
+   * in a moment. To make the lost one again before that would order a node too many.
+   */
+  readonly awaitsLeftover: boolean;
 }
 
 /** Nodes that boot together are seldom Ready in the same instant. */
@@ -39,6 +45,11 @@ export const WITHDRAW_MS = 3_000;
 const CLAIM_MS = 15_000;
 /** A gang that could not use the nodes that it was given waits this long before it is given more. */
 const REST_MS = 120_000;
+
+/** Whether the gang must make no placeholder for now. */
+export function holdsBack({ withheld, awaitsLeftover }: Standing): boolean {
+  return withheld || awaitsLeftover;
+}
 
 export function handOverGraceMs(gang: Gang): number {
   return 10_000 + 100 * gang.size;
@@ -51,9 +62,25 @@ function takeFrom(room: Map<string, number>, requests: Amounts): boolean {
   return true;
 }
 
+/** Sets a joining node aside for each of the gang's unbound placeholders. False, and none is taken, if there are too few. */
+function takeJoining(gang: Gang, joining: Set<NodeTraits>): boolean {
+  const taken = new Set<NodeTraits>();
+  for (const { node, shape } of gang.live()) {
+    if (node) continue;
+    const found = [...joining].find((each) => !taken.has(each) && matchesNode(shape.spec, each));
+    if (!found) return false;
+    taken.add(found);
+  }
+  for (const node of taken) joining.delete(node);
+  return true;
+}
+
 export class Claims {
   #claims: Claim[] = [];
   #contenders: Gang[] = [];
+  #awaitsNodes = false;
+  /** The gangs whose jobs have started, each with the time at which that was seen. */
+  #started = new Map<Gang, number>();
   readonly #restsUntil = new WeakMap<Gang, number>();
   readonly #handedOver = new WeakSet<Gang>();
 
@@ -62,9 +89,9 @@ export class Claims {
     private readonly workloads: ReadonlyMap<string, WorkloadView>,
   ) {}
 
-  /** While there are any, time alone can change them. */
+  /** Whether time alone can change them. */
   get active(): boolean {
-    return this.#claims.length > 0;
+    return this.#claims.length > 0 || this.#awaitsNodes;
   }
 
   revise(gangs: readonly Gang[], now: number): void {
@@ -82,8 +109,12 @@ export class Claims {
     const settling = this.#claims.filter(({ from }) => from > now);
     this.#claims = this.#claims.filter((claim) => claim.from <= now && this.#stillStands(claim, now));
     for (const gang of gangs) this.#claimHandOver(gang, now);
+    this.#noteStarts(gangs, now);
+    const joining = new Set(this.#contenders.length > 1 ? this.nodes.joining(now) : []);
+    this.#awaitsNodes = joining.size > 0;
     for (const [index, gang] of this.#contenders.entries()) {
-      if ((this.#restsUntil.get(gang) ?? 0) > now) continue;
+      // Nobody need give way to a gang whose nodes are about to open.
+      if (takeJoining(gang, joining) || (this.#restsUntil.get(gang) ?? 0) > now) continue;
       const from = settling.find((claim) => claim.gang === gang)?.from ?? now + SETTLE_MS;
       const found = this.#completion(gang, index);
       if (found) this.#claims.push({ purpose: 'completes', gang, ...found, from, until: from + CLAIM_MS });
@@ -105,7 +136,25 @@ export class Claims {
         if (mayGive) giving.add(uid);
       }
     }
-    return { withheld, doubtful, giving, clear };
+    return { withheld, doubtful, giving, clear, awaitsLeftover: this.#awaitsLeftover(gang, now) };
+  }
+
+  #noteStarts(gangs: readonly Gang[], now: number): void {
+    const hasStarted = (gang: Gang): boolean => {
+      const workload = this.#workloadOf(gang);
+      return workload !== undefined && isTrue(workload, 'Admitted');
+    };
+    this.#started = new Map(gangs.filter(hasStarted).map((gang) => [gang, this.#started.get(gang) ?? now]));
+  }
+
+  #awaitsLeftover(gang: Gang, now: number): boolean {
+    const { lostSeen } = gang;
+    if (lostSeen === undefined || gang.pods.size >= gang.size || this.#started.has(gang)) return false;
+    const couldUse = ({ node }: Placeholder): boolean =>
+      [...gang.shapes].some((shape) => this.nodes.allows(node, shape));
+    return [...this.#started].some(
+      ([other, seen]) => seen <= lostSeen && now < seen + handOverGraceMs(other) && other.live().some(couldUse),
+    );
   }
 
   #workloadOf(gang: Gang): WorkloadView | undefined {

@@ -99,6 +99,8 @@ export class Gang {
   readonly size: number;
   /** Counts the placeholders that have gone, so that each loss is new work even under the same name. */
   remakes = 0;
+  /** When a bound placeholder last went. */
+  lostSeen?: number;
 
   constructor(
     readonly id: string,

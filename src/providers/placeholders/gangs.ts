@@ -1,7 +1,7 @@
 /** Every gang in the placeholder namespace, and the orders that they stand for. */
 import { isDeepStrictEqual } from 'node:util';
 import { isSameStep, type StoredOrder, type Surroundings } from '../provider.ts';
-import { Claims } from './claims.ts';
+import { Claims, holdsBack } from './claims.ts';
 import { Gang, orderIdIn, placeholderOf, type Pod } from './gang.ts';
 import { Nodes } from './nodes.ts';
 import { ORDER_LABEL } from './pod.ts';
@@ -78,7 +78,10 @@ export class Gangs {
       gang.shapes.add(placeholder.shape);
       gang.expected.delete(name);
       gang.createdAt = Math.min(gang.createdAt, Date.parse(pod.metadata.creationTimestamp));
-    } else if (gang.pods.delete(name)) gang.remakes += 1;
+    } else {
+      if (gang.pods.get(name)?.node) gang.lostSeen = performance.now();
+      if (gang.pods.delete(name)) gang.remakes += 1;
+    }
     this.changed();
   }
 
@@ -130,7 +133,7 @@ export class Gangs {
     for (const gang of this.byId.values()) {
       for (const [name, until] of gang.expected) if (until <= now && gang.expected.delete(name)) this.around.overdue();
       const reading = this.read(gang);
-      if (gang.pods.size + gang.expected.size === 0 && !reading.standing.withheld) {
+      if (gang.pods.size + gang.expected.size === 0 && !holdsBack(reading.standing)) {
         this.#remove(gang);
         continue;
       }
@@ -155,7 +158,9 @@ export class Gangs {
     const latest = answerOf(gang, reading, this.words.about(gang.id));
     const { firstSeen = now, toldSeen = now, order: { answer: told = latest } = {} } = before ?? {};
     const pause = Math.min(Math.max((now - firstSeen) / 4, PROGRESS_MS.least), PROGRESS_MS.most);
-    const answer = this.#shown.has(gang) && told.kind === latest.kind && now - toldSeen < pause ? told : latest;
+    const isPaused = this.#shown.has(gang) && told.kind === latest.kind && now - toldSeen < pause;
+    // A plan's rules act on the causes, so those are never out of date.
+    const answer = isPaused && latest.kind === 'waiting' ? { ...told, causes: latest.causes } : latest;
     // The step's templates outlast its placeholders, so the deadline does not move when those are made again.
     const starts = this.around.templates
       .of(gang.workloadKey)

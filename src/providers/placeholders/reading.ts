@@ -1,13 +1,14 @@
 /** A gang as an order: how far it has come, and what is to be done to it. */
-import type { Answer, Ending } from '../../../machines/rules/view.ts';
+import type { Answer } from '../../../machines/rules/view.ts';
 import { digest } from '../../kueue/canonical.ts';
 import { PLACED_ANNOTATION } from '../../kueue/stamp.ts';
 import type { StoredOrder } from '../provider.ts';
-import { WITHDRAW_MS, handOverGraceMs, type Standing } from './claims.ts';
+import { WITHDRAW_MS, handOverGraceMs, holdsBack, type Standing } from './claims.ts';
 import type { Gang, Placeholder } from './gang.ts';
 import type { Nodes } from './nodes.ts';
 import { ORDER_LABEL } from './pod.ts';
 import { PLACEHOLDERS } from './settings.ts';
+import type { Said } from './words.ts';
 
 /** The watch of nodes may be behind the watch of pods, and a new node may lose a taint only after it is Ready. */
 export const NODE_DOUBT_MS = 2_000;
@@ -23,7 +24,7 @@ export interface Reading {
 
 export function readGang(gang: Gang, nodes: Nodes, standing: Standing, now: number): Reading {
   const [placed, toDelete]: [Placeholder[], Placeholder[]] = [[], []];
-  let unsettled = gang.expected.size > 0;
+  let unsettled = gang.expected.size > 0 || standing.awaitsLeftover;
   for (const pod of gang.pods.values()) {
     const { uid, node, shape, boundSeen = 0 } = pod;
     if (pod.deleting) continue;
@@ -33,10 +34,10 @@ export function readGang(gang: Gang, nodes: Nodes, standing: Standing, now: numb
     else if (now - Math.max(boundSeen, nodes.byName.get(node)?.changedSeen ?? 0) >= NODE_DOUBT_MS) toDelete.push(pod);
     else unsettled = true;
   }
-  return { placed, toDelete, toCreate: standing.withheld ? [] : gang.missing(), standing, unsettled };
+  return { placed, toDelete, toCreate: holdsBack(standing) ? [] : gang.missing(), standing, unsettled };
 }
 
-export function answerOf(gang: Gang, { placed, standing }: Reading, words: Ending | undefined): Answer {
+export function answerOf(gang: Gang, { placed, standing }: Reading, words: Said | undefined): Answer {
   const count = `${placed.length} of ${gang.size} placed`;
   if (placed.length === gang.size) return { kind: 'arrived', reason: 'Placed', message: count };
   const unscheduled = gang.live().find((pod) => pod.unscheduled)?.unscheduled;
@@ -45,9 +46,12 @@ export function answerOf(gang: Gang, { placed, standing }: Reading, words: Endin
     : unscheduled?.gated
       ? unscheduled.message
       : (words?.message ?? unscheduled?.message);
+  // Words about a pod that has since been bound, or has gone, must not end the step.
+  const isRefused = words && gang.live().some(({ uid, node }) => uid === words.refuses && !node);
   return {
     kind: 'waiting',
     reason: '',
+    causes: isRefused ? [{ reason: words.reason, message: words.message }] : undefined,
     message: cause ? `${count}; ${cause}` : count,
     placedShare: placed.length / gang.size,
   };

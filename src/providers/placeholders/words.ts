@@ -5,7 +5,7 @@ import type { KubeObject } from '../../kube/resources.ts';
 import { orderIdIn } from './gang.ts';
 
 export interface PodEvent extends KubeObject {
-  involvedObject?: { kind?: string; name?: string };
+  involvedObject?: { kind?: string; name?: string; uid?: string };
   reason?: string;
   message?: string;
   lastTimestamp?: string | null;
@@ -20,7 +20,9 @@ const REASONS = [...GOOD_NEWS, 'FailedScaleUp', 'NotTriggerScaleUp', 'FailedSche
 /** Each pod of a gang gets its own good news, which differs only in a name or a number and is not worth a write. */
 const SAME_REASON_MS = 30_000;
 
-interface Said extends Ending {
+export interface Said extends Ending {
+  /** If it says that no node will come: the uid of the pod that it says so of. */
+  readonly refuses?: string;
   readonly key: string;
   readonly rank: number;
 }
@@ -33,7 +35,7 @@ export class Words {
     return this.#orderOf.keys();
   }
 
-  about(orderId: string): Ending | undefined {
+  about(orderId: string): Said | undefined {
     return this.#byOrder.get(orderId);
   }
 
@@ -54,7 +56,8 @@ export class Words {
       return undefined;
     this.#orderOf.delete(known?.key ?? '');
     this.#orderOf.set(key, orderId);
-    this.#byOrder.set(orderId, { key, rank, reason, message: cut(message, 1_024) });
+    const refuses = GOOD_NEWS.includes(reason) ? undefined : involvedObject.uid;
+    this.#byOrder.set(orderId, { key, rank, refuses, reason, message: cut(message, 1_024) });
     return orderId;
   }
 }

@@ -43,6 +43,8 @@ export const USHER: Contender = {
     build.flavor('any'),
     build.plan('machines', {
       retryStrategy: { ...BACKOFF, backoffLimitCount: 100 },
+      // What cluster-autoscaler and Karpenter say of a pool that is at its limit.
+      onFailure: ['NotTriggerScaleUp', 'FailedScheduling'].map((reason) => ({ reason, action: 'NextStep' as const })),
       steps: [
         { ...stepOn('spot'), timeout: `${DEADLINE_S}s`, coolDown: `${2 * DEADLINE_S}s` },
         { ...stepOn('on-demand'), timeout: `${4 * DEADLINE_S}s` },
