@@ -35,8 +35,8 @@ export const workloadMachine = workloadSetup.createMachine({
   id: 'workload',
   type: 'parallel',
   context: ({ input }) => ({
-    ...assess(input.view, input.now()),
     now: input.now,
+    ...assess(input.view, input.now()),
     state: undefined,
     holds: [],
     wakeAt: undefined,

@@ -81,7 +81,7 @@ function upkeepOf(scope: Scope, { order, orders, awaited }: PlacedStep): CreateW
 export function ready(scope: Scope, open: PlacedStep): Verdict {
   const { order, orders, awaited = order, objects: keep } = open;
   const { config, shaping } = stepOf(scope, order);
-  const base = { ...at(order.stamp), keep, order, awaited };
+  const base = { keep, order, awaited, ...at(order.stamp) };
   const selector = Object.entries(shaping?.nodeSelector ?? {});
   for (const [label, detail] of Object.entries(config.nodeSelector)) {
     const value = entryOf(order.details, detail);
@@ -103,8 +103,8 @@ export function ready(scope: Scope, open: PlacedStep): Verdict {
   const earlier = updatesOfEarlierSlice(scope) ?? [];
   const added = order.stamp.podSets.filter((name) => !earlier.some((each) => each.name === name));
   return verdict(scope, 'ready.provisioned', {
-    ...base,
     state: 'Ready',
+    ...base,
     message: withStep(scope.settings, order.stamp, awaited.answer.message),
     podSetUpdates: [...earlier, ...added.map((name) => ({ name, ...update }))],
     outcome: outcomeOf(scope, open, 'Ready', { reason: awaited.answer.reason }),
@@ -129,7 +129,7 @@ export function awaitAnswer(scope: Scope, order: OrderView): Verdict {
     return fallBack(scope, stamp, { kind: 'skip', ...reached.previous }, open);
 
   const create = check.state === 'Pending' ? upkeepOf(scope, open) : undefined;
-  const base = { ...at(stamp), keep, order, awaited: awaited ?? order, create, deadline, needsTurn: true };
+  const base = { keep, order, awaited: awaited ?? order, create, deadline, needsTurn: true, ...at(stamp) };
   if (create && isRefused(scope, stamp.step))
     return verdict(scope, 'provisioning.blocked', { ...base, message: check.message, refused: true });
   const progress = awaited?.answer.message ?? '';
@@ -137,5 +137,5 @@ export function awaitAnswer(scope: Scope, order: OrderView): Verdict {
     settings.problem === undefined ? withStep(settings, stamp, progress, deadline) : progress || NOT_ACTIVE;
   const record = recordOf(scope, stamp.step);
   const mended = record?.refused ? { ...record, refused: undefined } : undefined;
-  return verdict(scope, 'provisioning.waiting', { ...base, message, record: mended });
+  return verdict(scope, 'provisioning.waiting', { message, record: mended, ...base });
 }

@@ -135,7 +135,7 @@ function prepare(scope: Scope, step: Step, position: Position, open?: OpenStep):
   // A step's own templates mark its progress. Until it has them, those of the step before do.
   const marks = templatesAt(scope, Math.min(number, furthest(scope)?.step ?? number));
   const keep = [...new Set([...(open?.objects ?? []), ...marks])];
-  const base = { ...position, keep };
+  const base = { keep, ...position };
   // Kueue's webhook refuses new podSetUpdates on a Ready check, so it passes through Pending.
   if (check.state !== 'Pending') return verdict(scope, `provisioning.${stage}`, { ...base, needsTurn: true });
   const podSets = neededPodSets(view, step.config);
@@ -168,6 +168,6 @@ function prepare(scope: Scope, step: Step, position: Position, open?: OpenStep):
     mustSweep || waitsForTurn
       ? undefined
       : createWrite(view, step, stampFor(scope, step, position), { templatesOnly: open !== undefined, trial });
-  const details = { ...base, message: check.message, create, deadline, refused, needsTurn: true };
+  const details = { message: check.message, create, deadline, refused, needsTurn: true, ...base };
   return verdict(scope, refused ? 'provisioning.blocked' : `provisioning.${stage}`, details);
 }

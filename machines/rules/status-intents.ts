@@ -14,10 +14,11 @@ function statusWrite(facts: Facts, wanted: StatusChange, events: EventNote[] = [
   const { ownsRequeueAt, requeueAt } = facts.view.workload;
   // Kueue cannot remove a requeueAt that usher applied, and queues nothing while it is there.
   const expired = requeueAt !== undefined && isBackoffOver(facts) && (ownsRequeueAt || requeueAt > facts.now);
-  const change: StatusChange = { ...wanted, requeue: wanted.requeue ?? (expired ? null : undefined) };
-  const checks = change.checks ?? [];
-  const lifecycle = change.condition !== undefined || change.requeue !== undefined;
+  const requeue = wanted.requeue ?? (expired ? null : undefined);
+  const checks = wanted.checks ?? [];
+  const lifecycle = wanted.condition !== undefined || requeue !== undefined;
   if (checks.length === 0 && !lifecycle) return [];
+  const change: StatusChange = { ...wanted, requeue };
   return [
     {
       kind: 'status',

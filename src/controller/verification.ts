@@ -64,7 +64,7 @@ export class Verifier {
       const isPending = workload.checks.some(({ name, state }) => name === stamp.check && state === 'Pending');
       if (!(order.counts ?? order.needs) || !isPending || !isOfReservation(order, workload)) continue;
       // With a flavor missing, nothing says that the order is wrong.
-      const wanted = this.#wantedBy(workload.shape, { ...inputs, stamp });
+      const wanted = this.#wantedBy(workload.shape, { stamp, ...inputs });
       if (!wanted) continue;
       const isFromBefore = order.counts !== undefined && order.createdAt < workload.createdAt;
       if (isFromBefore || !asksForAll(order, wanted, !countsUnknown)) {

@@ -245,8 +245,8 @@ export class KubeClient {
       path: basePath + pathOf(resource, call.ref, call.subresource) + queryOf(call),
       method: METHODS[verb],
       headers: {
-        ...headers,
         'user-agent': this.options.userAgent ?? 'kueue-usher',
+        ...headers,
         accept: 'application/json',
         'content-type': 'application/json',
         ...call.headers,

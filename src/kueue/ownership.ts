@@ -16,7 +16,7 @@ export function extract(value: unknown, fields: FieldSet): unknown {
       for (const [key, child = {}] of children) {
         const identity = JSON.parse(key.slice(2)) as Json;
         if (!Object.entries(identity).every(([name, part]) => item[name] === part)) continue;
-        return { ...identity, ...(extract(item, { '.': {}, ...child }) as Json | undefined) };
+        return Object.assign(identity, extract(item, { '.': {}, ...child }));
       }
       return [];
     });

@@ -112,7 +112,7 @@ function hasPlacement(status: WorkloadStatus): boolean {
 
 function appliedText({ admissionChecks, ...rest }: WorkloadStatus = {}): string {
   const checks = admissionChecks?.map(({ state: _state, message: _message, lastTransitionTime: _time, ...own }) => own);
-  return sharedWord(JSON.stringify({ ...rest, admissionChecks: checks }));
+  return sharedWord(JSON.stringify({ admissionChecks: checks, ...rest }));
 }
 
 function total(counts: readonly EvictionCount[]): number {

@@ -82,8 +82,8 @@ export function schedulingSpec(spec: V1PodSpec): V1PodSpec {
     return placement ? { name: volume.name, ...placement } : [];
   });
   return {
-    ...pick(spec, POD_FIELDS),
     containers: (spec.containers ?? []).map(trim),
+    ...pick(spec, POD_FIELDS),
     ...(spec.initContainers && { initContainers: spec.initContainers.map(trim) }),
     ...(volumes.length > 0 && { volumes }),
   };

@@ -21,8 +21,8 @@ export function observe(worker: Worker, add: (record: HistoryRecord) => void): v
     if (!from && (sinceOf(to, facts) ?? workload.conditions.QuotaReserved?.since ?? 0) < assignedAt) return;
     const why = whyOf(to, causes, facts);
     add({
-      ...aboutWorkload(worker, workload),
       type: 'transition',
+      ...aboutWorkload(worker, workload),
       from,
       to,
       causes: causes.length > 0 ? [...causes] : undefined,
@@ -39,8 +39,8 @@ export function observe(worker: Worker, add: (record: HistoryRecord) => void): v
       if (write.kind === 'delete' && write.uid !== order.uid) continue;
       const { step, stepName, pool, provider, className, result, reason } = outcome;
       add({
-        ...aboutWorkload(worker, view.workload),
         type: 'outcome',
+        ...aboutWorkload(worker, view.workload),
         check: check.name,
         attempt: order.stamp.attempt,
         step: view.catalog.checks.get(check.name)?.plan === undefined ? undefined : step,

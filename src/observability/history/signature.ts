@@ -13,5 +13,5 @@ export function byWorker({ client, options }: Worker): Omit<About, keyof Named> 
 }
 
 export function aboutWorkload(worker: Worker, { namespace, name, uid }: Named): About {
-  return { ...byWorker(worker), namespace, name, uid };
+  return { namespace, name, uid, ...byWorker(worker) };
 }

@@ -53,8 +53,8 @@ export class WaitLog {
 
   get fields(): Omit<WaitRecord, 'v' | 'type' | 'at' | 'worker' | 'run' | 'namespace' | 'name' | 'uid'> {
     return {
-      ...this.#workload,
       reservedAt: iso(this.#reservedAt),
+      ...this.#workload,
       arrivedAt: this.#arrivedAt === undefined ? undefined : iso(this.#arrivedAt),
       end: this.#end,
       orders: [...this.#orders],
@@ -97,7 +97,8 @@ export class WaitLog {
   #sample(at: number, share: number): boolean {
     const [lastAt = at, lastShare] = this.#placed.at(-1) ?? [];
     if (share === lastShare) return false;
-    this.#placed.push([Math.max(at, lastAt), share]);
+    // A push would leave spare capacity, which counts when 100,000 logs each hold one sample.
+    this.#placed = this.#placed.concat([[Math.max(at, lastAt), share]]);
     if (this.#placed.length > MOST_SAMPLES) this.#placed = thinned(this.#placed);
     return true;
   }

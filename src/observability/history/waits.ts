@@ -54,7 +54,8 @@ export class WaitRecorder {
       this.#announce(true);
       this.#recordDue();
     });
-    setInterval(() => this.#recordDue(), TICK_MS).unref();
+    // After a start or a takeover, the Workloads that have no actor yet come first.
+    setInterval(() => host.backlog < MOST_WAITING && this.#recordDue(), TICK_MS).unref();
     setInterval(() => this.#announce(), PRESENCE_MS).unref();
     setInterval(() => this.#followed.forEach((each) => this.#due.add(each)), RENEW_MS).unref();
   }
@@ -120,7 +121,7 @@ export class WaitRecorder {
     const { workload, log } = followed;
     const handedOver = (!log.ended && this.#followed.get(keyOf(workload)) !== followed) || undefined;
     this.#due.delete(followed);
-    this.publisher.add({ ...aboutWorkload(this.worker, workload), type: 'wait', ...log.fields, handedOver });
+    this.publisher.add({ type: 'wait', ...aboutWorkload(this.worker, workload), ...log.fields, handedOver });
   }
 
   #announce(stopped?: true): void {

@@ -33,6 +33,6 @@ export function requestView(
     conditions: conditionsOf(status?.conditions, REQUEST_CONDITIONS),
     details: status?.provisioningClassDetails ?? NO_STRINGS,
   };
-  if (stamp) return requestAsOrder({ ...request, stamp }, sharedShape(counts));
+  if (stamp) return requestAsOrder({ stamp, ...request }, sharedShape(counts));
   return owner && { ...request, owner, counts };
 }
