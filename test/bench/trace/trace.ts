@@ -29,7 +29,7 @@ export const TRACE_OPTIONS = [
   new Option('--seed <n>', 'which trace (trace)').argParser(wholeNumber(0, 1_000_000)).default(1),
   choice('--markets <names...>', 'what the spot pool does (trace)', Object.keys(MARKETS)),
   choice('--autoscalers <names...>', 'which to run against (trace)', AUTOSCALERS),
-  new Option('--at-once <n>', 'clusters to run side by side (trace)').argParser(wholeNumber(1, 6)).default(6),
+  new Option('--at-once <n>', 'clusters to run side by side (trace)').argParser(wholeNumber(1, 6)).default(1),
   new Option('--plot <file>', 'draw the waits here, as SVG (trace)'),
 ];
 
