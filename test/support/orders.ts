@@ -101,7 +101,8 @@ export class Orders {
     }
     const podSets = new Map<string, OrderedPods>();
     for (const { metadata, spec } of this.placeholders(workload)) {
-      if (!this.pods.get(metadata.namespace, metadata.name)) continue;
+      // An order that is made again has the same names.
+      if (this.pods.get(metadata.namespace, metadata.name)?.metadata.uid !== metadata.uid) continue;
       const podSet = metadata.name.replace(/-\d+$/, '');
       podSets.set(podSet, { count: (podSets.get(podSet)?.count ?? 0) + 1, spec, labels: metadata.labels });
     }

@@ -15,7 +15,8 @@ export function tap(actor: WorkloadActor, name: string, send: (message: StatelyI
     {
       serialize: (message) => ({
         ...message,
-        ...(message.type === '@xstate.actor' && { name }),
+        // The actor's parent only saves memory, and the inspector never hears of it.
+        ...(message.type === '@xstate.actor' && { name, parentId: undefined }),
         id: randomUUID(),
         sessionId,
         rootId: sessionId,
