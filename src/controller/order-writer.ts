@@ -11,7 +11,8 @@ import { TEMPLATES, keyOf } from '../kube/resources.ts';
 import { orderNames, templateNames } from '../kueue/names.ts';
 import type { Workload } from '../kueue/objects.ts';
 import { TemplateError, mergedPodSets, orderedPodSets, sourcesOf, type OrderedPodSet } from '../kueue/pod-templates.ts';
-import type { Placed } from '../providers/provider.ts';
+import type { StoredTemplate } from '../kueue/template-view.ts';
+import { isSameStep, type Placed } from '../providers/provider.ts';
 import { Refusal, ViewBehind } from '../providers/refusal.ts';
 import { Brakes } from './brakes.ts';
 import type { LiveReads } from './live.ts';
@@ -97,7 +98,19 @@ export class OrderWriter {
     const made = await templates.make(merged);
     if (settings?.maxInFlight !== undefined && !(await plans.hasTurn(settings, workload, stamp.check)))
       throw new ViewBehind();
+    if (this.#isOvertaken(write, view)) throw new ViewBehind();
     return place(made);
+  }
+
+  /** Templates can take long to make, and meanwhile the reservation may have ended, or another worker the step. */
+  #isOvertaken({ stamp }: CreateWrite, { workload }: StoredView): boolean {
+    const { workloads, templates } = this.parts.store;
+    const key = keyOf(workload);
+    const isLaterStep = ({ stamp: other, deleting }: StoredTemplate): boolean =>
+      other !== undefined && !deleting && other.step > stamp.step && isSameStep({ ...other, step: stamp.step }, stamp);
+    const latest = workloads.get(key);
+    if (latest?.uid !== workload.uid || latest.evictions > stamp.evictions) return true;
+    return templates.of(key).some((template) => template.stamp?.check === stamp.check && isLaterStep(template));
   }
 
   #podSets({ stamp }: CreateWrite, { workload, catalog, growth }: StoredView, object: Workload): OrderedPodSet[] {

@@ -9,6 +9,7 @@ import type { Pod, Pool } from '../../tools/sandbox/index.ts';
 import { revisionOf } from '../../tools/sandbox/stand-in.ts';
 import { doctor, usher } from '../support/commands.ts';
 import { Gang, nodesOf, startNodeWorld, type NodeWorld } from '../support/gangs.ts';
+import { startProxy } from '../support/proxy.ts';
 import { auditedCalls } from '../support/record.ts';
 
 const { build } = sandbox;
@@ -50,6 +51,7 @@ interface QueueOptions {
   readonly pool?: Partial<Pool>;
   readonly steps?: Step[];
   readonly onFailure?: ProvisioningPlan['spec']['onFailure'];
+  readonly maxInFlight?: number;
   readonly held?: boolean;
   readonly flavor?: string;
   /** The check is for a worker of the test's own, whose placeholders go in a namespace of the queue's name. */
@@ -58,12 +60,12 @@ interface QueueOptions {
 
 /** A pool, a plan, a check and a queue, all of one name. */
 async function queue(name: string, options: QueueOptions = {}) {
-  const { pool, steps = [stepOn(name)], onFailure, held, flavor, ownWorker } = options;
+  const { pool, steps = [stepOn(name)], onFailure, maxInFlight, held, flavor, ownWorker } = options;
   const controllerName = ownWorker ? `example.com/${name}` : undefined;
   const resize = (max?: number) => autoscaler.setPool({ name, ...pool, max });
   resize(pool?.max);
   await world.add(
-    build.plan(name, { steps, onFailure }),
+    build.plan(name, { steps, onFailure, maxInFlight }),
     build.check(name, { plan: name, controllerName }),
     ...build.queues(name, { flavor, checks: held ? [name, HOLD] : [name] }),
   );
@@ -320,6 +322,40 @@ describe.concurrent('placeholders', () => {
     await bindInPool('joining', behind.placeholders);
     await behind.is('Ready');
     expect([behind.everPlaceholders.length, ahead.check?.state]).toEqual([1, 'Pending']);
+  });
+
+  test('that are left from an earlier reservation do not take their job to the front of the line', async ({
+    expect,
+  }) => {
+    await world.add(build.placeholderNamespace('line'));
+    const q = await queue('line', { pool: { max: 2 }, maxInFlight: 1, held: true, ownWorker: true });
+    const proxy = await startProxy(world.cluster);
+    stops.unshift(() => proxy.stop());
+    const worker = await world.startWorker(q.flags, world.cluster.kubeconfigFor('usher', proxy.url));
+    const turns = async () => {
+      const plan = await world.client.get<ProvisioningPlan>(kinds.PLANS, { name: 'line' });
+      return (plan?.status?.turns ?? []).map(({ workload }) => workload);
+    };
+    const preempted = await q.workload(2);
+    await preempted.is('Ready');
+    const holder = await q.workload(3, 'b');
+    await holder.has(3);
+    const next = await q.workload(1, 'c');
+    await nextSecond();
+
+    // Until its deletion lands, half a gang looks like an order that still waits.
+    const held = proxy.hold('DELETE pods');
+    await sandbox.preempt(world.client, preempted.ref);
+    const deletion = await held;
+    await world.client.delete(kinds.PODS, preempted.placeholders[0]!.metadata);
+    await sandbox.release(world.client, preempted.ref);
+    await sandbox.reserve(world.client, preempted.ref, { clusterQueue: 'line', checks: ['line', HOLD] });
+    await sandbox.finish(world.client, holder.ref);
+    await expect.poll(turns).not.toContain('default/line-b');
+    expect(await turns()).not.toContain('default/line-a');
+    await deletion.forward();
+    await next.is('Ready');
+    await worker.kill();
   });
 
   test('fall back before the deadline when a rule names the autoscaler’s reason', async ({ expect }) => {

@@ -191,6 +191,23 @@ describe.concurrent('races', () => {
     expect(s.writes).toEqual([]);
   });
 
+  test('a worker whose template was slow orders nothing for a reservation that ended meanwhile', async ({
+    expect,
+    onTestFinished,
+  }) => {
+    const { s, proxy, start, calls } = await proxiedScene(world, onTestFinished);
+    const worker = await start();
+    const held = proxy.hold('POST podtemplates');
+    await s.submit();
+    await s.reserve();
+    const creation = await held;
+    await preempt(s.client, s.ref);
+    await s.until('it to see that', () => worker.logs.some((line) => line.includes('"to":"eviction.')));
+    await creation.forward();
+    await s.until('the template to be swept', () => calls('DELETE podtemplates').length > 0);
+    expect(s.created).toEqual([]);
+  });
+
   test('a paused worker wakes after its read and creates, and the late request is swept', async ({
     expect,
     onTestFinished,

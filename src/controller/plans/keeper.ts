@@ -150,9 +150,7 @@ export class PlanKeeper {
       { good: 'Usable', bad: 'Unusable', message: warningsOf(settings) },
       now,
     );
-    const granted = next?.turns.filter(
-      (turn) => line.byId.get(idOf(turn))?.waits && !turn.revokedAt && !line.byId.get(idOf(turn))?.open,
-    );
+    const granted = next?.turns.filter((turn) => line.byId.get(idOf(turn))?.inLine && !turn.revokedAt);
     const status: PlanStatus = {
       conditions: usable && !settings.unreadable ? [usable] : before.conditions,
       turns: next?.turns,

@@ -1,5 +1,6 @@
 /** Who has an open order under a plan, and who waits for a turn. */
 import { factsOf } from '../../../machines/rules/facts.ts';
+import { isSinceLastEviction } from '../../../machines/rules/scope.ts';
 import type { OrderView } from '../../../machines/rules/view.ts';
 import { keyOf } from '../../kube/resources.ts';
 import type { Store, StoredView } from '../store.ts';
@@ -14,10 +15,11 @@ export interface Applicant {
   readonly priority: number;
   readonly reservedAt: number;
   readonly createdAt: number;
+  /** It has an order that counts against the cap, which may be left from an earlier reservation. */
   readonly open: boolean;
   readonly needsTurn: boolean;
-  /** It needs a turn and has none. */
-  readonly waits: boolean;
+  /** It needs a turn and has none, and this reservation has no open order. */
+  readonly inLine: boolean;
   readonly refused: boolean;
 }
 
@@ -49,11 +51,14 @@ export function applicantsIn(view: StoredView, now: number, wanted: (plan: strin
     const state = workload.checks.find(({ name }) => name === check)?.state;
     const isOpen = (order: OrderView): boolean =>
       isUnanswered(order) || (verdict?.order === order && verdict.state === 'Ready');
-    const open = !admitted && state !== 'Ready' && orders.some((order) => order.stamp.check === check && isOpen(order));
+    const isSettled = admitted || state === 'Ready';
+    const openOrders = isSettled ? [] : orders.filter((order) => order.stamp.check === check && isOpen(order));
+    const open = openOrders.length > 0;
     const needsTurn = verdict?.needsTurn === true;
     if (!open && !needsTurn) return [];
     const { uid, evictions, createdAt, priority = 0, conditions } = workload;
-    const waits = capped && needsTurn && !view.turns?.includes(check);
+    const hasOrdered = openOrders.some((order) => isSinceLastEviction(order, workload));
+    const inLine = capped && needsTurn && !hasOrdered && !view.turns?.includes(check);
     const reservedAt = conditions.QuotaReserved?.since ?? 0;
     const refused = verdict?.refused === true && !open;
     return {
@@ -67,7 +72,7 @@ export function applicantsIn(view: StoredView, now: number, wanted: (plan: strin
       createdAt,
       open,
       needsTurn,
-      waits,
+      inLine,
       refused,
     };
   });
@@ -75,13 +80,13 @@ export function applicantsIn(view: StoredView, now: number, wanted: (plan: strin
 
 /** Counted from 1. Undefined for a check that is not in line. `store` must hold every namespace's Workloads. */
 export function placeInLine(store: Store, view: StoredView, check: string, now: number): number | undefined {
-  const own = applicantsIn(view, now, () => true).find((each) => each.check === check && each.waits && !each.open);
+  const own = applicantsIn(view, now, () => true).find((each) => each.check === check && each.inLine);
   if (!own) return undefined;
   let place = 1;
   for (const workload of store.workloads.values()) {
     if ((workload.priority ?? 0) < own.priority || !workload.conditions.QuotaReserved?.status) continue;
     const others = applicantsIn(store.viewAround(workload), now, (plan) => plan === own.plan);
-    place += others.filter((other) => other.waits && !other.open && inTurn(other, own) < 0).length;
+    place += others.filter((other) => other.inLine && inTurn(other, own) < 0).length;
   }
   return place;
 }
@@ -90,17 +95,17 @@ export function placeInLine(store: Store, view: StoredView, check: string, now: 
 export class Line {
   readonly byId = new Map<string, Applicant>();
   readonly open = new Set<Applicant>();
-  /** Those that wait and have no open order, in turn. */
+  /** Those that are in line, in turn. */
   readonly waiting: Applicant[] = [];
 
   set(id: string, applicant: Applicant | undefined): void {
     const old = this.byId.get(id);
     if (old) this.open.delete(old);
-    if (old?.waits && !old.open) this.waiting.splice(this.#indexOf(old), 1);
+    if (old?.inLine) this.waiting.splice(this.#indexOf(old), 1);
     if (!applicant) return void this.byId.delete(id);
     this.byId.set(id, applicant);
     if (applicant.open) this.open.add(applicant);
-    else if (applicant.waits) this.waiting.splice(this.#indexOf(applicant), 0, applicant);
+    if (applicant.inLine) this.waiting.splice(this.#indexOf(applicant), 0, applicant);
   }
 
   #indexOf(applicant: Applicant): number {

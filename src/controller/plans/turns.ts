@@ -67,7 +67,7 @@ export class Turns {
     const turnless = (): Applicant[] => [...line.open].filter((applicant) => !holders.has(idOf(applicant)));
     if (turns.length < most)
       turnless()
-        .filter(({ needsTurn }) => needsTurn)
+        .filter(({ needsTurn, inLine }) => needsTurn && !inLine)
         .sort(inTurn)
         .slice(0, most - turns.length)
         .forEach(grant);

@@ -31,8 +31,8 @@ async function survey(store: Store, now: number): Promise<ByPlan> {
     try {
       const view = store.viewAround(workload);
       for (const applicant of applicantsIn(view, now, (plan) => traffic.has(plan))) {
-        const { plan, check, open, waits } = applicant;
-        if (waits && !open) traffic.get(plan)?.line.push(applicant);
+        const { plan, check, open, inLine } = applicant;
+        if (inLine) traffic.get(plan)?.line.push(applicant);
         const order = open && view.orders.findLast(({ stamp }) => stamp.check === check);
         if (!order) continue;
         const { stamp, createdAt, answer } = order;
