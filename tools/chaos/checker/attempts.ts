@@ -91,6 +91,9 @@ function* ordersInSequence(state: WorkloadState, change: OrderChange, cluster: C
   const previous = orders.find((order) => order.step === step - 1);
   if (step > 1 && !previous?.hasBeenPlaced && !mayPassOver(state, check, step - 1, change.at, cluster))
     yield `${name} is for step ${step}, and nothing was ordered for step ${step - 1}`;
+  // Its worker cannot have known yet that another had ended the step.
+  const endedAt = orders.some((order) => order.step > step) ? state.orderOf(change.object)?.closedAt : undefined;
+  if (endedAt !== undefined && endedAt >= cluster.knownBefore(change.at)) return;
   const made = orders.reduce((sum, { requests }) => sum + requests.size, 0);
   if (change.kind === 'ProvisioningRequest' && orders.some((order) => order.step >= step && order.requests.size > 0))
     yield `${name} is request ${made + 1} of this reservation, and is for step ${step}`;

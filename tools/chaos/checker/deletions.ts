@@ -62,7 +62,9 @@ function hasEndedByItself(order: Order, at: number): boolean {
   const request = [...order.requests.values()].at(-1);
   if (request && (hasFailed(request) || isTrue(request, 'CapacityRevoked'))) return true;
   const { timeoutSeconds = Infinity } = stepOf(order);
-  const startedAt = request ? Date.parse(request.metadata.creationTimestamp) : order.startedAt;
+  const orderedAt = request ? Date.parse(request.metadata.creationTimestamp) : order.startedAt;
+  // A deadline also runs while the order is refused.
+  const startedAt = order.wasRefused ? order.startedAt : orderedAt;
   return at >= startedAt + timeoutSeconds * 1000 - CLOCK_ERROR_MS;
 }
 

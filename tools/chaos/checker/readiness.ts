@@ -7,8 +7,9 @@ import type { Order, WorkloadState } from './workload-state.ts';
 
 function consumesProvisionedRequest(state: WorkloadState, check: CheckStatus, order?: Order): boolean {
   const consumed = check.podSetUpdates?.[0]?.annotations?.['autoscaling.x-k8s.io/consume-provisioning-request'];
-  return [...(order?.requests ?? [])].some(
-    ([uid, request]) => request.metadata.name === consumed && state.requests.has(uid) && isTrue(request, 'Provisioned'),
+  const existing = [...(order?.requests ?? [])].flatMap(([uid, request]) => (state.requests.has(uid) ? request : []));
+  return [...existing, state.crossingRequest(check.name)].some(
+    (request) => request !== undefined && request.metadata.name === consumed && isTrue(request, 'Provisioned'),
   );
 }
 

@@ -68,12 +68,12 @@ export function* grantsInOrder(state: WorkloadState, change: Change, cluster: Cl
   if (!reservation || (reservation.endedAt ?? Infinity) < known || !state.workload)
     return yield 'it was given a turn without a reservation';
   const priority = priorityOf(state.workload);
-  const firstRevision = state.reservations[0]?.revision ?? 0;
+  const firstRevision = state.reservations[0]?.listed.revision ?? 0;
   for (const other of cluster.workloads.values()) {
     const rival = other.reservations.at(-1);
     if (!rival || !other.live || !isInLine(other, turnsOf(change.object))) continue;
     // One watch brings all Workloads in order, so a worker that saw this one reserved saw every earlier reservation.
-    const wasSeen = rival.revision < firstRevision || rival.at < known;
+    const wasSeen = rival.listed.revision < firstRevision || rival.listed.at < known;
     const lead = priorityOf(other.live) - priority;
     if (wasSeen && lead > 0) yield `it was given a turn before ${other.name}, which has a higher priority`;
     if (wasSeen && lead === 0 && rival.timestamp < reservation.timestamp)

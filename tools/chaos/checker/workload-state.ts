@@ -19,7 +19,7 @@ export interface Order {
   readonly check: string;
   readonly step: number;
   readonly round: number;
-  /** The creationTimestamp of its first object. */
+  /** The creationTimestamp of its first object or, if that was refused at first, the time of the refusal. */
   readonly startedAt: number;
   /** The last version of each request that it has had, deleted or not, by uid. */
   readonly requests: Map<string, ProvisioningRequest>;
@@ -28,19 +28,23 @@ export interface Order {
   /** Whether it has had a request or a placeholder, and not templates alone. */
   hasBeenPlaced?: boolean;
   wasReady?: boolean;
+  /** Whether the server refused a part of it before it was placed. */
+  wasRefused?: boolean;
   /** When its reservation ended, its Workload was admitted, or the next step began. */
   closedAt?: number;
 }
 
 export interface Reservation {
   readonly round: number;
-  readonly revision: number;
-  readonly at: number;
   /** As the Workload dates it, in whole seconds. */
   readonly timestamp: number;
   endedAt?: number;
   /** Whether a check has said that the server refused to create a part of its order. */
   wasRefused?: boolean;
+  /** When a check first said that a step's template was refused, by `check/step`. The deadline runs from then. */
+  readonly templateRefusedAt: Map<string, number>;
+  /** The change that reserved it or, if Kueue listed a check only after that, the one that did. */
+  listed: { readonly revision: number; readonly at: number };
 }
 
 export class WorkloadState {
@@ -94,6 +98,17 @@ export class WorkloadState {
     return this.ordersOf(origin.check).some(({ step }) => step > origin.step);
   }
 
+  /** A request whose creation crossed the start of the next step. Until that step has an order, its machines count. */
+  crossingRequest(check: string): ProvisioningRequest | undefined {
+    const placed = this.lastPlacedOrder(check)?.step ?? 0;
+    return [...this.requests.values()].find((request) => {
+      const origin = originOf(request);
+      return (
+        this.late.has(request.metadata.uid) && origin.check === check && this.isCurrent(origin) && origin.step >= placed
+      );
+    });
+  }
+
   /** An order is open from its first request or placeholder until it has been Ready or they are gone. */
   get hasOpenOrder(): boolean {
     return this.orders.some(
@@ -113,22 +128,28 @@ export class WorkloadState {
 
   #applyToWorkload(workload: Workload, { deleted, at }: Change): void {
     const wasLive = this.live !== undefined;
+    const gainsCheck = checksOf(workload).length > checksOf(this.workload).length;
+    const revision = Number(workload.metadata.resourceVersion);
     this.workload = workload;
     this.deleted = deleted;
     const last = this.reservations.at(-1);
     if (last && !this.live) last.endedAt ??= at;
     if (this.live && !wasLive) {
-      const revision = Number(workload.metadata.resourceVersion);
       this.reservations.push({
         round: evictionsOf(workload),
-        revision,
-        at,
         timestamp: transitionTime(workload, 'QuotaReserved'),
+        templateRefusedAt: new Map(),
+        listed: { revision, at },
       });
-    }
+    } else if (last && this.live && gainsCheck) last.listed = { revision, at };
     if (!this.live || isTrue(workload, 'Admitted')) for (const order of this.orders) order.closedAt ??= at;
     for (const { name, state, message } of checksOf(workload)) {
       if (last && this.live && wasLive && message.includes('Error creating')) last.wasRefused = true;
+      const [refusal, step = '1'] = /Error creating PodTemplate "[^"]*?(?:-step(\d+))?"/.exec(message) ?? [];
+      if (refusal && wasLive && !last?.templateRefusedAt.has(`${name}/${step}`))
+        last?.templateRefusedAt.set(`${name}/${step}`, Math.floor(at / 1000) * 1000);
+      const unplaced = this.ordersOf(name).find(({ hasBeenPlaced }) => !hasBeenPlaced);
+      if (unplaced && message.includes('Error creating')) unplaced.wasRefused = true;
       const order = this.lastPlacedOrder(name);
       if (order && state === 'Ready') order.wasReady = true;
     }
@@ -153,7 +174,9 @@ export class WorkloadState {
   #startOrder(object: KubeObject, at: number): void {
     const { check, step, round } = originOf(object);
     for (const earlier of this.ordersOf(check)) earlier.closedAt ??= at;
-    const startedAt = Date.parse(object.metadata.creationTimestamp);
-    this.orders.push({ check, step, round, startedAt, requests: new Map(), placeholders: new Map() });
+    const refusedAt = this.reservations.at(-1)?.templateRefusedAt.get(`${check}/${step}`) ?? Infinity;
+    const startedAt = Math.min(Date.parse(object.metadata.creationTimestamp), refusedAt);
+    const wasRefused = refusedAt < Infinity;
+    this.orders.push({ check, step, round, startedAt, wasRefused, requests: new Map(), placeholders: new Map() });
   }
 }
