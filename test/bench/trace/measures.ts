@@ -8,6 +8,8 @@ export interface Run extends Observed {
   readonly autoscaler: Autoscaler;
   readonly market: Market;
   readonly contender: string;
+  /** The share of the machine's processors that was in use while the jobs came. */
+  readonly busy: number;
 }
 
 /** No job's pods are bound in one instant. This is as long as the hand-over may take. */

@@ -7,8 +7,8 @@ import { wholeNumber } from '../../../src/cli/options.ts';
 import { scoped } from '../../../tools/sandbox/index.ts';
 import { progress, sum, type Report } from '../report.ts';
 import { prepare, type Cell } from './cell.ts';
-import { AUTOSCALERS, USHER, contendersOn, type Autoscaler } from './contenders.ts';
-import { MARKETS, traceOf, type Market, type TraceJob } from './jobs.ts';
+import { AUTOSCALERS, contendersOn, type Autoscaler } from './contenders.ts';
+import { BOOT_S, MARKETS, traceOf, type Market, type TraceJob } from './jobs.ts';
 import { measure, type Run } from './measures.ts';
 import { plot } from './plot.ts';
 
@@ -29,7 +29,7 @@ export const TRACE_OPTIONS = [
   new Option('--seed <n>', 'which trace (trace)').argParser(wholeNumber(0, 1_000_000)).default(1),
   choice('--markets <names...>', 'what the spot pool does (trace)', Object.keys(MARKETS)),
   choice('--autoscalers <names...>', 'which to run against (trace)', AUTOSCALERS),
-  new Option('--at-once <n>', 'clusters to run side by side (trace)').argParser(wholeNumber(1, 6)).default(1),
+  new Option('--at-once <n>', 'clusters that may be up together (trace)').argParser(wholeNumber(1, 6)).default(2),
   new Option('--plot <file>', 'draw the waits here, as SVG (trace)'),
 ];
 
@@ -46,55 +46,59 @@ function processorTimes() {
   return { idle: sum(each.map(({ idle }) => idle)), all: sum(each.flatMap((times) => Object.values(times))) };
 }
 
-async function reportLoad(fromMs: number, untilMs: number) {
-  await sleep(fromMs, undefined, { ref: false });
+/** From 0 to 1. */
+async function loadDuring(milliseconds: number) {
   const before = processorTimes();
-  await sleep(untilMs - fromMs, undefined, { ref: false });
+  await sleep(milliseconds);
   const after = processorTimes();
-  const busy = 1 - (after.idle - before.idle) / (after.all - before.all);
-  const advice = busy > 0.8 ? '; that adds to the waits, so use a lower --at-once' : '';
-  progress(`trace: the processors were ${(100 * busy).toFixed(0)}% busy at the peak${advice}`);
+  return 1 - (after.idle - before.idle) / (after.all - before.all);
 }
 
-function runTogether(cells: readonly Cell[], jobs: readonly TraceJob[]): Promise<Run[]> {
+/** Calls `onCalm` a little after the last submission, from when on the cluster mostly waits. */
+function run(cell: Cell, jobs: readonly TraceJob[], onCalm: () => void): Promise<Run> {
+  const { autoscaler, market, contender } = cell;
   return scoped(async (defer) => {
-    // The Go programs then spend memory, which is plentiful, in place of the processor.
-    const { GOGC } = process.env;
-    process.env.GOGC ??= '400';
-    defer(() => GOGC ?? delete process.env.GOGC);
-    const prepared = await Promise.allSettled(cells.map((cell) => prepare(defer, cell, jobs)));
-    const plays = prepared.map((each) => {
-      if (each.status === 'rejected') throw each.reason;
-      return each.value;
-    });
-    progress(`trace: ${cells.length} clusters are up`);
-    // Starting one after another spreads their busiest time.
-    const spanMs = jobs.at(-1)!.at * 1000;
-    const staggerMs = spanMs / 10;
-    void reportLoad((cells.length - 1) * staggerMs, spanMs);
-    return Promise.all(
-      cells.map(async ({ autoscaler, market, contender }, index) => {
-        await sleep(index * staggerMs);
-        return { autoscaler, market, contender: contender.name, ...(await plays[index]!()) };
-      }),
+    const play = await prepare(defer, cell, jobs);
+    const load = loadDuring((jobs.at(-1)!.at + 2 * BOOT_S) * 1000).finally(onCalm);
+    const [observed, busy] = await Promise.all([play(), load]);
+    progress(
+      `trace: ${autoscaler}, ${MARKETS[market]}, ${contender.name}: processors ${(100 * busy).toFixed(0)}% busy`,
     );
+    return { autoscaler, market, contender: contender.name, busy, ...observed };
   });
+}
+
+/** Load lengthens the waits, so no two clusters get their jobs at the same time. */
+async function runInTurn(cells: readonly Cell[], jobs: readonly TraceJob[], atOnce: number): Promise<Run[]> {
+  const runs: Promise<Run>[] = [];
+  for (const cell of cells) {
+    await Promise.allSettled(runs.slice(0, Math.max(0, runs.length - atOnce + 1)));
+    await new Promise<void>((resolve) => {
+      const started = run(cell, jobs, resolve);
+      started.catch(resolve);
+      runs.push(started);
+    });
+  }
+  await Promise.allSettled(runs);
+  return Promise.all(runs);
 }
 
 export async function trace(settings: TraceSettings): Promise<Report> {
   const jobs = traceOf(settings.seed, settings.jobs);
-  const autoscalers = settings.autoscalers.filter(isInstalled);
-  const runs: Run[] = [];
-  for (const market of autoscalers.length > 0 ? settings.markets : []) {
-    progress(`trace: ${MARKETS[market]}`);
-    const cells = autoscalers.flatMap((autoscaler) =>
-      contendersOn(autoscaler).map((contender) => ({ autoscaler, market, contender })),
+  const cells = settings.autoscalers
+    .filter(isInstalled)
+    .flatMap((autoscaler) =>
+      settings.markets.flatMap((market) =>
+        contendersOn(autoscaler).map((contender) => ({ autoscaler, market, contender })),
+      ),
     );
-    // Kueue's runs are the longest in a bad market, so they start first.
-    cells.sort((a, b) => Number(a.contender === USHER) - Number(b.contender === USHER));
-    while (cells.length > 0) runs.push(...(await runTogether(cells.splice(0, settings.atOnce), jobs)));
-  }
-  runs.sort((a, b) => a.autoscaler.localeCompare(b.autoscaler));
+  const runs = await scoped((defer) => {
+    // The Go programs then spend memory, which is plentiful, in place of the processor.
+    const { GOGC } = process.env;
+    process.env.GOGC ??= '400';
+    defer(() => GOGC ?? delete process.env.GOGC);
+    return runInTurn(cells, jobs, settings.atOnce);
+  });
   if (settings.plot && runs.length > 0) writeFileSync(settings.plot, plot(runs));
   return { lines: measure(runs), raw: runs };
 }
