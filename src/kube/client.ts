@@ -67,8 +67,6 @@ const TIMEOUT_MS = 15_000;
 const PAGE_SIZE = 500;
 /** As kubectl does. */
 const MOST_RETRIES = 10;
-/** Objects are never named like this. */
-const NOTHING = 'metadata.name=-';
 
 function acceptMetadata(as: 'PartialObjectMetadata' | 'PartialObjectMetadataList'): Record<string, string> {
   return { accept: `application/json;as=${as};g=meta.k8s.io;v=v1,application/json` };
@@ -150,10 +148,14 @@ export class KubeClient {
     );
   }
 
-  /** The resourceVersion that a list would have now. It lists nothing, so it is cheap. */
+  /**
+   * The resourceVersion that a list would have now. It asks for one object, since a selector that matches
+   * nothing would make the server read them all.
+   */
   async currentVersion(resource: Resource, namespace?: string, signal?: AbortSignal): Promise<string> {
-    const call = { resource, ref: { namespace }, query: { fieldSelector: NOTHING }, signal };
-    return (await this.send<Page<never>>({ verb: 'list', ...call })).metadata.resourceVersion;
+    const headers = acceptMetadata('PartialObjectMetadataList');
+    const call = { resource, ref: { namespace }, query: { limit: 1 }, headers, signal };
+    return (await this.send<Page<KubeObject>>({ verb: 'list', ...call })).metadata.resourceVersion;
   }
 
   async list<T>(resource: Resource, options?: ListOptions): Promise<T[]> {

@@ -36,8 +36,8 @@ export function callsSince({ auditLogPath }: Cluster, offset: number): Call[] {
     }));
 }
 
-/** A watch, or the empty list with which a quiet watch checks that the server has not gone back in time. */
-export const isPoll = ({ verb, uri }: Call) => verb === 'watch' || uri.includes('fieldSelector=metadata.name%3D-');
+/** A watch, or the list of one object with which a quiet watch checks that the server has not gone back in time. */
+export const isPoll = ({ verb, uri }: Call) => verb === 'watch' || uri.endsWith('?limit=1');
 export const isRead = ({ verb }: Call) => verb === 'get' || verb === 'list';
 export const isEvent = (call: Call) => call.resource === 'events' && !isRead(call);
 export const isWrite = (call: Call) => call.verb !== 'watch' && !isRead(call) && !isEvent(call);

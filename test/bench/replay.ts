@@ -71,7 +71,7 @@ export async function startReplay(defer: Defer, specimen: Specimen, lists: Lists
       request.method === 'GET' && /\/(clusterqueues|\w+classes|limitranges|nodes|pods|events)$/.test(path);
     const [pages, identity] = [lists.get(path) ?? (isEmptyKind ? [] : undefined), provisioned.get(path)];
     if (pages && query.has('watch')) return watch(path, query, response);
-    if (isEmptyKind || query.has('fieldSelector'))
+    if (isEmptyKind || query.get('limit') === '1')
       return response.end(
         JSON.stringify({ metadata: { resourceVersion: `${LISTED_VERSION + changes.length}` }, items: [] }),
       );

@@ -321,3 +321,23 @@ test('etcd is restored from a backup, under a running worker and under one that 
   }
   expect(raised(asleep.worker, 'api-restored')).toHaveLength(1);
 });
+
+test('the check for a restore makes the server read one object at most, however many there are', async ({ expect }) => {
+  const { client } = world;
+  // No worker watches this kind, so every object that the server reads is read for this test.
+  const configMaps = { apiVersion: 'v1', kind: 'ConfigMap', plural: 'configmaps' };
+  const fetched = async () => {
+    const { dispatcher, origin, headers } = await client.connection.session();
+    const metrics = await (await dispatcher.request({ origin, headers, method: 'GET', path: '/metrics' })).body.text();
+    const samples = metrics.matchAll(/^apiserver_storage_list_fetched_objects_total{.*"configmaps".*} (\d+)$/gm);
+    return [...samples].reduce((total, [, value]) => total + Number(value), 0);
+  };
+  let last!: kinds.KubeObject;
+  for (let n = 0; n < 20; n++)
+    last = await client.create(configMaps, { metadata: { namespace: 'default', name: `many-${n}` } });
+
+  const before = await fetched();
+  const version = await client.currentVersion(configMaps);
+  expect((await fetched()) - before).toBeLessThanOrEqual(1);
+  expect(Number(version)).toBeGreaterThanOrEqual(Number(last.metadata.resourceVersion));
+});

@@ -37,8 +37,8 @@ function describe(request: IncomingMessage, url: URL) {
   const parts = url.pathname.split('/').slice(url.pathname.startsWith('/apis/') ? 4 : 3);
   const namespace = parts[0] === 'namespaces' && parts.length > 2 ? parts.splice(0, 2)[1] : undefined;
   const [plural, name, subresource] = parts;
-  // A watch checks the server's resourceVersion with a list that matches nothing.
-  const list = url.searchParams.get('fieldSelector') === 'metadata.name=-' ? 'VERSION' : 'LIST';
+  // A watch checks the server's resourceVersion with a list of one object.
+  const list = url.searchParams.get('limit') === '1' ? 'VERSION' : 'LIST';
   const verb = url.searchParams.has('watch') ? 'WATCH' : request.method === 'GET' && !name ? list : request.method;
   return { namespace, plural: plural!, what: `${verb} ${[plural, subresource].filter(Boolean).join('/')}` };
 }
