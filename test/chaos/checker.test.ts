@@ -426,6 +426,20 @@ describe('turns', () => {
   });
 });
 
+test.for(['PodTemplate', 'Pod'])('a deadline runs from the refusal of a %s that came before the order', (kind) => {
+  const endsEarly = (message: string) => (all) => {
+    const reserved = all.find(
+      (change) => change.kind === 'Workload' && isLive(change.object) && change.object.status.admissionChecks,
+    );
+    const said = structuredClone(reserved);
+    firstCheck(said.object).message = message;
+    insertAfter(all, (change) => change === reserved, said);
+    postpone(all.filter((change) => change.kind !== 'Workload' && inStep(1)(change)));
+  };
+  expect(checkPlanted('gang-fallback', endsEarly('waiting')).violations).toContainEqual(violation(5, /step 2 began/));
+  expect(checkPlanted('gang-fallback', endsEarly(`Error creating ${kind} "first": refused`)).violations).toEqual([]);
+});
+
 describe('the report’s waits', () => {
   const figuresOf = (outcome: Outcome) => /id="wait-figures">(.*)</.exec(reportOf(outcome))![1];
 

@@ -41,8 +41,8 @@ export interface Reservation {
   endedAt?: number;
   /** Whether a check has said that the server refused to create a part of its order. */
   wasRefused?: boolean;
-  /** When a check first said that a step's template was refused, by `check/step`. The deadline runs from then. */
-  readonly templateRefusedAt: Map<string, number>;
+  /** When a check first said that a part of a step's order was refused, by `check/step`. The deadline runs from then. */
+  readonly refusedAt: Map<string, number>;
   /** The change that reserved it or, if Kueue listed a check only after that, the one that did. */
   listed: { readonly revision: number; readonly at: number };
 }
@@ -138,16 +138,16 @@ export class WorkloadState {
       this.reservations.push({
         round: evictionsOf(workload),
         timestamp: transitionTime(workload, 'QuotaReserved'),
-        templateRefusedAt: new Map(),
+        refusedAt: new Map(),
         listed: { revision, at },
       });
     } else if (last && this.live && gainsCheck) last.listed = { revision, at };
     if (!this.live || isTrue(workload, 'Admitted')) for (const order of this.orders) order.closedAt ??= at;
     for (const { name, state, message } of checksOf(workload)) {
       if (last && this.live && wasLive && message.includes('Error creating')) last.wasRefused = true;
-      const [refusal, step = '1'] = /Error creating PodTemplate "[^"]*?(?:-step(\d+))?"/.exec(message) ?? [];
-      if (refusal && wasLive && !last?.templateRefusedAt.has(`${name}/${step}`))
-        last?.templateRefusedAt.set(`${name}/${step}`, Math.floor(at / 1000) * 1000);
+      const [refusal, step = '1'] = /Error creating \w+ "[^"]*?(?:-step(\d+))?"/.exec(message) ?? [];
+      if (refusal && wasLive && !last?.refusedAt.has(`${name}/${step}`))
+        last?.refusedAt.set(`${name}/${step}`, Math.floor(at / 1000) * 1000);
       const unplaced = this.ordersOf(name).find(({ hasBeenPlaced }) => !hasBeenPlaced);
       if (unplaced && message.includes('Error creating')) unplaced.wasRefused = true;
       const order = this.lastPlacedOrder(name);
@@ -174,7 +174,7 @@ export class WorkloadState {
   #startOrder(object: KubeObject, at: number): void {
     const { check, step, round } = originOf(object);
     for (const earlier of this.ordersOf(check)) earlier.closedAt ??= at;
-    const refusedAt = this.reservations.at(-1)?.templateRefusedAt.get(`${check}/${step}`) ?? Infinity;
+    const refusedAt = this.reservations.at(-1)?.refusedAt.get(`${check}/${step}`) ?? Infinity;
     const startedAt = Math.min(Date.parse(object.metadata.creationTimestamp), refusedAt);
     const wasRefused = refusedAt < Infinity;
     this.orders.push({ check, step, round, startedAt, wasRefused, requests: new Map(), placeholders: new Map() });
