@@ -440,6 +440,15 @@ test.for(['PodTemplate', 'Pod'])('a deadline runs from the refusal of a %s that 
   expect(checkPlanted('gang-fallback', endsEarly(`Error creating ${kind} "first": refused`)).violations).toEqual([]);
 });
 
+test('the write that reserves quota may bring back the backoff that has ended', () => {
+  const { violations } = checkPlanted('retried', (all) => {
+    const reserved = versions(all).find((workload) => isLive(workload) && evictionsOf(workload) === 1);
+    reserved.status.requeueState = evicted(all)[0].status.requeueState;
+    expect(reserved.status.requeueState.requeueAt).toBeDefined();
+  });
+  expect(violations).toEqual([]);
+});
+
 describe('the report’s waits', () => {
   const figuresOf = (outcome: Outcome) => /id="wait-figures">(.*)</.exec(reportOf(outcome))![1];
 

@@ -47,10 +47,12 @@ function* countsRetries(state: WorkloadState, before: Workload, after: Workload)
   }
   const [was, is] = [before, after].map(({ status }) => status?.requeueState?.requeueAt);
   const seconds = (Date.parse(is ?? '') - transitionTime(after, 'Evicted')) / 1000;
+  // Kueue's scheduler reserves from its own copy, which may still hold the backoff that has ended.
+  const reserves = isLive(after) && !isLive(before);
   if (retries && delays.length === 0) yield 'it was evicted for a retry, though no request had failed';
   else if (retries && seconds !== Math.max(...delays))
     yield `its backoff is ${seconds || 0} s, and should be ${Math.max(...delays)} s`;
-  else if (!retries && is !== undefined && is !== was) yield 'it was given a backoff with no retry';
+  else if (!retries && !reserves && is !== undefined && is !== was) yield 'it was given a backoff with no retry';
 }
 
 function* waitsOutBackoff(before: Workload, after: Workload): Problems {
