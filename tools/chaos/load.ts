@@ -93,18 +93,24 @@ async function startUser(client: KubeClient, defer: sandbox.Defer): Promise<void
   defer((await startLoop(client, REQUESTS, {}, onAnswer)).stop);
 }
 
-/** Resolves with a function that throws if one of the real programs has exited. */
+export interface Parties {
+  /** Throws if one of the real programs has exited. */
+  readonly assertRunning: () => void;
+  /** Does nothing when no real Kueue runs. */
+  readonly restartKueue: () => Promise<void>;
+}
+
 export async function startParties(
   cluster: sandbox.Cluster,
   { seed, kueueBin }: { seed: number; kueueBin?: string },
   defer: sandbox.Defer,
-): Promise<() => void> {
+): Promise<Parties> {
   const { client } = cluster;
   const controlPlane = await sandbox.startControlPlane(cluster, { controllers: [] });
   defer(controlPlane.stop);
   await sandbox.createAll(client, ...MANIFESTS);
-  const kueue = kueueBin ? await sandbox.startKueue(cluster, { bin: kueueBin }) : undefined;
-  defer(kueue?.kill ?? (await sandbox.startScheduler(client)).stop);
+  let kueue = kueueBin ? await sandbox.startKueue(cluster, { bin: kueueBin }) : undefined;
+  defer(kueue ? () => kueue?.kill() : (await sandbox.startScheduler(client)).stop);
   await startUser(client, defer);
   const [nodeAutoscaler, ...others] = await Promise.all([
     sandbox.startNodeAutoscaler(client, { pools: POOLS }),
@@ -114,9 +120,17 @@ export async function startParties(
   ]);
   for (const { stop } of [nodeAutoscaler, ...others]) defer(stop);
   await nodeAutoscaler.grow('reserved', 1);
-  return () => {
-    controlPlane.assertRunning();
-    kueue?.assertRunning();
+  return {
+    assertRunning: () => {
+      controlPlane.assertRunning();
+      kueue?.assertRunning();
+    },
+    restartKueue: async () => {
+      if (!kueue) return;
+      kueue.assertRunning();
+      await kueue.kill();
+      kueue = await sandbox.startKueue(cluster, { bin: kueueBin });
+    },
   };
 }
 

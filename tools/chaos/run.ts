@@ -43,7 +43,7 @@ export async function runChaos(options: ChaosOptions, defer: Defer, say: (line: 
   defer(clock.stop);
   const since = await presentRevision(cluster.client);
   await grantPermissions(cluster.client);
-  const assertRunning = await startParties(cluster, { seed, kueueBin: kueue?.bin }, defer);
+  const { assertRunning, restartKueue } = await startParties(cluster, { seed, kueueBin: kueue?.bin }, defer);
   const observer = new Observer(cluster.client);
   defer(() => observer.stop());
   const fleet = new Fleet(cluster, nats);
@@ -60,7 +60,7 @@ export async function runChaos(options: ChaosOptions, defer: Defer, say: (line: 
   const faults: Injected[] = [];
   const [submitted] = await Promise.all([
     submitLoad(cluster.client, seed, duration),
-    injectFaults({ cluster, nats, fleet }, options, (fault) => {
+    injectFaults({ cluster, nats, fleet, restartKueue }, options, (fault) => {
       faults.push(fault);
       tell(`${fault.name}: ${fault.detail}`);
     }),

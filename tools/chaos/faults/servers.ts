@@ -11,9 +11,11 @@ async function wipe({ nats, announce, wait }: FaultContext, nodes: number[]): Pr
 export const SERVER_FAULTS: FaultsOf<'servers'> = {
   'nats-node': (context) => wipe(context, [context.random.pick([...context.nats.urls.keys()])]),
   'nats-all': (context) => wipe(context, [...context.nats.urls.keys()]),
-  'api-restart': ({ cluster, announce, wait, exclusively }) =>
-    exclusively(() => {
+  'api-restart': ({ cluster, restartKueue, announce, wait, exclusively }) =>
+    exclusively(async () => {
       announce('killed, and started again');
-      return cluster.restartApiServer(() => wait(0, 2));
+      await cluster.restartApiServer(() => wait(0, 2));
+      // Kueue must not miss a release of quota while its watch is down: see docs/failover.md.
+      await restartKueue();
     }),
 };
