@@ -282,7 +282,7 @@ test.for<[number, string, string, RegExp, (changes) => unknown]>([
     'the next step begins beside an open order',
     'plan-fallback',
     /step 2 began, though step 1/,
-    (all) => insertAfter(all, isRequest, all.find(inStep(2))),
+    (all) => insertAfter(all, isRequest, { ...all.find(inStep(2)), at: all.find(isRequest).at }),
   ],
   [
     6,
@@ -416,8 +416,14 @@ describe('turns', () => {
 
   test('a job that the granting worker may not have seen can be passed over', () => {
     const pause = { name: 'pause', lane: 'workers', detail: '', from: 0 } as const;
-    expect(checkTurns((all) => addRival(all, { priority: 1, isLast: true, ageMs: LAG_MS - 1 }))).toEqual([]);
-    expect(checkTurns((all) => addRival(all, { priority: 1, isLast: true, ageMs: 600_000 }), [pause])).toEqual([]);
+    // The rival levels the others' priorities, which may put them out of order among themselves.
+    const aboutRival = (ageMs: number, faults?) =>
+      checkTurns((all) => addRival(all, { priority: 1, isLast: true, ageMs }), faults).filter(({ message }) =>
+        message.includes('rival'),
+      );
+    expect(aboutRival(LAG_MS - 1)).toEqual([]);
+    expect(aboutRival(600_000, [pause])).toEqual([]);
+    expect(aboutRival(600_000)).not.toEqual([]);
   });
 
   test('no fault excuses passing over a job that was reserved earlier', () => {
