@@ -80,6 +80,9 @@ spec:
                       - rule: "!has(self.readyWhen) || self.readyWhen == 'Placed' || !has(self.provider) || self.provider != 'Placeholders'"
                         fieldPath: .readyWhen
                         message: a Placeholders step is always Ready when Placed
+                      - rule: '!has(self.sameDomain) || !has(self.nodeSelector) || !(self.sameDomain.key in self.nodeSelector)'
+                        fieldPath: .sameDomain
+                        message: the nodeSelector already fixes this label; list the value in sameDomain.values, or leave sameDomain out
                     properties:
                       name:
                         description: Shown wherever the step is.
@@ -146,6 +149,74 @@ spec:
                                 pattern: '^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$',
                               }
                           volumes: { type: boolean }
+                          deviceClasses:
+                            description: Claims of these DeviceClasses are left off the placeholders.
+                            type: array
+                            maxItems: 32
+                            x-kubernetes-list-type: set
+                            items:
+                              type: string
+                              maxLength: 253
+                              pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$'
+                      add:
+                        description: What to add to each pod of the order, because a webhook adds it to the job's pods.
+                        type: object
+                        properties:
+                          resources:
+                            type: object
+                            maxProperties: 32
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                              anyOf: [{ type: integer }, { type: string }]
+                              minimum: 0
+                              maxLength: 32
+                              pattern: '^([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][0-9]{1,2})?$'
+                            x-kubernetes-validations:
+                              - rule: self.all(key, key in ['cpu', 'memory', 'ephemeral-storage'] || key.matches('^(hugepages-|[a-z0-9]([-a-z0-9.]*[a-z0-9])?/)[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                                message: each key must be a resource, such as cpu, memory, ephemeral-storage or example.com/nic
+                      allow:
+                        description: What a job may have its placeholders carry.
+                        type: object
+                        properties:
+                          deviceClasses:
+                            description: Placeholders claim devices of these DeviceClasses as the job's pods do.
+                            type: array
+                            maxItems: 32
+                            x-kubernetes-list-type: set
+                            items:
+                              type: string
+                              maxLength: 253
+                              pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$'
+                          schedulers:
+                            description: Placeholders go to the job's scheduler if it is one of these.
+                            type: array
+                            maxItems: 32
+                            x-kubernetes-list-type: set
+                            items:
+                              type: string
+                              maxLength: 253
+                              pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$'
+                      sameDomain:
+                        description: All the pods of the order get nodes with one value of a label, such as one zone.
+                        type: object
+                        required: [key]
+                        properties:
+                          key:
+                            type: string
+                            maxLength: 317
+                            pattern: '^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'
+                          values:
+                            description: Tried in turn. With none, usher tries those that nodes show, and then lets the autoscaler choose.
+                            type: array
+                            minItems: 1
+                            maxItems: 64
+                            x-kubernetes-list-type: set
+                            items:
+                              { type: string, maxLength: 63, pattern: '^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$' }
+                          per:
+                            description: Job, the default, has one domain for all. Slice gives each replica of a JobSet its own.
+                            type: string
+                            enum: [Job, Slice]
                       podSets:
                         description: Largest orders unlike pod sets as one, sized for the largest, for classes that take a single pod set.
                         type: string
@@ -179,7 +250,7 @@ spec:
                     required: [reason, action]
                     properties:
                       reason:
-                        description: The reason of the request's Failed, Provisioned=False or Accepted=False condition, or Timeout. The first match wins.
+                        description: The reason of the request's Failed, Provisioned=False or Accepted=False condition, or NoCapacity, BadNodes, CannotOrder or Timeout. The first match wins.
                         type: string
                         maxLength: 128
                         pattern: '^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$'
@@ -233,6 +304,7 @@ spec:
                       step: { type: integer }
                       pool:
                         { type: string, description: A digest of the step. An edit of the step ends its cool-downs. }
+                      domain: { type: string, description: 'The one domain that cools down, as label=value.' }
                       until: { type: string, format: date-time }
                       reason: { type: string }
                       triedBy: { type: string, description: The uid of the one Workload that now tries the step again. }

@@ -33,11 +33,25 @@ export interface Toleration {
   readonly tolerationSeconds?: number;
 }
 
+/** The pods of an order, or of each of its slices, get nodes with one value of a label. */
+export interface SameDomain {
+  readonly key: string;
+  readonly values?: readonly string[];
+  readonly per?: 'Job' | 'Slice';
+}
+
 /** How a step changes the pods that it orders. */
 export interface Shaping {
   readonly nodeSelector?: Strings;
   readonly tolerations?: readonly Toleration[];
-  readonly omit?: { readonly resources?: readonly string[]; readonly volumes?: boolean };
+  readonly sameDomain?: SameDomain;
+  readonly add?: { readonly resources?: Readonly<Record<string, string | number>> };
+  readonly omit?: {
+    readonly resources?: readonly string[];
+    readonly volumes?: boolean;
+    readonly deviceClasses?: readonly string[];
+  };
+  readonly allow?: { readonly deviceClasses?: readonly string[]; readonly schedulers?: readonly string[] };
   readonly podSets?: 'Largest';
 }
 

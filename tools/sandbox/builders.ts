@@ -127,7 +127,12 @@ export function placeholderPriorityClass(name = 'usher-placeholder'): Manifest {
 
 /** What the install creates for placeholders. */
 export function placeholderSetup(): Manifest[] {
-  return [placeholderNamespace(), placeholderPriorityClass()];
+  return [
+    placeholderNamespace(),
+    placeholderPriorityClass(),
+    priorityClass('usher-placeholder-preempting', -5),
+    priorityClass('usher-placeholder-ahead', -4),
+  ];
 }
 
 export const QUEUE_LABEL = 'kueue.x-k8s.io/queue-name';
