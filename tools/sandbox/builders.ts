@@ -5,7 +5,7 @@ import type { Draft, KubeClient } from '../../src/kube/client.ts';
 import * as kinds from '../../src/kube/resources.ts';
 import { DEFAULT_CONTROLLER_NAME, type PodSet } from '../../src/kueue/objects.ts';
 import type { ProvisioningPlan, ProvisioningRequestConfig, ResourceFlavor } from '../../src/kueue/objects.ts';
-import { JOBS, NODES, PRIORITY_CLASSES } from './kinds.ts';
+import { JOBS, NODES, PRIORITY_CLASSES, TOPOLOGIES } from './kinds.ts';
 
 export interface Manifest extends Draft {
   apiVersion: string;
@@ -81,13 +81,23 @@ export function flavor(name: string, spec: ResourceFlavor['spec'] = {}): Manifes
   return manifest(kinds.FLAVORS, { name }, spec);
 }
 
+/** Its levels are node labels, the widest first. */
+export function topology(name: string, levels: readonly string[]): Manifest {
+  return manifest(TOPOLOGIES, { name }, { levels: levels.map((nodeLabel) => ({ nodeLabel })) });
+}
+
 export interface QueueOptions {
   readonly flavor?: string;
+  /** What it has quota for, beside CPUs, memory and GPUs. */
+  readonly covers?: readonly string[];
   readonly checks?: readonly (string | { name: string; onFlavors: string[] })[];
 }
 
-export function clusterQueue(name: string, { flavor = 'default', checks = [] }: QueueOptions = {}): Manifest {
-  const coveredResources = ['cpu', 'memory', GPU];
+export function clusterQueue(
+  name: string,
+  { flavor = 'default', covers = [], checks = [] }: QueueOptions = {},
+): Manifest {
+  const coveredResources = [...new Set(['cpu', 'memory', GPU, ...covers])];
   const resources = coveredResources.map((resource) => ({
     name: resource,
     nominalQuota: resource === 'memory' ? '1E' : '1P',
@@ -141,6 +151,10 @@ export const POOL = 'pool';
 /** Annotations for the kubelet stand-in: how long a node takes to boot, and a pod to succeed. */
 export const BOOT_MS = 'sandbox.kueue-usher.dev/boot-ms';
 export const RUN_MS = 'sandbox.kueue-usher.dev/run-ms';
+/** A node's annotation, which the kubelet stand-in reads for each pod that it has yet to start. */
+export const FAULT = 'sandbox.kueue-usher.dev/fault';
+/** It rejects every pod that asks for a device; it accepts pods and can pull no image; or it never answers. */
+export type Fault = 'DevicePluginDown' | 'RegistryDown' | 'Silent';
 
 export interface JobOptions extends Pick<WorkloadOptions, 'namespace' | 'queue' | 'annotations'> {
   readonly pods?: number;
@@ -177,7 +191,12 @@ export interface Pool {
   readonly max?: number;
   /** Infinity is a cloud that takes the order and delivers nothing. */
   readonly bootMs?: number;
+  readonly fault?: Fault;
+  /** Its nodes are Ready before they show any device. `setDevices` ends the wait. */
+  readonly lateDevices?: boolean;
 }
+
+export const isDevice = (resource: string): boolean => resource.includes('/');
 
 export function poolLabels({ name, labels }: Pool): Strings {
   return { [POOL]: name, ...labels };
@@ -190,7 +209,9 @@ export function poolResources({ resources }: Pool): Strings {
 /** It is not Ready until the kubelet stand-in has booted it. */
 export function node(name: string, pool: Pool): Manifest {
   const labels = { 'kubernetes.io/hostname': name, 'kubernetes.io/os': 'linux', ...poolLabels(pool) };
-  const metadata = { name, labels, annotations: { [BOOT_MS]: String(pool.bootMs ?? 0) } };
-  const capacity = poolResources(pool);
+  const annotations = { [BOOT_MS]: String(pool.bootMs ?? 0), ...(pool.fault && { [FAULT]: pool.fault }) };
+  const metadata = { name, labels, annotations };
+  const shown = Object.entries(poolResources(pool)).filter(([resource]) => !(pool.lateDevices && isDevice(resource)));
+  const capacity = Object.fromEntries(shown);
   return { ...manifest(NODES, metadata, { taints: pool.taints }), status: { capacity, allocatable: capacity } };
 }

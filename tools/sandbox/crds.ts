@@ -6,6 +6,7 @@ import { UserError, messageOf } from '../../src/errors.ts';
 import type { Draft } from '../../src/kube/client.ts';
 import * as kinds from '../../src/kube/resources.ts';
 import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
+import { TOPOLOGIES } from './kinds.ts';
 
 type Fields = Record<string, object>;
 
@@ -120,6 +121,7 @@ export const COMPACT_CRDS: readonly Crd[] = [
   crd(kinds.ADMISSION_CHECKS, { shortNames: ['ac'], columns: { Active: statusOf('Active') } }),
   crd(kinds.CONFIGS, { shortNames: ['prc'], spec: open({ retryStrategy: RETRY_STRATEGY }, ['provisioningClassName']) }),
   crd(kinds.FLAVORS, {}),
+  crd(TOPOLOGIES, {}),
   crd(kinds.CLUSTER_QUEUES, { shortNames: ['cq'] }),
   crd(kinds.LOCAL_QUEUES, { namespaced: true, shortNames: ['lq'] }),
 ];

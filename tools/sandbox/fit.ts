@@ -1,6 +1,16 @@
-/** Whether a pod fits a node, by selector, node affinity, taints and requests. Rules between pods are left out. */
-import type { V1NodeSelectorRequirement, V1PodSpec, V1Taint, V1Toleration } from '@kubernetes/client-node';
+/** Whether a pod fits a node, by selector, node affinity, taints, requests, and required affinity between pods. */
+import type {
+  V1NodeSelectorRequirement,
+  V1NodeSelectorTerm,
+  V1PodAffinityTerm,
+  V1PodSpec,
+  V1Taint,
+  V1Toleration,
+} from '@kubernetes/client-node';
 import type { Strings } from '../../machines/rules/view.ts';
+import type { Pod } from './kinds.ts';
+
+export const HOSTNAME = 'kubernetes.io/hostname';
 
 export type Amounts = Record<string, number>;
 
@@ -48,11 +58,57 @@ function tolerates({ key, operator, value, effect }: V1Toleration, taint: V1Tain
   return operator === 'Exists' || (value ?? '') === (taint.value ?? '');
 }
 
+/** A sandbox node's name is its hostname. */
 export function accepts(spec: V1PodSpec, labels: Strings, taints: readonly V1Taint[] = []): boolean {
   const terms = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
+  const matches = ({ matchExpressions = [], matchFields = [] }: V1NodeSelectorTerm): boolean =>
+    matchExpressions.every((each) => meets(labels, each)) &&
+    matchFields.every((each) => meets(labels, { ...each, key: HOSTNAME }));
   return (
     Object.entries(spec.nodeSelector ?? {}).every(([key, value]) => labels[key] === value) &&
-    (terms?.some(({ matchExpressions = [] }) => matchExpressions.every((each) => meets(labels, each))) ?? true) &&
+    (terms?.some(matches) ?? true) &&
     taints.every((taint) => spec.tolerations?.some((toleration) => tolerates(toleration, taint)))
   );
+}
+
+/** A pod, and the labels of the node that it has or will have. */
+export interface Placed {
+  readonly pod: Pod;
+  readonly labels: Strings;
+}
+
+const termsOf = ({ spec }: Pod, kind: 'podAffinity' | 'podAntiAffinity'): V1PodAffinityTerm[] =>
+  spec.affinity?.[kind]?.requiredDuringSchedulingIgnoredDuringExecution ?? [];
+
+/** Of a namespace's labels, a selector sees only its name. */
+function selects(owner: Pod, term: V1PodAffinityTerm, { metadata: { namespace = '', labels = {} } }: Pod): boolean {
+  const matches = (selector: V1PodAffinityTerm['labelSelector'], found: Strings): boolean =>
+    selector !== undefined &&
+    Object.entries(selector.matchLabels ?? {}).every(([key, value]) => found[key] === value) &&
+    (selector.matchExpressions ?? []).every((each) => meets(found, each));
+  const { namespaceSelector, namespaces = namespaceSelector ? [] : [owner.metadata.namespace] } = term;
+  const inScope =
+    namespaces.includes(namespace) || matches(namespaceSelector, { 'kubernetes.io/metadata.name': namespace });
+  return inScope && matches(term.labelSelector, labels);
+}
+
+/** Which nodes, by their labels, the pod's affinity and everyone's anti-affinity leave to it. */
+export function allowedBeside(placed: readonly Placed[], pod: Pod): (labels: Strings) => boolean {
+  const domainsOf = (term: V1PodAffinityTerm): string[] =>
+    placed.flatMap((other) => (selects(pod, term, other.pod) ? (other.labels[term.topologyKey] ?? []) : []));
+  const shunned = [
+    ...termsOf(pod, 'podAntiAffinity').map((term) => ({ key: term.topologyKey, values: domainsOf(term) })),
+    ...placed.flatMap((other) =>
+      termsOf(other.pod, 'podAntiAffinity')
+        .filter((term) => selects(other.pod, term, pod))
+        .map(({ topologyKey: key }) => ({ key, values: [other.labels[key] ?? []].flat() })),
+    ),
+  ].map((each) => ({ ...each, operator: 'NotIn' }));
+  const sought = termsOf(pod, 'podAffinity').map((term) => {
+    const values = domainsOf(term);
+    // The first pod of a group that attracts itself may go to any domain.
+    const operator = values.length === 0 && selects(pod, term, pod) ? 'Exists' : 'In';
+    return { key: term.topologyKey, operator, values };
+  });
+  return (labels) => [...shunned, ...sought].every((each) => meets(labels, each));
 }

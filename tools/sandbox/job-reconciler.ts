@@ -1,4 +1,5 @@
 /** Stands in for Kueue's Job integration: each queued Job has a Workload, and runs only while that is admitted. */
+import { isDeepStrictEqual } from 'node:util';
 import type { V1PodTemplateSpec } from '@kubernetes/client-node';
 import type { KubeClient } from '../../src/kube/client.ts';
 import { FLAVORS, WORKLOADS, keyOf, type KubeObject } from '../../src/kube/resources.ts';
@@ -38,22 +39,28 @@ async function createWorkload(client: KubeClient, { metadata, spec }: Job): Prom
   });
 }
 
-/** The Job's template as it was queued, with what the flavors and the checks add. */
-function templateFor(job: Job, { spec, status }: Workload, flavors: Map<string, ResourceFlavor>): V1PodTemplateSpec {
-  const queued = spec?.podSets?.[0]?.template;
+/** What the flavors and the checks add to an admitted job's pods. */
+function additionsOf({ status }: Workload, flavors: Map<string, ResourceFlavor>): Addition[] {
   const names = new Set(Object.values(status?.admission?.podSetAssignments[0]?.flavors ?? {}));
   const assigned = [...names].flatMap((name) => flavors.get(name)?.spec ?? []);
   const updates = (status?.admissionChecks ?? []).flatMap(({ podSetUpdates }) => podSetUpdates ?? []) as Addition[];
+  return [...assigned.map(({ nodeLabels, tolerations }) => ({ nodeSelector: nodeLabels, tolerations })), ...updates];
+}
+
+/** The Job's template as it was queued, with those additions. */
+function templateFor(job: Job, { spec }: Workload, added: Addition[] = []): V1PodTemplateSpec {
+  const queued = spec?.podSets?.[0]?.template;
+  const own = Object.entries(job.spec.template.metadata?.labels ?? {}).filter(([key]) => JOB_LABELS.test(key));
   const additions: Addition[] = [
+    { labels: Object.fromEntries(own) },
     { ...queued?.metadata, ...queued?.spec },
-    ...assigned.map(({ nodeLabels, tolerations }) => ({ nodeSelector: nodeLabels, tolerations })),
-    ...updates,
+    ...added,
   ];
-  const merged = (field: 'annotations' | 'nodeSelector'): Record<string, string> =>
+  const merged = (field: 'labels' | 'annotations' | 'nodeSelector'): Record<string, string> =>
     Object.fromEntries(additions.flatMap((each) => Object.entries(each[field] ?? {})));
   const { metadata, spec: pod = { containers: [] } } = job.spec.template;
   return {
-    metadata: { ...metadata, annotations: merged('annotations') },
+    metadata: { ...metadata, labels: merged('labels'), annotations: merged('annotations') },
     spec: {
       ...pod,
       nodeSelector: merged('nodeSelector'),
@@ -62,7 +69,12 @@ function templateFor(job: Job, { spec, status }: Workload, flavors: Map<string, 
   };
 }
 
+function changeableOf({ metadata, spec }: V1PodTemplateSpec): object[] {
+  return [metadata?.labels ?? {}, metadata?.annotations ?? {}, spec?.nodeSelector ?? {}, spec?.tolerations ?? []];
+}
+
 interface Addition {
+  readonly labels?: Readonly<Record<string, string>>;
   readonly annotations?: Readonly<Record<string, string>>;
   readonly nodeSelector?: Readonly<Record<string, string>>;
   readonly tolerations?: readonly object[];
@@ -82,12 +94,13 @@ export async function startJobReconciler(client: KubeClient, options: JobReconci
     const admitted = workload && isConditionTrue(workload, 'Admitted') && !isConditionTrue(workload, 'Evicted');
     if (!admitted && !spec.suspend) return client.merge(JOBS, metadata, { spec: { suspend: true } });
     if (!workload) return createWorkload(client, job);
-    if (admitted && spec.suspend) {
+    // A suspended Job gets back the template that it was queued with.
+    const template = templateFor(job, workload, admitted ? additionsOf(workload, flavors.objects) : []);
+    if (spec.suspend && (admitted || !isDeepStrictEqual(changeableOf(template), changeableOf(spec.template)))) {
       // A Job's template may change only while it has no start time.
       if (status.startTime)
         return client.merge(JOBS, metadata, { status: { startTime: null } }, { subresource: 'status' });
-      const template = templateFor(job, workload, flavors.objects);
-      return client.update(JOBS, { metadata, spec: { ...spec, suspend: false, template } });
+      return client.update(JOBS, { metadata, spec: { ...spec, suspend: !admitted, template } });
     }
     if (isConditionTrue(workload, 'Evicted') && isConditionTrue(workload, 'QuotaReserved'))
       return status.active ? undefined : applyMove(client, workload, releasing);

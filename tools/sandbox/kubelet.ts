@@ -1,7 +1,9 @@
 /** Stands in for every node's kubelet: it boots nodes, and starts, ends and removes the pods that are bound to them. */
 import { timestamp } from '../../machines/rules/text.ts';
+import type { Strings } from '../../machines/rules/view.ts';
 import type { KubeClient } from '../../src/kube/client.ts';
-import { BOOT_MS, RUN_MS } from './builders.ts';
+import { BOOT_MS, FAULT, RUN_MS, isDevice } from './builders.ts';
+import { requestsOf } from './fit.ts';
 import { NODES, PODS, hasEnded, isTrue, type Node, type Pod } from './kinds.ts';
 import { startLoop, startMirror, type Loop, type StandIn } from './stand-in.ts';
 
@@ -26,6 +28,11 @@ export async function setNodeReady(client: KubeClient, name: string, ready: bool
   return client.merge(NODES, { name }, { metadata: { resourceVersion }, spec: { taints } });
 }
 
+/** As when a device plugin registers, or finds a device unhealthy: the capacity then stays, and the allocatable drops. */
+export function setDevices(client: KubeClient, name: string, capacity: Strings, allocatable = capacity): Promise<Node> {
+  return client.merge(NODES, { name }, { status: { capacity, allocatable } }, { subresource: 'status' });
+}
+
 /** A node is booted once, so that a test can make it unready afterwards. */
 function bootNodes(client: KubeClient, bootMs: (node: Node) => number): Promise<Loop> {
   const readyAt = new Map<string, number>();
@@ -43,13 +50,24 @@ function bootNodes(client: KubeClient, bootMs: (node: Node) => number): Promise<
   });
 }
 
-function setPhase(client: KubeClient, pod: Pod, phase: string, reason?: string): Promise<Pod> {
+function setPhase(client: KubeClient, pod: Pod, phase: string, reason?: string, message?: string): Promise<Pod> {
   const now = timestamp(Date.now());
-  const ready = { type: 'Ready', status: phase === 'Running' ? 'True' : 'False', lastTransitionTime: now };
+  const open = (pod.spec.readinessGates ?? []).every(({ conditionType }) => isTrue(pod, conditionType));
+  const ready = { type: 'Ready', status: phase === 'Running' && open ? 'True' : 'False', lastTransitionTime: now };
   const conditions = [...(pod.status.conditions ?? []).filter(({ type }) => type !== 'Ready'), ready];
-  const status = { phase, reason, conditions, startTime: pod.status.startTime ?? now };
+  const status = { phase, reason, message, conditions, startTime: pod.status.startTime ?? now };
   const patch = { metadata: { resourceVersion: pod.metadata.resourceVersion }, status };
   return client.merge(PODS, pod.metadata, patch, { subresource: 'status' });
+}
+
+/** Like a real kubelet, it sets `startTime` on a pod that it rejects, and on one whose image it cannot pull. */
+function start(client: KubeClient, pod: Pod, node: Node): Promise<Pod> | undefined {
+  const fault = node.metadata.annotations?.[FAULT];
+  const device = Object.keys(requestsOf(pod.spec)).find(isDevice);
+  if (fault === 'Silent') return undefined;
+  if (fault === 'RegistryDown') return pod.status.startTime ? undefined : setPhase(client, pod, 'Pending');
+  if (fault !== 'DevicePluginDown' || !device) return setPhase(client, pod, 'Running');
+  return setPhase(client, pod, 'Failed', 'UnexpectedAdmissionError', `Pod was rejected: no healthy ${device} is left`);
 }
 
 function remove(client: KubeClient, { metadata }: Pod): Promise<Pod> {
@@ -77,7 +95,7 @@ export async function startKubelet(client: KubeClient, options: KubeletOptions =
     if (hasEnded(pod) || !node || !isTrue(node, 'Ready')) return undefined;
     const since = startedAt.get(uid) ?? Date.now();
     startedAt.set(uid, since);
-    if (pod.status.phase !== 'Running') return setPhase(client, pod, 'Running');
+    if (pod.status.phase !== 'Running') return start(client, pod, node);
     const succeedsAt = since + Number(annotations?.[RUN_MS] ?? Infinity);
     const expiresAt = since + activeDeadlineSeconds * 1000;
     if (succeedsAt <= Date.now()) return setPhase(client, pod, 'Succeeded');

@@ -1,8 +1,9 @@
 /** Stands in for an autoscaler that works from pods: it makes nodes for those that cannot be scheduled. */
 import { timestamp } from '../../machines/rules/text.ts';
+import type { Strings } from '../../machines/rules/view.ts';
 import type { KubeClient } from '../../src/kube/client.ts';
 import { POOL, node, poolLabels, poolResources, type Pool } from './builders.ts';
-import { accepts, amountsOf, hasRoom, take, type Amounts } from './fit.ts';
+import { HOSTNAME, accepts, allowedBeside, amountsOf, hasRoom, take, type Amounts, type Placed } from './fit.ts';
 import { CORE_EVENTS, NODES, PODS, hasEnded, isTrue, type Node, type Pod } from './kinds.ts';
 import { startMirror, type StandIn } from './stand-in.ts';
 
@@ -26,6 +27,7 @@ export interface NodeAutoscaler extends StandIn {
 /** A node, or one about to be made, and what is free on it. */
 interface Room {
   readonly pool: Pool;
+  readonly labels: Strings;
   readonly free: Amounts;
 }
 
@@ -39,9 +41,14 @@ function needsNode({ metadata, spec, status }: Pod): boolean {
   return status.conditions?.some(({ reason }) => reason === 'Unschedulable') ?? false;
 }
 
-const suits = ({ pool, free }: Room, { spec }: Pod): boolean =>
-  accepts(spec, poolLabels(pool), pool.taints) && hasRoom(free, spec);
-const emptyRoom = (pool: Pool): Room => ({ pool, free: amountsOf(poolResources(pool)) });
+const suits = ({ pool, labels, free }: Room, { spec }: Pod): boolean =>
+  accepts(spec, labels, pool.taints) && hasRoom(free, spec);
+/** A device that a node does not show yet is taken to be on its way. */
+const emptyRoom = (pool: Pool, name: string, shown?: Node): Room => ({
+  pool,
+  labels: { ...poolLabels(pool), ...shown?.metadata.labels, [HOSTNAME]: name },
+  free: amountsOf({ ...poolResources(pool), ...shown?.status.allocatable }),
+});
 const isLeaving = ({ spec }: Node): boolean => spec.taints?.some(({ key }) => key === LEAVING.key) ?? false;
 
 /** Its nodes need the kubelet stand-in to become Ready. */
@@ -63,10 +70,11 @@ export async function startNodeAutoscaler(
     [...[...nodes.objects.values()].map(poolOf), ...unseen.values()].filter((pool) => pool?.name === name).length;
   const hasSpace = (pool: Pool, count: number): boolean => sizeOf(pool) + count <= (pool.max ?? Infinity);
 
+  const nextName = ({ name }: Pool): string => `${name}-${(made.get(name) ?? 0) + 1}`;
+
   const addNode = async (pool: Pool): Promise<void> => {
-    const number = (made.get(pool.name) ?? 0) + 1;
-    const name = `${pool.name}-${number}`;
-    made.set(pool.name, number);
+    const name = nextName(pool);
+    made.set(pool.name, (made.get(pool.name) ?? 0) + 1);
     unseen.set(name, pool);
     await client.create(NODES, node(name, pool)).catch(() => unseen.delete(name));
   };
@@ -84,26 +92,33 @@ export async function startNodeAutoscaler(
   };
 
   const scaleUp = (live: Pod[]): Promise<unknown>[] => {
-    const rooms = new Map([...unseen].map(([name, pool]) => [name, emptyRoom(pool)]));
+    const rooms = new Map([...unseen].map(([name, pool]) => [name, emptyRoom(pool, name)]));
     for (const [name, each] of nodes.objects) {
       const pool = poolOf(each);
-      if (pool && !isLeaving(each) && !each.spec.unschedulable) rooms.set(name, emptyRoom(pool));
+      if (pool && !isLeaving(each) && !each.spec.unschedulable) rooms.set(name, emptyRoom(pool, name, each));
     }
-    for (const { spec, status } of live) {
-      const room = rooms.get(spec.nodeName ?? status.nominatedNodeName ?? '');
-      if (room) take(room.free, spec);
+    const placed: Placed[] = [];
+    const place = (pod: Pod, { free, labels }: Room): void => {
+      take(free, pod.spec);
+      placed.push({ pod, labels });
+    };
+    for (const pod of live) {
+      const room = rooms.get(pod.spec.nodeName ?? pod.status.nominatedNodeName ?? '');
+      if (room) place(pod, room);
     }
     const open = [...rooms.values()];
     return live.filter(needsNode).flatMap((pod) => {
-      const room = open.find((each) => suits(each, pod));
-      if (room) return (take(room.free, pod.spec), []);
-      const suitable = [...pools.values()].map(emptyRoom).filter((each) => suits(each, pod));
+      const allowed = allowedBeside(placed, pod);
+      const fits = (each: Room): boolean => suits(each, pod) && allowed(each.labels);
+      const room = open.find(fits);
+      if (room) return (place(pod, room), []);
+      const suitable = [...pools.values()].map((pool) => emptyRoom(pool, nextName(pool))).filter(fits);
       const fresh = suitable.find(({ pool }) => hasSpace(pool, 1));
       if (!fresh) {
         const why = suitable.length > 0 ? `${suitable.length} max node group size reached` : 'no node group fits';
         return say(pod, 'NotTriggerScaleUp', `pod didn't trigger scale-up: ${why}`);
       }
-      take(fresh.free, pod.spec);
+      place(pod, fresh);
       open.push(fresh);
       const size = sizeOf(fresh.pool);
       const message = `pod triggered scale-up: [{${fresh.pool.name} ${size}->${size + 1}}]`;
@@ -125,7 +140,7 @@ export async function startNodeAutoscaler(
         if (!used.has(name)) return client.delete(NODES, { name });
         return setTaints(each.spec.taints?.filter(({ key }) => key !== LEAVING.key));
       }
-      const awaited = !isTrue(each, 'Ready') && waiting.some((pod) => suits(emptyRoom(pool), pod));
+      const awaited = !isTrue(each, 'Ready') && waiting.some((pod) => suits(emptyRoom(pool, name), pod));
       if (used.has(name) || awaited || !usedAt.has(name)) usedAt.set(name, Date.now());
       const idle = Date.now() - (usedAt.get(name) ?? Infinity) > emptyMs;
       return idle ? setTaints([...(each.spec.taints ?? []), LEAVING]) : [];
