@@ -1,140 +1,27 @@
 /** Placeholders, with the real kube-scheduler and Job controller. Each test has a pool and a queue of its own. */
-import { afterAll, beforeAll, describe, test } from 'vitest';
+import { beforeAll, describe, test } from 'vitest';
 import { CONSUME_ANNOTATION } from '../../machines/rules/text.ts';
 import * as kinds from '../../src/kube/resources.ts';
 import { conditionOf, type ProvisioningPlan } from '../../src/kueue/objects.ts';
-import { REQUESTS, type ProvisioningRequest } from '../../src/providers/provisioning-request/api.ts';
+import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
-import type { Pod, Pool } from '../../tools/sandbox/index.ts';
+import type { Pod } from '../../tools/sandbox/index.ts';
 import { revisionOf } from '../../tools/sandbox/stand-in.ts';
-import { doctor, usher } from '../support/commands.ts';
-import { Gang, nodesOf, startNodeWorld, type NodeWorld } from '../support/gangs.ts';
+import { nodesOf, type NodeWorld } from '../support/gangs.ts';
 import { startProxy } from '../support/proxy.ts';
+import { HOLD, QueueWorld, deadlineIn, nextSecond, stepOn, wasPreempted, type JobOptions } from '../support/queues.ts';
 import { auditedCalls } from '../support/record.ts';
 
 const { build } = sandbox;
-type Step = ProvisioningPlan['spec']['steps'][number];
-type JobOptions = NonNullable<Parameters<typeof build.job>[1]>;
-
-/** A second check, which keeps a job from being admitted until the test lets it go. */
-const HOLD = 'hold';
-const stops: (() => unknown)[] = [];
+const site = new QueueWorld({ requestCrd: false, auditLog: true });
+const { queue, letGo, bindInPool, requestOf, explain, faults } = site;
 let world: NodeWorld;
 let autoscaler: sandbox.NodeAutoscaler;
-
-beforeAll(async () => {
-  world = await startNodeWorld((stop) => stops.unshift(stop), { requestCrd: false, auditLog: true });
-  const { client } = world;
-  autoscaler = await sandbox.startNodeAutoscaler(client);
-  const standIns = [autoscaler, await sandbox.startScheduler(client), await sandbox.startJobReconciler(client)];
-  stops.unshift(...standIns.map(({ stop }) => stop));
-  await world.add(
-    build.flavor('default'),
-    build.check(HOLD, { controllerName: 'example.com/hold' }),
-    build.config('atomic'),
-    build.priorityClass('urgent', 100),
-  );
-});
-afterAll(async () => {
-  for (const stop of stops) await stop();
-});
-
-const stepOn = (pool: string, more: Partial<Step> = {}): Step => ({
-  name: pool,
-  provider: 'Placeholders',
-  nodeSelector: { pool },
-  timeout: '1h',
-  ...more,
-});
-
-interface QueueOptions {
-  readonly pool?: Partial<Pool>;
-  readonly steps?: Step[];
-  readonly onFailure?: ProvisioningPlan['spec']['onFailure'];
-  readonly maxInFlight?: number;
-  readonly held?: boolean;
-  readonly flavor?: string;
-  /** The check is for a worker of the test's own, whose placeholders go in a namespace of the queue's name. */
-  readonly ownWorker?: boolean;
-}
-
-/** A pool, a plan, a check and a queue, all of one name. */
-async function queue(name: string, options: QueueOptions = {}) {
-  const { pool, steps = [stepOn(name)], onFailure, maxInFlight, held, flavor, ownWorker } = options;
-  const controllerName = ownWorker ? `example.com/${name}` : undefined;
-  const resize = (max?: number) => autoscaler.setPool({ name, ...pool, max });
-  resize(pool?.max);
-  await world.add(
-    build.plan(name, { steps, onFailure, maxInFlight }),
-    build.check(name, { plan: name, controllerName }),
-    ...build.queues(name, { flavor, checks: held ? [name, HOLD] : [name] }),
-  );
-  const gang = (suffix: string) => new Gang(world, `${name}-${suffix}`, name, ownWorker ? name : undefined);
-  return {
-    resize,
-    grow: (count: number) => autoscaler.grow(name, count),
-    made: () => autoscaler.made(name),
-    flags: ownWorker ? ['--controller-name', controllerName!, '--placeholder-namespace', name] : [],
-    job: async (pods: number, options: JobOptions = {}, suffix = 'a') => {
-      await world.add(build.job(`${name}-${suffix}`, { queue: name, pods, ...options }));
-      await gang(suffix).untilTrue('QuotaReserved');
-      return gang(suffix);
-    },
-    /** With no Job, and in no queue: it has quota, and the test makes Kueue's further moves. */
-    workload: async (pods: number, suffix = 'a') => {
-      const ref = { namespace: 'default', name: `${name}-${suffix}` };
-      await world.add(build.workload(ref.name, { queue: 'none', podSets: [build.podSet('main', pods)] }));
-      await sandbox.reserve(world.client, ref, { clusterQueue: name, checks: held ? [name, HOLD] : [name] });
-      await gang(suffix).untilTrue('QuotaReserved');
-      return gang(suffix);
-    },
-  };
-}
-
-function letGo({ ref }: Gang) {
-  const admissionChecks = [{ name: HOLD, state: 'Ready', message: '', lastTransitionTime: new Date().toISOString() }];
-  const object = { metadata: ref, status: { admissionChecks } };
-  return world.client.apply(kinds.WORKLOADS, object, HOLD, { subresource: 'status' });
-}
+beforeAll(() => void ({ world, autoscaler } = site));
 
 /** A pod from outside Kueue that needs a whole node of the pool, and preempts for it. */
-function intrude(pool: string) {
-  const { spec } = build.podSet('main', 1, undefined, { priorityClassName: 'urgent', nodeSelector: { pool } }).template;
-  return world.client.create(kinds.PODS, { metadata: { namespace: 'default', name: `${pool}-intruder` }, spec });
-}
-
-/** Gives each pod a node of its own. The nodes join the pool only then, so that the scheduler has no say. */
-async function bindInPool(pool: string, pods: readonly Pod[]) {
-  const nodes = pods.map((_, index) => `${pool}-split-${index}`);
-  await world.add(...nodes.map((node) => build.node(node, { name: 'none' })));
-  const isReady = (node: string) => sandbox.isTrue(world.nodes.get(undefined, node) ?? {}, 'Ready');
-  await sandbox.waitFor('the nodes', () => nodes.every(isReady));
-  for (const [index, { metadata }] of pods.entries()) {
-    const body = JSON.stringify({ metadata: { name: metadata.name }, target: { name: nodes[index] } });
-    await world.client.send({ verb: 'create', resource: kinds.PODS, ref: metadata, subresource: 'binding', body });
-  }
-  for (const name of nodes) await world.client.merge(kinds.NODES, { name }, { metadata: { labels: { pool } } });
-}
-
-async function explain({ ref }: Gang) {
-  const { stdout, stderr } = await usher(['explain', ref.name, '--kubeconfig', world.cluster.kubeconfig]);
-  return (stdout || stderr).replace(/\s+/g, ' ');
-}
-
-async function faults(flags: string[] = [], kubeconfig = world.cluster.kubeconfigFor('usher')) {
-  return (await doctor(['--kubeconfig', kubeconfig, ...flags])).findings
-    .flatMap(({ message, cure }) => (cure ? `${message} ${cure}` : []))
-    .join('\n');
-}
-
-/** Kubernetes keeps times in whole seconds, so only this makes one thing later than another. */
-function nextSecond() {
-  const second = Math.floor(Date.now() / 1000);
-  return sandbox.waitFor('the next second', () => Date.now() >= (second + 1) * 1000);
-}
-
-const wasPreempted = ({ status }: Pod) => status.conditions?.some(({ reason }) => reason === 'PreemptionByScheduler');
-const deadlineIn = (message?: string) => /until (\S+?Z)/.exec(message ?? '')?.[1];
+const intrude = (pool: string) =>
+  site.addPod(`${pool}-intruder`, { priorityClassName: 'urgent', nodeSelector: { pool } });
 
 describe.concurrent('placeholders', () => {
   test('keep a job suspended until all are bound, and then give their nodes to its pods', async ({ expect }) => {
@@ -330,7 +217,7 @@ describe.concurrent('placeholders', () => {
     await world.add(build.placeholderNamespace('line'));
     const q = await queue('line', { pool: { max: 2 }, maxInFlight: 1, held: true, ownWorker: true });
     const proxy = await startProxy(world.cluster);
-    stops.unshift(() => proxy.stop());
+    site.defer(() => proxy.stop());
     const worker = await world.startWorker(q.flags, world.cluster.kubeconfigFor('usher', proxy.url));
     const turns = async () => {
       const plan = await world.client.get<ProvisioningPlan>(kinds.PLANS, { name: 'line' });
@@ -574,7 +461,7 @@ describe.concurrent('placeholders', () => {
       operations: ['CREATE'],
       mutate,
     });
-    stops.unshift(webhook.stop);
+    site.defer(webhook.stop);
     expect(await faults(q.flags)).toMatch(/gated.*managedJobsNamespaceSelector/);
   });
 
@@ -650,14 +537,6 @@ describe.concurrent('placeholders', () => {
     return { pods, before, diagnosis };
   }
 
-  async function requestOf(gang: Gang) {
-    const find = async () =>
-      (await world.client.list<ProvisioningRequest>(REQUESTS)).find(({ metadata }) =>
-        metadata.name.startsWith(gang.ref.name),
-      );
-    return sandbox.waitFor('its request', find, { timeoutMs: 60_000 });
-  }
-
   test('need no ProvisioningRequest API, and a step that does says so until it is installed', async ({ expect }) => {
     const { pods, before, diagnosis } = await withRequestApi();
     expect(pods).toHaveLength(1);
@@ -673,9 +552,8 @@ describe.concurrent('placeholders', () => {
     const steps = [stepOn('placed', { provider: undefined, config: 'atomic', readyWhen: 'Placed', tolerations })];
     const q = await queue('placed', { steps, pool: { taints: [{ key: 'booked', effect: 'NoSchedule' }] } });
     const gang = await q.job(2);
-    const { metadata, spec } = await requestOf(gang);
-    const template = await world.client.get(kinds.TEMPLATES, { ...metadata, ...spec.podSets[0]!.podTemplateRef });
-    expect(template).toMatchObject({ template: { spec: { nodeSelector: { pool: 'placed' }, tolerations } } });
+    const { metadata, pod: ordered } = await requestOf(gang);
+    expect(ordered).toMatchObject({ nodeSelector: { pool: 'placed' }, tolerations });
     expect(gang.everPlaceholders).toEqual([]);
 
     await sandbox.answer(world.client, metadata, { type: 'Provisioned' });

@@ -1,6 +1,8 @@
 /** A cluster with nodes and pods, and what its watches have shown of one job there. */
+import type { V1PodSpec } from '@kubernetes/client-node';
 import * as kinds from '../../src/kube/resources.ts';
 import { isConditionTrue, type AdmissionCheck, type Workload } from '../../src/kueue/objects.ts';
+import type { ControlPlaneOptions } from '../../tools/sandbox/control-plane.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import type { Job, Node, Pod } from '../../tools/sandbox/index.ts';
 import { revisionOf } from '../../tools/sandbox/stand-in.ts';
@@ -11,7 +13,7 @@ const { build } = sandbox;
 export type NodeWorld = Awaited<ReturnType<typeof startNodeWorld>>;
 
 /** The real kube-scheduler and Job controller, the kubelet stand-in, and one worker. Kueue and the autoscaler are the caller's. */
-export async function startNodeWorld(defer: sandbox.Defer, options: sandbox.ClusterOptions) {
+export async function startNodeWorld(defer: sandbox.Defer, options: sandbox.ClusterOptions & ControlPlaneOptions) {
   const cluster = await sandbox.startCluster(options);
   defer(cluster.stop);
   const { client } = cluster;
@@ -27,13 +29,14 @@ export async function startNodeWorld(defer: sandbox.Defer, options: sandbox.Clus
     await worker.ready();
     return worker;
   };
-  defer((await sandbox.startControlPlane(cluster)).stop);
+  defer((await sandbox.startControlPlane(cluster, options)).stop);
   defer((await sandbox.startKubelet(client)).stop);
   await sandbox.createAll(client, ...build.placeholderSetup());
   return {
     cluster,
     client,
     startWorker,
+    mirror,
     add: (...objects: Parameters<typeof sandbox.createAll>[1][]) => sandbox.createAll(client, ...objects),
     workloads: await mirror<Workload>(kinds.WORKLOADS),
     checks: await mirror<AdmissionCheck>(kinds.ADMISSION_CHECKS),
@@ -46,8 +49,16 @@ export async function startNodeWorld(defer: sandbox.Defer, options: sandbox.Clus
 
 export const nodesOf = (pods: readonly Pod[]) => pods.flatMap(({ spec }) => spec.nodeName ?? []).sort();
 
-const stampOf = ({ metadata }: Pod): { workloadUid?: string } =>
-  JSON.parse(metadata.annotations?.['kueue-usher.dev/stamp'] ?? '{}');
+export const ORDER_LABEL = 'kueue-usher.dev/order';
+
+/** The pod that keeps a gang from a bad node has its stamp too, but no order. */
+const standsFor = ({ metadata: { labels, annotations } }: Pod, uid?: string) =>
+  Boolean(uid && labels?.[ORDER_LABEL] && annotations?.['kueue-usher.dev/stamp']?.includes(uid));
+
+/** What controllers and webhooks add to a pod. */
+export interface PodAdditions extends Pick<V1PodSpec, 'initContainers' | 'affinity' | 'volumes' | 'nodeSelector'> {
+  readonly labels?: Record<string, string>;
+}
 
 /** A Job in the namespace `default`, or a Workload with no Job, and the check of `queue`'s name. */
 export class Gang {
@@ -62,7 +73,7 @@ export class Gang {
     return this.world.workloads
       .history('default')
       .map(({ object }) => object)
-      .filter(({ metadata }) => (metadata.ownerReferences?.[0] ?? metadata).name === this.name);
+      .filter(({ metadata }) => [metadata.name, metadata.ownerReferences?.[0]?.name].includes(this.name));
   }
 
   get workload() {
@@ -96,14 +107,12 @@ export class Gang {
 
   get placeholders() {
     const uid = this.workload?.metadata.uid;
-    return this.world.pods.in(this.placeholderNamespace).filter((pod) => uid && stampOf(pod).workloadUid === uid);
+    return this.world.pods.in(this.placeholderNamespace).filter((pod) => standsFor(pod, uid));
   }
 
   get placeholderHistory() {
     const uid = this.workload?.metadata.uid;
-    return this.world.pods
-      .history(this.placeholderNamespace)
-      .filter(({ object }) => uid && stampOf(object).workloadUid === uid);
+    return this.world.pods.history(this.placeholderNamespace).filter(({ object }) => standsFor(object, uid));
   }
 
   /** The last version of each placeholder that it has ever had. */
@@ -113,6 +122,38 @@ export class Gang {
 
   get pods() {
     return this.world.pods.in('default').filter(({ metadata }) => metadata.ownerReferences?.[0]?.name === this.name);
+  }
+
+  /** What its check has Kueue add to the pods of a pod set. */
+  updates(podSet = 'main') {
+    return this.check?.podSetUpdates?.find(({ name }) => name === podSet);
+  }
+
+  /** For a Workload with no Job: makes pods of a pod set once it is admitted, as its controller would. */
+  async start(podSet = 'main', { count, ...adds }: PodAdditions & { count?: number } = {}) {
+    await this.untilTrue('Admitted');
+    const { metadata, spec } = this.workload!;
+    const { template, count: all } = spec!.podSets!.find(({ name }) => name === podSet)!;
+    const [own, updates] = [template.spec!, this.updates(podSet)];
+    const owner = { apiVersion: kinds.WORKLOADS.apiVersion, kind: 'Workload', name: metadata.name, uid: metadata.uid };
+    const pod = {
+      metadata: {
+        namespace: 'default',
+        generateName: `${this.name}-${podSet}-`,
+        ownerReferences: [owner],
+        labels: { ...template.metadata?.labels, 'kueue.x-k8s.io/podset': podSet, ...updates?.labels, ...adds.labels },
+        annotations: { ...template.metadata?.annotations, ...updates?.annotations },
+      },
+      spec: {
+        ...own,
+        nodeSelector: { ...own.nodeSelector, ...updates?.nodeSelector, ...adds.nodeSelector },
+        tolerations: [...(own.tolerations ?? []), ...(updates?.tolerations ?? [])],
+        initContainers: [...(own.initContainers ?? []), ...(adds.initContainers ?? [])],
+        volumes: [...(own.volumes ?? []), ...(adds.volumes ?? [])],
+        affinity: { ...own.affinity, ...adds.affinity },
+      },
+    };
+    await Promise.all(Array.from({ length: count ?? all }, () => this.world.client.create(kinds.PODS, pod)));
   }
 
   /** The revision at which the Job was first unsuspended. */
@@ -154,10 +195,16 @@ export class Gang {
     return this.until(`${count} placeholders, ${bound} bound`, matches);
   }
 
+  /** Until that many of its pods have started, and not been rejected. */
+  running(count: number, timeoutMs?: number) {
+    const started = () => this.pods.filter(({ status }) => status.startTime && status.phase !== 'Failed');
+    return this.until(`${count} pods to run`, () => started().length === count && started(), timeoutMs);
+  }
+
   /** Until all its pods have started. */
-  runs(timeoutMs?: number) {
-    const started = () => this.pods.filter(({ status }) => status.startTime);
-    const all = () => started().length === this.job?.spec.parallelism && started();
-    return this.until('its pods to run', all, timeoutMs);
+  async runs(timeoutMs?: number) {
+    const { spec } = await this.until('its Workload', () => this.workload, timeoutMs);
+    const size = spec!.podSets!.reduce((sum, { count }) => sum + count, 0);
+    return this.running(this.job?.spec.parallelism ?? size, timeoutMs);
   }
 }

@@ -164,12 +164,14 @@ export interface JobOptions extends Pick<WorkloadOptions, 'namespace' | 'queue' 
   /** By default its pods run for ever. */
   readonly runMs?: number;
   readonly podAnnotations?: Strings;
+  readonly podLabels?: Strings;
 }
 
 /** A suspended Job in a queue, whose pods all run at once. */
 export function job(name: string, options: JobOptions = {}): Manifest {
   const { namespace = 'default', queue = 'default', annotations, pods = 1, resources, spec, runMs } = options;
   const metadata = {
+    labels: options.podLabels,
     annotations: { ...options.podAnnotations, ...(runMs !== undefined && { [RUN_MS]: String(runMs) }) },
   };
   const template = { metadata, ...podSet('main', pods, resources, spec).template };
@@ -194,6 +196,8 @@ export interface Pool {
   readonly fault?: Fault;
   /** Its nodes are Ready before they show any device. `setDevices` ends the wait. */
   readonly lateDevices?: boolean;
+  /** The Event on a pod that it is too full for. By default, cluster-autoscaler's. */
+  readonly refusal?: { readonly component: string; readonly reason: string; readonly message: string };
 }
 
 export const isDevice = (resource: string): boolean => resource.includes('/');

@@ -1,4 +1,6 @@
 /** The real kube-scheduler and kube-controller-manager beside a local cluster. Neither opens a port. */
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import type { Server } from './child.ts';
 import type { Cluster } from './cluster.ts';
 import { startServer } from './tools.ts';
@@ -8,6 +10,8 @@ export type ControllerName = 'job' | 'garbagecollector' | 'resourcequota' | 'nam
 export interface ControlPlaneOptions {
   /** False leaves pods unbound. */
   readonly scheduler?: boolean;
+  /** Further profiles of the scheduler, as in a KubeSchedulerConfiguration. */
+  readonly profiles?: readonly object[];
   /** By default `job` alone. With none, no controller manager runs. */
   readonly controllers?: readonly ControllerName[];
 }
@@ -17,22 +21,35 @@ export interface ControlPlane {
   readonly stop: () => Promise<void>;
 }
 
+const [QPS, BURST] = [300, 500];
+
+function schedulerConfig({ directory }: Cluster, kubeconfig: string, profiles: readonly object[]): string {
+  const path = join(directory, 'kube-scheduler.json');
+  const config = {
+    apiVersion: 'kubescheduler.config.k8s.io/v1',
+    kind: 'KubeSchedulerConfiguration',
+    clientConnection: { kubeconfig, qps: QPS, burst: BURST },
+    profiles: [{ schedulerName: 'default-scheduler' }, ...profiles],
+  };
+  writeFileSync(path, JSON.stringify(config));
+  return path;
+}
+
 /** Returns before they have listed anything; what is created meanwhile is handled a few seconds later. */
 export async function startControlPlane(cluster: Cluster, options: ControlPlaneOptions = {}): Promise<ControlPlane> {
-  const { scheduler = true, controllers = ['job'] } = options;
-  const common = [
-    `--kubeconfig=${cluster.kubeconfigFor('control-plane')}`,
-    '--secure-port=0',
-    '--leader-elect=false',
-    '--kube-api-qps=300',
-    '--kube-api-burst=500',
-  ];
+  const { scheduler = true, profiles = [], controllers = ['job'] } = options;
+  const kubeconfig = cluster.kubeconfigFor('control-plane');
+  const common = ['--secure-port=0', '--leader-elect=false'];
   const servers: Server[] = [];
   const stop = async (): Promise<void> => void (await Promise.all(servers.map((server) => server.kill())));
   try {
-    if (scheduler) servers.push(await startServer('kube-scheduler', common, cluster.directory));
+    if (scheduler) {
+      const args = [...common, `--config=${schedulerConfig(cluster, kubeconfig, profiles)}`];
+      servers.push(await startServer('kube-scheduler', args, cluster.directory));
+    }
     if (controllers.length > 0) {
-      const args = [...common, `--controllers=${controllers.join(',')}`];
+      const connection = [`--kubeconfig=${kubeconfig}`, `--kube-api-qps=${QPS}`, `--kube-api-burst=${BURST}`];
+      const args = [...common, ...connection, `--controllers=${controllers.join(',')}`];
       servers.push(await startServer('kube-controller-manager', args, cluster.directory));
     }
   } catch (error) {

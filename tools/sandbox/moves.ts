@@ -59,9 +59,14 @@ export interface Reservation {
   readonly flavor?: string;
   /** By pod set, where it differs from the spec. */
   readonly counts?: Readonly<Record<string, number>>;
+  /** As on a topology-aware flavor: the pods are placed only once the checks are Ready. */
+  readonly delayedTopology?: boolean;
 }
 
-export function reserving({ checks, clusterQueue = 'default', flavor, counts }: Reservation = {}): Move {
+const UNPLACED = { delayedTopologyRequest: 'Pending' };
+
+export function reserving(reservation: Reservation = {}): Move {
+  const { checks, clusterQueue = 'default', flavor, counts, delayedTopology } = reservation;
   return (status, { spec }) => {
     const podSetAssignments = (spec?.podSets ?? []).map(({ name, count, template }) => {
       const containers = [...(template.spec?.containers ?? []), ...(template.spec?.initContainers ?? [])];
@@ -69,7 +74,7 @@ export function reserving({ checks, clusterQueue = 'default', flavor, counts }: 
         Object.keys({ ...resources?.limits, ...resources?.requests }),
       );
       const flavors = flavor ? Object.fromEntries(asked.map((resource) => [resource, flavor])) : undefined;
-      return { name, count: counts?.[name] ?? count, flavors };
+      return { name, count: counts?.[name] ?? count, flavors, ...(delayedTopology && UNPLACED) };
     });
     status.admission = { clusterQueue, podSetAssignments };
     setCondition(status, 'QuotaReserved', true, 'QuotaReserved', `Quota reserved in ClusterQueue ${clusterQueue}`);
@@ -87,6 +92,15 @@ export function reserving({ checks, clusterQueue = 'default', flavor, counts }: 
     if (checks) status.admissionChecks = checks.map(listed);
   };
 }
+
+export function awaitsPlacement({ status }: Workload): boolean {
+  const assignments: { name: string; delayedTopologyRequest?: string }[] = status?.admission?.podSetAssignments ?? [];
+  return assignments.some(({ delayedTopologyRequest }) => delayedTopologyRequest === UNPLACED.delayedTopologyRequest);
+}
+
+/** Kueue has found room on the topology. Which nodes it chose is left out. */
+export const placing: Move = (status) =>
+  status.admission?.podSetAssignments.forEach((each) => Object.assign(each, { delayedTopologyRequest: 'Ready' }));
 
 export const admitting: Move = (status) =>
   setCondition(status, 'Admitted', true, 'Admitted', 'The workload is admitted');

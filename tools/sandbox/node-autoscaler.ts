@@ -79,14 +79,15 @@ export async function startNodeAutoscaler(
     await client.create(NODES, node(name, pool)).catch(() => unseen.delete(name));
   };
 
-  const say = async ({ metadata: { namespace, name, uid } }: Pod, reason: string, message: string): Promise<void> => {
+  const say = async (pod: Pod, reason: string, message: string, component = 'cluster-autoscaler'): Promise<void> => {
+    const { namespace, name, uid } = pod.metadata;
     if (said.get(uid) === reason) return;
     said.set(uid, reason);
     const now = timestamp(Date.now());
     await client.create(CORE_EVENTS, {
       metadata: { namespace, name: `${name}.${Date.now().toString(16)}` },
       involvedObject: { apiVersion: 'v1', kind: 'Pod', namespace, name, uid },
-      source: { component: 'cluster-autoscaler' },
+      source: { component },
       ...{ type: 'Normal', reason, message, count: 1, firstTimestamp: now, lastTimestamp: now },
     });
   };
@@ -115,6 +116,8 @@ export async function startNodeAutoscaler(
       const suitable = [...pools.values()].map((pool) => emptyRoom(pool, nextName(pool))).filter(fits);
       const fresh = suitable.find(({ pool }) => hasSpace(pool, 1));
       if (!fresh) {
+        const refusal = suitable[0]?.pool.refusal;
+        if (refusal) return say(pod, refusal.reason, refusal.message, refusal.component);
         const why = suitable.length > 0 ? `${suitable.length} max node group size reached` : 'no node group fits';
         return say(pod, 'NotTriggerScaleUp', `pod didn't trigger scale-up: ${why}`);
       }

@@ -8,7 +8,7 @@ import {
   type LocalQueue,
   type Workload,
 } from '../../src/kueue/objects.ts';
-import { admitting, applyMove, reserving, type Reservation } from './moves.ts';
+import { admitting, applyMove, awaitsPlacement, reserving, type Reservation } from './moves.ts';
 import { startLoop, startMirror, type StandIn, type StandInOptions } from './stand-in.ts';
 
 function reservationIn({ metadata, spec }: ClusterQueue): Reservation {
@@ -29,6 +29,7 @@ export async function startScheduler(client: KubeClient, options: StandInOptions
     if (spec?.active === false || isConditionTrue(workload, 'Finished')) return undefined;
     if (isConditionTrue(workload, 'QuotaReserved')) {
       if (isConditionTrue(workload, 'Admitted') || isConditionTrue(workload, 'Evicted')) return undefined;
+      if (awaitsPlacement(workload)) return undefined;
       return checks.every(({ state }) => state === 'Ready') ? applyMove(client, workload, admitting) : undefined;
     }
     if (conditionOf(workload, 'Requeued')?.status === 'False') return undefined;
