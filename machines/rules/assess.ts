@@ -1,9 +1,18 @@
 /** Gives the verdict on one check of ours, for a Workload that holds quota. */
-import { awaitAnswer, failureOf, placedStep, ready } from './awaiting.ts';
+import { awaitAnswer, failureOf, placedStep, ready, repairOf } from './awaiting.ts';
+import { isInDomain } from './domains.ts';
 import { asksForStep, multiKueueObstacle } from './orders.ts';
-import { endStep, enterStep, outcomeOf } from './placing.ts';
+import { endStep, enterStep, outcomeOf, recordedEndOf } from './placing.ts';
 import { maxWaitEndOf } from './progress.ts';
-import { furthest, isCurrent, isOfReservation, isSinceLastEviction, type Scope } from './scope.ts';
+import {
+  deadlineOf,
+  furthest,
+  isCurrent,
+  isOfReservation,
+  isSinceLastEviction,
+  recordFor,
+  type Scope,
+} from './scope.ts';
 import { pinnedStep } from './skips.ts';
 import { withStep } from './steps.ts';
 import { maxWaitMessage } from './text.ts';
@@ -12,6 +21,8 @@ import { isTrue, type OrderView } from './view.ts';
 
 /** Ten years. Kueue would bring a rejected variant back at once, and it leaves one that backs off alone. */
 const PARKED_SECONDS = 315_360_000;
+/** Machines that come at the last moment still give Kueue this long to place the job on them. */
+const LEAST_TOPOLOGY_WAIT_MS = 30_000;
 
 export function assessCheck(scope: Scope): Verdict {
   const { check, view, orders } = scope;
@@ -42,7 +53,7 @@ function openOrderOf(scope: Scope): OrderView | undefined {
   return scope.orders.find((order) => {
     if (!isFirstOfStep(order) || !isCurrent(scope, order) || order.mismatched) return false;
     const step = settings.steps[order.stamp.step - 1];
-    return !step || asksForStep(order, view, step);
+    return !step || (asksForStep(order, view, step) && isInDomain(scope, order));
   });
 }
 
@@ -97,6 +108,18 @@ function afterHandOver(scope: Scope, standing: Verdict): Verdict {
   return amended(standing, { keep, lapsesAt: Math.min(...scope.orders.map(endOf).filter((end) => end > scope.now)) });
 }
 
+/** Kueue tries for ever to place a job in its topology, so the step's deadline runs until it has. */
+function untilPlacedInTopology(scope: Scope, { stamp, createdAt }: OrderView, standing: Verdict): Verdict {
+  const { topology, checks } = scope.view.workload;
+  const isPlacing = topology === 'delayed' && scope.check.placed && checks.every(({ state }) => state === 'Ready');
+  const stepDeadline = isPlacing ? deadlineOf(scope, stamp.step, createdAt) : undefined;
+  if (stepDeadline === undefined) return standing;
+  const deadline = Math.max(stepDeadline, ...checks.map(({ since }) => since + LEAST_TOPOLOGY_WAIT_MS));
+  if (scope.now < deadline) return amended(standing, { deadline });
+  const ended = { reason: 'Timeout', message: 'the machines came, but Kueue has not placed the job on them in time' };
+  return amended(standing, { record: { ...recordFor(scope, stamp), ended } });
+}
+
 /** With no order left to say which step served the job, the furthest did. A worker that woke late made the others. */
 function withLastStepOnly(standing: Verdict): Verdict {
   const last = Math.max(...standing.keep.map(({ stamp }) => stamp.step));
@@ -124,7 +147,7 @@ function assessReady(scope: Scope): Verdict {
     return mustHold ? takenBack() : standing;
   }
   const open = placedStep(scope, order);
-  const failure = failureOf(scope, open);
+  const failure = failureOf(scope, open) ?? (admitted ? undefined : recordedEndOf(scope, order.stamp.step));
   if (failure) return endStep(scope, order.stamp, failure, open);
   if (mustHold && open.awaited?.answer.kind !== 'arrived') {
     // A deadline that has passed meanwhile is acted on once the check is Pending.
@@ -139,6 +162,7 @@ function assessReady(scope: Scope): Verdict {
       needsTurn: true,
     });
   }
-  const standing = amended(unchanged(scope, 'ready.provisioned', order), { keep: open.objects, awaited: open.awaited });
-  return admitted ? afterHandOver(scope, standing) : standing;
+  const { objects: keep, awaited } = open;
+  const standing = amended(unchanged(scope, 'ready.provisioned', order), { keep, awaited, repair: repairOf(awaited) });
+  return admitted ? afterHandOver(scope, standing) : untilPlacedInTopology(scope, order, standing);
 }

@@ -1,13 +1,24 @@
 /** The verdict on a step that has an order: what its answer means, and what keeps the order whole. */
+import { domainLapsesAt, domainMove } from './domains.ts';
 import { createWrite, obstacleTo } from './orders.ts';
-import { endStep, fallBack, interruptionOf, isRefused, outcomeOf, type OpenStep } from './placing.ts';
+import {
+  endStep,
+  fallBack,
+  interruptionOf,
+  isRefused,
+  leaveDomain,
+  outcomeOf,
+  recordedEndOf,
+  type OpenStep,
+} from './placing.ts';
+import { podSetUpdatesFor } from './pod-set-updates.ts';
 import { entryOf } from './progress.ts';
 import { deadlineOf, furthest, recordOf, type Scope } from './scope.ts';
 import { ruleFor, stepFromTerms, withStep, type Failure } from './steps.ts';
 import { NOT_ACTIVE, isLabelValue } from './text.ts';
-import { at, hasTurn, updatesOfEarlierSlice, verdict, type Verdict } from './verdict.ts';
+import { at, verdict, type Verdict } from './verdict.ts';
 import type { ObjectView, OrderView, Step } from './view.ts';
-import type { CreateWrite } from './writes.ts';
+import type { CreateWrite, RepairWrite } from './writes.ts';
 
 export interface PlacedStep extends OpenStep {
   /** Its orders so far, in the sequence of its providers. */
@@ -74,13 +85,22 @@ function upkeepOf(scope: Scope, { order, orders, awaited }: PlacedStep): CreateW
   if (faulty.length > 0) return write({ templatesOnly: true, mends: order.uid }, faulty.join());
   const annotations = awaited === order ? undefined : order.annotations;
   if (!awaited) return write({ provider: order.terms.providers[orders.length], annotations });
-  if (!awaited.upkeep || (awaited.upkeep.grows && !hasTurn(scope))) return undefined;
-  return write({ provider: awaited.provider, mends: awaited.uid, annotations }, awaited.upkeep.id);
+  // An order that is open counts against a cap already, so mending it needs no turn.
+  const { provider, uid: mends, upkeep, repair } = awaited;
+  return upkeep && !repair
+    ? write({ provider, mends, isBlameless: upkeep.isBlameless, annotations }, upkeep.id)
+    : undefined;
+}
+
+export function repairOf(order: OrderView | undefined): RepairWrite | undefined {
+  if (!order?.repair) return undefined;
+  return { kind: 'repair', key: `repair/${order.uid}/${order.repair.id}`, provider: order.provider, uid: order.uid };
 }
 
 export function ready(scope: Scope, open: PlacedStep): Verdict {
-  const { order, orders, awaited = order, objects: keep } = open;
-  const { config, shaping } = stepOf(scope, order);
+  const { order, awaited = order, objects: keep } = open;
+  const step = stepOf(scope, order);
+  const { config, shaping } = step;
   const base = { keep, order, awaited, ...at(order.stamp) };
   const selector = Object.entries(shaping?.nodeSelector ?? {});
   for (const [label, detail] of Object.entries(config.nodeSelector)) {
@@ -95,18 +115,15 @@ export function ready(scope: Scope, open: PlacedStep): Verdict {
     }
     selector.push([label, value]);
   }
-  const update = {
-    annotations: Object.fromEntries(orders.flatMap(({ annotations }) => Object.entries(annotations))),
-    nodeSelector: selector.length > 0 ? Object.fromEntries(selector) : undefined,
-    ...(shaping?.tolerations && { tolerations: shaping.tolerations }),
-  };
-  const earlier = updatesOfEarlierSlice(scope) ?? [];
-  const added = order.stamp.podSets.filter((name) => !earlier.some((each) => each.name === name));
   return verdict(scope, 'ready.provisioned', {
     state: 'Ready',
     ...base,
-    message: withStep(scope.settings, order.stamp, awaited.answer.message),
-    podSetUpdates: [...earlier, ...added.map((name) => ({ name, ...update }))],
+    message: withStep(
+      scope.settings,
+      { ...order.stamp, terms: { ...order.terms, domains: awaited.domains ?? order.terms.domains } },
+      awaited.answer.message,
+    ),
+    podSetUpdates: podSetUpdatesFor(scope, step, open.orders, Object.fromEntries(selector)),
     outcome: outcomeOf(scope, open, 'Ready', { reason: awaited.answer.reason }),
   });
 }
@@ -116,20 +133,37 @@ export function awaitAnswer(scope: Scope, order: OrderView): Verdict {
   const { stamp } = order;
   const open = placedStep(scope, order);
   const { awaited, objects: keep } = open;
+  const ended = recordedEndOf(scope, stamp.step);
+  if (ended) return endStep(scope, stamp, ended, open);
   const failure = failureOf(scope, open);
-  if (failure) return endStep(scope, stamp, failure, open);
-  if (awaited?.answer.kind === 'arrived' && faultyTemplates(scope, order).length === 0) return ready(scope, open);
+  const hasArrived = awaited?.answer.kind === 'arrived';
+  if (!failure && hasArrived && faultyTemplates(scope, order).length === 0) return ready(scope, open);
 
   const deadline = deadlineOf(scope, stamp.step, order.createdAt);
   const interruption = interruptionOf(scope, stamp.step, deadline);
-  if (interruption) return endStep(scope, stamp, interruption, open);
+  const { answer } = awaited ?? order;
+  const move = interruption ? undefined : domainMove(scope, stamp.step, answer, deadline, failure);
+  if (move) return leaveDomain(scope, move, open);
+  const end = failure ?? interruption;
+  if (end) return endStep(scope, stamp, end, open);
   // A worker that woke late may have made an earlier step's order again.
   const reached = furthest(scope);
   if (reached?.previous && reached.step > stamp.step && settings.problem === undefined)
     return fallBack(scope, stamp, { kind: 'skip', ...reached.previous }, open);
 
   const create = check.state === 'Pending' ? upkeepOf(scope, open) : undefined;
-  const base = { keep, order, awaited: awaited ?? order, create, deadline, needsTurn: true, ...at(stamp) };
+  const [repair, lapsesAt] = [repairOf(awaited), domainLapsesAt(scope, stamp.step, answer, deadline)];
+  const base = {
+    keep,
+    order,
+    awaited: awaited ?? order,
+    create,
+    repair,
+    deadline,
+    lapsesAt,
+    needsTurn: true,
+    ...at(stamp),
+  };
   if (create && isRefused(scope, stamp.step))
     return verdict(scope, 'provisioning.blocked', { ...base, message: check.message, refused: true });
   const progress = awaited?.answer.message ?? '';

@@ -23,6 +23,8 @@ export interface ConfigView {
   /** Node label to the class detail that supplies its value. */
   readonly nodeSelector: Strings;
   readonly retryStrategy: RetryStrategy;
+  /** The step carries device claims, so a pod set that has one is ordered whatever it requests. */
+  readonly managesClaims?: boolean;
 }
 
 export interface Toleration {
@@ -67,6 +69,8 @@ export interface CoolDown {
   readonly until: number;
   readonly reason: string;
   readonly demand: readonly Demand[];
+  /** As `label=value`, when only one domain of the step cools down. */
+  readonly domain?: string;
   /** The uid of the one Workload that tries the step again. */
   readonly triedBy?: string;
 }
@@ -78,6 +82,8 @@ export interface Step {
   readonly name?: string;
   /** Each places its order once the order before it has arrived. */
   readonly providers?: readonly string[];
+  /** Present when pods that are placed on the nodes prove them. */
+  readonly readyWhen?: 'Placed';
   readonly shaping?: Shaping;
   /** `pool` is a digest of the step, so that a failure counts only while the step stays as it was. */
   readonly coolDown?: Duration & { readonly pool: string; readonly failures: readonly CoolDown[] };
@@ -102,6 +108,8 @@ export interface CheckSettings {
   /** The problem is that the cluster does not serve a provider's API. */
   readonly unserved?: boolean;
   readonly maxInFlight?: number;
+  /** Since when an order has needed a turn. */
+  readonly cappedSince?: number;
   /** A queue requires it only on some flavors, so Kueue drops it, and its retryCount, between attempts. */
   readonly onFlavors?: boolean;
 }
@@ -111,6 +119,8 @@ export interface FlavorView {
   readonly nodeLabels: Strings;
   readonly tolerations: readonly Toleration[];
   readonly topologyAware?: boolean;
+  /** The labels of its Topology. Kueue places no pod on a node that lacks one. */
+  readonly topologyLevels?: readonly string[];
 }
 
 export interface Catalog {

@@ -1,6 +1,7 @@
 /** After a failure at a step, jobs that could fare no better keep away from it for a while. */
 import { countToOrder, neededPodSets } from './orders.ts';
 import { entryOf } from './progress.ts';
+import type { Scope } from './scope.ts';
 import type { CheckSettings, CoolDown, Demand, Step, Terms, View } from './view.ts';
 import type { Lesson } from './writes.ts';
 
@@ -9,9 +10,12 @@ function demandOf(view: View, step: Step, flavorsThen?: Terms['flavors']): Deman
     const flavors = podSet.flavors ?? entryOf(flavorsThen, podSet.name) ?? [];
     const { constraints = '', requests = {} } = podSet.needs ?? {};
     const omitted = step.shaping?.omit?.resources ?? [];
+    const together = (view.workload.colocations ?? []).flatMap(({ key, podSets }) =>
+      podSets.includes(podSet.name) ? key : [],
+    );
     return {
       // A job's own parameters can make its order fail, which says nothing of other jobs'.
-      constraints: [constraints, ...flavors, view.workload.parametersDigest ?? []].flat().join(),
+      constraints: [constraints, ...flavors, together, view.workload.parametersDigest ?? []].flat().join(),
       count: countToOrder(view, podSet),
       requests: Object.fromEntries(Object.entries(requests).filter(([name]) => !omitted.includes(name))),
     };
@@ -32,28 +36,31 @@ export function faresNoBetter(job: readonly Demand[], failed: readonly Demand[])
   });
 }
 
-/** The failures at this step that bear on this Workload, whether or not their cool-down is over. */
-export function failuresLike(view: View, step: Step): CoolDown[] {
-  if (!step.coolDown?.failures.length) return [];
+/** The failures at this step, or in one domain of it, that bear on this Workload. Their cool-down may be over. */
+export function failuresLike(view: View, step: Step, domain?: string): CoolDown[] {
+  const failures = step.coolDown?.failures.filter((failure) => failure.domain === domain);
+  if (!failures?.length) return [];
   const demand = demandOf(view, step);
-  return step.coolDown.failures.filter(
-    (failure) => failure.triedBy !== view.workload.uid && faresNoBetter(demand, failure.demand),
-  );
+  return failures.filter((failure) => failure.triedBy !== view.workload.uid && faresNoBetter(demand, failure.demand));
 }
 
-/** Undefined for a step that does not cool down. The last one never does. */
+export function coolDownOf({ view, now }: Scope, step: Step, domain?: string): CoolDown | undefined {
+  return failuresLike(view, step, domain).find(({ until }) => until > now);
+}
+
+/** Undefined for a step that does not cool down. Of the last one, only a domain does. */
 export function lessonOf(
   view: View,
   { plan, steps }: CheckSettings,
   number: number,
-  { result, reason }: Pick<Lesson, 'result' | 'reason'>,
+  { result, reason, domain }: Pick<Lesson, 'result' | 'reason' | 'domain'>,
   terms?: Terms,
 ): Lesson | undefined {
   const step = steps[number - 1];
-  if (plan === undefined || !step?.coolDown || number === steps.length) return undefined;
+  if (plan === undefined || !step?.coolDown || (number === steps.length && domain === undefined)) return undefined;
   const { pool, milliseconds: coolDown } = step.coolDown;
   // The others keep away until the job that tries again has had its answer.
   const milliseconds = result === 'trying' ? Math.max(coolDown, step.timeout?.milliseconds ?? 0) : coolDown;
   const demand = demandOf(view, step, terms?.flavors);
-  return demand.length > 0 ? { plan, step: number, pool, demand, result, reason, milliseconds } : undefined;
+  return demand.length > 0 ? { plan, step: number, pool, domain, demand, result, reason, milliseconds } : undefined;
 }

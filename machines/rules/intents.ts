@@ -1,6 +1,6 @@
 /** What each state writes. */
 import { factsOf, type Facts } from './facts.ts';
-import { order, sweep } from './object-intents.ts';
+import { order, repairOrders, sweep } from './object-intents.ts';
 import { stateOf, type LifecycleState } from './states.ts';
 import { recordProgress } from './progress-intents.ts';
 import * as status from './status-intents.ts';
@@ -20,13 +20,15 @@ const INTENTS = {
   requeueIfReactivated: status.requeueIfReactivated,
   sweep,
   order,
+  repairOrders,
 } satisfies Record<string, (facts: Facts) => Write[]>;
 
 type Intent = keyof typeof INTENTS;
 
 /** Every state keeps usher's record current before its own write, and sweeps after it. */
 const around = (...own: Intent[]): Intent[] => ['recordProgress', ...own, 'sweep'];
-const PROVISIONING: Intent[] = [...around('answerChecks'), 'order'];
+const PROVISIONING: Intent[] = [...around('answerChecks'), 'order', 'repairOrders'];
+const READY: Intent[] = [...around('answerChecks'), 'repairOrders'];
 
 export const WRITES: Readonly<Record<LifecycleState, readonly Intent[]>> = {
   queued: around(),
@@ -35,8 +37,8 @@ export const WRITES: Readonly<Record<LifecycleState, readonly Intent[]>> = {
   'provisioning.blocked': PROVISIONING,
   'provisioning.waiting': PROVISIONING,
   'provisioning.fallingBack': PROVISIONING,
-  'ready.provisioned': around('answerChecks'),
-  'ready.admitted': around('answerChecks'),
+  'ready.provisioned': READY,
+  'ready.admitted': READY,
   'retry.requested': around('evictForRetry'),
   'retry.backoff': around('requeueAfterBackoff'),
   'eviction.rejecting': around('targetForDeactivation'),

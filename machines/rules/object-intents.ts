@@ -3,6 +3,7 @@ import { lessonOf } from './cool-downs.ts';
 import type { Facts } from './facts.ts';
 import { ordersOf } from './request-view.ts';
 import { isSinceLastEviction } from './scope.ts';
+import { leadingDomain } from './text.ts';
 import type { ObjectView, OrderView, TemplateView } from './view.ts';
 import type { DeleteWrite, Lesson, Write } from './writes.ts';
 
@@ -33,15 +34,16 @@ function isWanted(object: ObjectView | OrderView, facts: Facts): boolean {
   return facts.admitted && ordersOf(facts.view).some(({ stamp, arrivedAt }) => stamp.check === name && arrivedAt);
 }
 
-/** A job that is evicted because its pods never became ready counts as a failure of the step that served it. */
+/** A job that is evicted because its pods never got the machines that its order promised is a failure of that step. */
 function lessonFrom({ stamp }: TemplateView, { view, evicted }: Facts): Lesson | undefined {
   const { uid, evictions, conditions } = view.workload;
   const settings = view.catalog.checks.get(stamp.check);
-  const reason = 'PodsReadyTimeout';
-  const neverStarted =
-    evicted && conditions.Evicted?.reason === reason && conditions.PodsReady?.reason !== 'WaitForRecovery';
+  const neverStarted = evicted && view.podsLackedNodes && conditions.PodsReady?.reason !== 'WaitForRecovery';
   if (!neverStarted || !settings || stamp.workloadUid !== uid || stamp.evictions !== evictions - 1) return undefined;
-  return lessonOf(view, settings, stamp.step, { result: 'failed', reason }, stamp.terms);
+  // Placeholders have shown that the pool had the machines.
+  if (settings.steps[stamp.step - 1]?.readyWhen === 'Placed') return undefined;
+  const lesson = { result: 'failed', reason: 'PodsReadyTimeout', domain: leadingDomain(stamp.terms?.domains) } as const;
+  return lessonOf(view, settings, stamp.step, lesson, stamp.terms);
 }
 
 /** Every state sweeps, since a worker that wakes from a pause can create an object at any time. */
@@ -59,4 +61,8 @@ export function order(facts: Facts): Write[] {
     const { resourceVersion } = order;
     return { ...cancellation(order), key: `delete/${order.uid}/${resourceVersion}`, resourceVersion, outcome };
   });
+}
+
+export function repairOrders(facts: Facts): Write[] {
+  return facts.verdicts.flatMap(({ repair }) => repair ?? []);
 }

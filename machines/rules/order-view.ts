@@ -8,12 +8,23 @@ export interface Ending {
   readonly message: string;
 }
 
+/** Pods that must have nodes with one value of a label. They may be in equal slices, which each need one value. */
+export interface Colocation {
+  readonly key: string;
+  readonly podSets: readonly string[];
+  /** The domain of each slice. Null leaves the choice to the scheduler and the autoscaler. */
+  readonly values: readonly (string | null)[];
+  /** No two slices share a domain. */
+  readonly exclusive?: boolean;
+}
+
 /** What usher asked for. A webhook may have changed what was stored, and the settings may go missing. */
 export interface Terms {
   readonly providers: readonly string[];
   readonly className: string;
   readonly parameters: Strings;
   readonly shaping?: Shaping;
+  readonly domains?: readonly Colocation[];
   /** The step's name. */
   readonly name?: string;
   /** The config's `podSetUpdates.nodeSelector`: for each node label, the order's detail that gives its value. */
@@ -61,6 +72,12 @@ export interface Answer extends Ending {
   readonly placedShare?: number;
   /** Why there has been no capacity so far. A plan's rules match these reasons too. */
   readonly causes?: readonly Ending[];
+  /** It lacks machines, and none is on its way. */
+  readonly stalled?: boolean;
+  /** As `label=value`: a domain in which it lacks machines. */
+  readonly shortIn?: string;
+  /** The job that it waits for, as `namespace/name`. The message names only one of the same namespace. */
+  readonly waitsFor?: string;
   /** The booking has run out, which matters only while nothing else holds the machines. */
   readonly expired?: Ending & { readonly since: number };
   /** The provider's last word, as it gave it. */
@@ -90,8 +107,12 @@ export interface OrderView extends ObjectView {
   readonly details: Strings;
   /** It does not order what the Workload needs, whatever its stamp says. */
   readonly mismatched?: boolean;
-  /** Present while the provider has work to do on it. Work that asks for machines `grows` it, and needs a turn. */
-  readonly upkeep?: { readonly id: string; readonly grows: boolean };
+  /** Its domains, once its machines show them. */
+  readonly domains?: readonly Colocation[];
+  /** Present while parts of it are missing. `isBlameless` says that their loss is no sign of a loop. */
+  readonly upkeep?: { readonly id: string; readonly grows: boolean; readonly isBlameless?: boolean };
+  /** What the provider must do to it that asks for no machine. It comes before any `upkeep`. */
+  readonly repair?: { readonly id: string };
   /** It holds the machines itself, and so ends this long after admission, or when the job's pods are ready. */
   readonly handOverMs?: number;
 }

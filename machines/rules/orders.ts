@@ -2,7 +2,7 @@
 import { entryOf } from './progress.ts';
 import type { Position, Scope } from './scope.ts';
 import { nameOf, providersOf } from './steps.ts';
-import { selectorText } from './text.ts';
+import { domainsText, selectorText } from './text.ts';
 import type { ConfigView, OrderView, PodSetView, Stamp, Step, Terms, View } from './view.ts';
 import type { CreateWrite } from './writes.ts';
 
@@ -16,13 +16,14 @@ export function countToOrder({ growth }: Pick<View, 'growth'>, { name, count }: 
 /** With `byContainers`, as version 0.1 chose them, which is how its orders are judged. */
 export function neededPodSets(
   view: Pick<View, 'workload' | 'growth'>,
-  { managedResources: managed }: ConfigView,
+  { managedResources: managed, managesClaims }: ConfigView,
   byContainers = false,
 ): PodSetView[] {
   return view.workload.podSets.filter((podSet) => {
     const { resources } = byContainers ? podSet : (podSet.needs ?? podSet);
     const count = byContainers ? podSet.count : countToOrder(view, podSet);
-    return count > 0 && (managed.length === 0 || resources.some((name) => managed.includes(name)));
+    const isManaged = managed.length === 0 || resources.some((name) => managed.includes(name));
+    return count > 0 && (isManaged || (managesClaims === true && podSet.needs?.claimsDevices === true));
   });
 }
 
@@ -37,14 +38,16 @@ function termsOf({ workload }: View, step: Step): Terms {
 }
 
 function textOf({ providers, className, parameters, shaping = {} }: Terms): string {
-  const { nodeSelector, tolerations = [], omit, podSets } = shaping;
+  const { nodeSelector, tolerations = [], sameDomain, add, omit, allow, podSets } = shaping;
   return JSON.stringify([
     providers,
     className,
     Object.entries(parameters).sort(),
     selectorText(nodeSelector),
     tolerations.map(({ key, operator, value, effect }) => [key, operator, value, effect]),
-    [omit?.resources, omit?.volumes, podSets],
+    [omit?.resources, omit?.volumes, omit?.deviceClasses, podSets],
+    [sameDomain?.key, sameDomain?.per ?? 'Job', Object.entries(add?.resources ?? {}).sort()],
+    [allow?.deviceClasses, allow?.schedulers],
   ]);
 }
 
@@ -77,7 +80,12 @@ export function obstacleTo(podSets: readonly PodSetView[], view: View): string |
   return undefined;
 }
 
-export function stampFor({ view, check, settings }: Scope, step: Step, { step: number, previous }: Position): Stamp {
+export function stampFor(
+  { view, check, settings }: Scope,
+  step: Step,
+  { step: number, previous }: Position,
+  domains?: Terms['domains'],
+): Stamp {
   const { name, uid, evictions, assignment } = view.workload;
   const podSets = neededPodSets(view, step.config);
   const { nodeSelector, retryStrategy } = step.config;
@@ -93,6 +101,7 @@ export function stampFor({ view, check, settings }: Scope, step: Step, { step: n
     previous,
     terms: {
       ...termsOf(view, step),
+      domains,
       name: nameOf(step),
       detailLabels: Object.keys(nodeSelector).length > 0 ? nodeSelector : undefined,
       retryStrategy: number === settings.steps.length ? retryStrategy : undefined,
@@ -101,7 +110,9 @@ export function stampFor({ view, check, settings }: Scope, step: Step, { step: n
   };
 }
 
-type Particulars = Partial<Pick<CreateWrite, 'templatesOnly' | 'provider' | 'mends' | 'annotations' | 'trial'>>;
+type Particulars = Partial<
+  Pick<CreateWrite, 'templatesOnly' | 'provider' | 'mends' | 'isBlameless' | 'annotations' | 'trial'>
+>;
 
 /** `work` tells apart the writes that mend one order. */
 export function createWrite(view: View, step: Step, stamp: Stamp, particulars: Particulars, work = ''): CreateWrite {
@@ -111,7 +122,15 @@ export function createWrite(view: View, step: Step, stamp: Stamp, particulars: P
   const flavors = new Set(podSets.flatMap((podSet) => podSet.flavors ?? []));
   return {
     kind: 'create',
-    key: [templatesOnly ? 'templates' : provider, check, evictions, assignment, attempt, stamp.step, work].join('/'),
+    key: [
+      templatesOnly ? 'templates' : provider,
+      check,
+      evictions,
+      assignment,
+      attempt,
+      stamp.step,
+      work || domainsText(stamp.terms?.domains),
+    ].join('/'),
     stamp,
     config: step.config,
     parameters: termsOf(view, step).parameters,

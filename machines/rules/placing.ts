@@ -1,10 +1,12 @@
 /** The verdict on a step that has no order yet, and on one that has just ended. */
-import { failuresLike, lessonOf } from './cool-downs.ts';
+import { coolDownOf, failuresLike, lessonOf } from './cool-downs.ts';
+import { domainToRecord, domainsToOrder, type DomainMove } from './domains.ts';
 import { createWrite, neededPodSets, obstacleTo, stampFor } from './orders.ts';
 import { showsRefusal } from './request-view.ts';
 import { deadlineOf, furthest, recordFor, recordOf, templatesAt, type Position, type Scope } from './scope.ts';
 import { afterSkips, hasStepAfter } from './skips.ts';
 import {
+  CANNOT_ORDER,
   SKIPPED,
   SKIPPED_BY_HAND,
   actionFor,
@@ -13,10 +15,10 @@ import {
   withStep,
   type Failure,
 } from './steps.ts';
-import { cut, selectorText } from './text.ts';
+import { cut, domainsText, leadingDomain, selectorText } from './text.ts';
 import { amended, at, hasTurn, inactive, notNeeded, verdict, type Verdict } from './verdict.ts';
 import type { ObjectView, OrderView, Step } from './view.ts';
-import type { Outcome } from './writes.ts';
+import type { Lesson, Outcome } from './writes.ts';
 
 /** A step's first order, and all that goes with it. */
 export interface OpenStep {
@@ -32,8 +34,9 @@ export function outcomeOf(
   { kind, reason }: Pick<Failure, 'reason'> & Partial<Failure>,
 ): Outcome {
   const { stamp, terms } = order;
-  const teaches = result === 'Ready' || kind === 'failure' || kind === 'timeout';
-  const lesson = { result: result === 'Ready' ? 'served' : 'failed', reason } as const;
+  const teaches = result === 'Ready' || (kind === 'failure' && reason !== CANNOT_ORDER) || kind === 'timeout';
+  const domain = awaited?.answer.shortIn ?? leadingDomain(terms.domains);
+  const lesson = { result: result === 'Ready' ? 'served' : 'failed', reason, domain } as const;
   return {
     result,
     reason,
@@ -43,9 +46,17 @@ export function outcomeOf(
     provider: order.provider,
     stepName: terms.name,
     pool: selectorText(terms.shaping?.nodeSelector) || undefined,
+    domain: domainsText(awaited?.domains ?? terms.domains),
     arrivedAt: awaited?.arrivedAt,
     lesson: teaches ? lessonOf(view, settings, stamp.step, lesson) : undefined,
   };
+}
+
+/** The end that has been recorded for a step. It stands even if the machines have come. */
+export function recordedEndOf(scope: Scope, step: number): Failure | undefined {
+  const { reason, message = '' } = recordOf(scope, step)?.ended ?? {};
+  if (reason === undefined || scope.settings.problem !== undefined) return undefined;
+  return { kind: reason === 'Timeout' ? 'timeout' : 'failure', reason, message };
 }
 
 /** The end that the clock, or someone on call, has put to a step. */
@@ -115,6 +126,22 @@ export function endStep(scope: Scope, position: Position, failure: Failure, open
   return inactive(scope, at(position));
 }
 
+/** The record comes first, and the order goes because it is no longer in the recorded domain. */
+export function leaveDomain(scope: Scope, { next, why }: DomainMove, open: OpenStep): Verdict {
+  const { order, awaited, objects: keep } = open;
+  return verdict(scope, 'provisioning.fallingBack', {
+    ...at(order.stamp),
+    message: scope.check.message,
+    keep,
+    order,
+    awaited,
+    failure: why,
+    outcome: outcomeOf(scope, open, 'NextDomain', why),
+    record: { ...recordFor(scope, order.stamp), domain: next },
+    needsTurn: true,
+  });
+}
+
 function startOf(scope: Scope, step: number): number {
   return Math.min(...templatesAt(scope, step).map(({ createdAt = Infinity }) => createdAt));
 }
@@ -126,6 +153,15 @@ export function enterStep(scope: Scope, from: Position, open?: OpenStep): Verdic
   if (step) return amended(prepare(scope, step, at(landing), open), { lapsesAt: landing.until });
   const message = `no step is left to try: ${landing.previous?.message}`;
   return endAttempt(scope, { step: landing.step - 1 }, { kind: 'failure', reason: SKIPPED, message }, open);
+}
+
+/** Once a cool-down is over, one job tries again while the others keep away. */
+function trialOf(scope: Scope, step: Step, number: number, domain: string | undefined): Lesson | undefined {
+  const { view, settings } = scope;
+  // With nowhere else to go, or room on free nodes, a job orders where others keep away.
+  const isTrial = (domain !== undefined || hasStepAfter(scope, number)) && !coolDownOf(scope, step, domain);
+  if (!isTrial || failuresLike(view, step, domain).length === 0) return undefined;
+  return lessonOf(view, settings, number, { result: 'trying', reason: '', domain });
 }
 
 function prepare(scope: Scope, step: Step, position: Position, open?: OpenStep): Verdict {
@@ -148,26 +184,39 @@ function prepare(scope: Scope, step: Step, position: Position, open?: OpenStep):
   const record = recordOf(scope, number);
   // Only a step that was tried can time out: a worker that was away must not pass one over.
   const deadline = (obstacle || refused) && record ? deadlineOf(scope, number, startOf(scope, number)) : undefined;
-  const interruption = open ? undefined : interruptionOf(scope, number, deadline, obstacle ?? 'its order was refused');
+  const waitsForTurn = !open && !hasTurn(scope);
+  // Recording a domain starts the step's clock, which must not run while the job waits in line.
+  const domain = obstacle || waitsForTurn ? undefined : domainToRecord(scope, number);
+  const ended = domain && record?.ended?.inDomain ? undefined : recordedEndOf(scope, number);
+  const cause = obstacle ?? 'its order was refused';
+  const interruption = open ? undefined : (ended ?? interruptionOf(scope, number, deadline, cause));
   if (interruption) return endStep(scope, position, interruption);
   if (obstacle) {
     const wanted = !record && (step.timeout || number > 1) ? recordFor(scope, position) : undefined;
     return verdict(scope, 'provisioning.blocked', { ...base, message: obstacle, deadline, record: wanted });
   }
 
-  const waitsForTurn = !open && !hasTurn(scope);
+  if (domain) {
+    const chosen = { ...recordFor(scope, position), domain, refused: undefined, ended: undefined };
+    return verdict(scope, `provisioning.${stage}`, {
+      ...base,
+      message: check.message,
+      record: chosen,
+      needsTurn: true,
+    });
+  }
   if (waitsForTurn && !refused) {
     const message = `waiting for a turn: ProvisioningPlan "${settings.plan}" has maxInFlight ${settings.maxInFlight}`;
     return verdict(scope, 'provisioning.inLine', { ...base, message, needsTurn: true });
   }
   // What is stale goes first, so that there are never two orders to pay for.
   const mustSweep = [...scope.orders, ...scope.templates].some((object) => !object.deleting && !keep.includes(object));
-  const isTrial = !open && hasStepAfter(scope, number) && failuresLike(view, step).length > 0;
-  const trial = isTrial ? lessonOf(view, settings, number, { result: 'trying', reason: '' }) : undefined;
+  const domains = domainsToOrder(scope, number);
+  const trial = open ? undefined : trialOf(scope, step, number, leadingDomain(domains));
   const create =
     mustSweep || waitsForTurn
       ? undefined
-      : createWrite(view, step, stampFor(scope, step, position), { templatesOnly: open !== undefined, trial });
+      : createWrite(view, step, stampFor(scope, step, position, domains), { templatesOnly: open !== undefined, trial });
   const details = { message: check.message, create, deadline, refused, needsTurn: true, ...base };
   return verdict(scope, refused ? 'provisioning.blocked' : `provisioning.${stage}`, details);
 }

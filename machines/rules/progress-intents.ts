@@ -3,7 +3,7 @@ import { obey } from './commands.ts';
 import type { Facts } from './facts.ts';
 import { entryOf, progressOf, withStepRecord, type Progress } from './progress.ts';
 import { workloadKey } from './status-intents.ts';
-import type { EventNote, StatusChange, Write } from './writes.ts';
+import type { EventNote, Outcome, StatusChange, Write } from './writes.ts';
 
 function nextProgress({ view, active, admitted, verdicts }: Facts): Progress | undefined {
   const { workload, catalog } = view;
@@ -24,9 +24,14 @@ function nextProgress({ view, active, admitted, verdicts }: Facts): Progress | u
   return undefined;
 }
 
-function progressWrite(facts: Facts, change: StatusChange, events: EventNote[] = []): Write[] {
+function progressWrite(
+  facts: Facts,
+  change: StatusChange,
+  events: EventNote[] = [],
+  outcomes: Outcome[] = [],
+): Write[] {
   const key = `${workloadKey(facts)}/progress`;
-  return [{ kind: 'status', key, change, events, outcomes: [], confirm: false, urgent: true }];
+  return [{ kind: 'status', key, change, events, outcomes, confirm: outcomes.length > 0, urgent: true }];
 }
 
 export function recordProgress(facts: Facts): Write[] {
@@ -36,5 +41,10 @@ export function recordProgress(facts: Facts): Write[] {
     return progressWrite(facts, { progress, command: { reactivates } }, [event]);
   }
   const progress = facts.finished ? undefined : nextProgress(facts);
-  return progress ? progressWrite(facts, { progress }) : [];
+  if (!progress) return [];
+  // To record the next domain is to end the order in this one.
+  const outcomes = facts.verdicts.flatMap(({ check, record, outcome }) =>
+    record && outcome?.result === 'NextDomain' && entryOf(progress.steps, check.name) === record ? outcome : [],
+  );
+  return progressWrite(facts, { progress }, [], outcomes);
 }

@@ -1,8 +1,25 @@
 /** What usher keeps in an annotation on the Workload, because Kueue drops it or no object of ours can hold it. */
-import type { Ending, Stamp } from './order-view.ts';
+import type { Colocation, Ending, Stamp } from './order-view.ts';
 import type { WorkloadView } from './view.ts';
 
-/** A step that no order speaks for: it is blocked, or someone on call has stepped in. */
+/** The domains that a step tries now. A domain's name is `label=value`. */
+export interface DomainTry {
+  readonly colocations: readonly Colocation[];
+  /** When it was recorded. The writer fills it in. */
+  readonly since?: number;
+  /** It was chosen because free nodes seemed to have room. */
+  readonly hadRoom: boolean;
+  /** How many other domains share the rest of the step's time. */
+  readonly remaining: number;
+  /** Counts the passes through the domains, from 1. */
+  readonly round: number;
+  /** The domains that this round has left. */
+  readonly left: readonly string[];
+  /** A domain, once for each time that it seemed to have room and did not serve. */
+  readonly misled: readonly string[];
+}
+
+/** What no order can say of a step: it is blocked, it has chosen a domain, or someone on call has stepped in. */
 export interface StepRecord extends Pick<Stamp, 'evictions' | 'assignment' | 'attempt' | 'step'> {
   readonly previous?: Ending;
   /** When it was first recorded. The writer fills it in. */
@@ -11,6 +28,9 @@ export interface StepRecord extends Pick<Stamp, 'evictions' | 'assignment' | 'at
   readonly refused?: boolean;
   readonly skipped?: boolean;
   readonly extendedMs?: number;
+  readonly domain?: DomainTry;
+  /** The step is over, whatever its order says. With `inDomain`, another domain could still serve. */
+  readonly ended?: Ending & { readonly inDomain?: boolean };
 }
 
 export interface Progress {

@@ -3,7 +3,7 @@
  * the machine a view with `requests` and no `orders`.
  */
 import type { Answer, ObjectView, OrderView } from './order-view.ts';
-import { isRefusal } from './text.ts';
+import { NO_CAPACITY, isRefusal } from './text.ts';
 import type { CheckView, Condition, Strings, View } from './view.ts';
 
 export const DEFAULT_PROVIDER = 'ProvisioningRequest';
@@ -24,6 +24,8 @@ export interface RequestView extends ObjectView {
   readonly details: Strings;
 }
 
+/** The reasons with which cluster-autoscaler and GKE say that they have no machines to give. */
+const SHORTAGES = ['CapacityIsNotFound', 'ResourcePoolExhausted'];
 const UNANSWERED: Answer = { kind: 'waiting', reason: '', message: '' };
 const PROVIDERS = [DEFAULT_PROVIDER];
 const NO_ANNOTATIONS: Strings = {};
@@ -42,8 +44,11 @@ function answerOf(conditions: RequestView['conditions']): Answer {
   const condition = lastWordOf(conditions);
   if (!condition) return UNANSWERED;
   const { message, since } = condition;
-  // A slice has no spare capacity, which counts when 100,000 orders each hold one.
-  const causes = [Provisioned, Accepted].filter((each): each is Condition => each?.status === false).slice();
+  const shortage = [Failed, Provisioned].find((each) => each && SHORTAGES.includes(each.reason));
+  // `concat` leaves no spare capacity, which counts when 100,000 orders each hold a list.
+  const causes = [Provisioned, Accepted]
+    .filter((each): each is Condition => each?.status === false)
+    .concat(shortage ? [{ ...shortage, reason: NO_CAPACITY }] : []);
   if (Failed?.status) return { kind: 'failed', reason: Failed.reason, message, since, causes, condition };
   if (CapacityRevoked?.status) return { kind: 'revoked', reason: 'CapacityRevoked', message, since, condition };
   const expired = BookingExpired?.status ? { reason: 'BookingExpired', message, since } : undefined;

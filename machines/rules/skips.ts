@@ -1,29 +1,29 @@
 /** Which steps of a plan a Workload passes over, and why. */
-import { failuresLike } from './cool-downs.ts';
+import { colocationsOf, domainShortage, listedValues } from './colocations.ts';
+import { contradictionOf } from './contradictions.ts';
+import { coolDownOf } from './cool-downs.ts';
 import { neededPodSets } from './orders.ts';
 import { entryOf } from './progress.ts';
-import type { Position, Scope } from './scope.ts';
+import { recordOf, type Position, type Scope } from './scope.ts';
 import { SKIPPED } from './steps.ts';
-import { cut, timestamp } from './text.ts';
-import type { Step, View } from './view.ts';
+import { cut, domainName, timestamp } from './text.ts';
+import type { CoolDown, Step, View } from './view.ts';
 
-function contradictionOf(view: View, step: Step): string | undefined {
-  for (const [label, value] of Object.entries(step.shaping?.nodeSelector ?? {})) {
-    for (const { name, needs, flavors = [] } of neededPodSets(view, step.config)) {
-      const selectors = [
-        { of: `pod set "${name}"`, selector: needs?.nodeSelector },
-        ...flavors.map((flavor) => ({
-          of: `ResourceFlavor "${flavor}"`,
-          selector: view.catalog.flavors.get(flavor)?.nodeLabels,
-        })),
-      ];
-      for (const { of, selector } of selectors) {
-        const other = entryOf(selector, label) ?? value;
-        if (other !== value) return `its nodeSelector ${label}=${value} contradicts ${label}=${other} of ${of}`;
-      }
-    }
-  }
-  return undefined;
+/** Why the step can never serve this job, if it cannot. */
+function misfitOf(view: View, step: Step): string | undefined {
+  if (!step.shaping) return undefined;
+  const contradiction = contradictionOf(view, neededPodSets(view, step.config), step.shaping.nodeSelector ?? {});
+  return contradiction ? `its nodeSelector ${contradiction}` : domainShortage(view, step);
+}
+
+/** A step whose domains are listed cools down while all of them do, and so until the first is over. */
+function coolingOf(scope: Scope, step: Step): CoolDown | undefined {
+  if (!step.coolDown?.failures.length) return undefined;
+  const [first] = colocationsOf(scope.view, step);
+  const values = (first && listedValues(scope.view, step, first)) ?? [];
+  const coolDowns = values.flatMap((value) => coolDownOf(scope, step, domainName(first?.key ?? '', value)) ?? []);
+  const areAllCooling = coolDowns.length === values.length;
+  return coolDownOf(scope, step) ?? (areAllCooling ? coolDowns.sort((a, b) => a.until - b.until)[0] : undefined);
 }
 
 /** An elastic job's new pods must match those that run, so it stays on the step that served those. */
@@ -34,7 +34,7 @@ export function pinnedStep({ view, check, settings }: Scope): number | undefined
 
 export function hasStepAfter(scope: Scope, step: number): boolean {
   const later = scope.settings.steps.slice(step);
-  return pinnedStep(scope) === undefined && later.some((each) => !contradictionOf(scope.view, each));
+  return pinnedStep(scope) === undefined && later.some((each) => !misfitOf(scope.view, each));
 }
 
 export interface Landing extends Position {
@@ -44,7 +44,7 @@ export interface Landing extends Position {
 
 /** The first step to try, from `position` on. It lies past the plan's end when every one is skipped. */
 export function afterSkips(scope: Scope, position: Landing): Landing {
-  const { view, settings, now } = scope;
+  const { view, settings } = scope;
   const step = settings.steps[position.step - 1];
   if (!step) return position;
   const skip = (message: string, until = Infinity): Landing =>
@@ -53,9 +53,10 @@ export function afterSkips(scope: Scope, position: Landing): Landing {
       previous: { reason: SKIPPED, message: cut(message, 512) },
       until: Math.min(until, position.until ?? Infinity),
     });
-  const contradiction = contradictionOf(view, step);
-  if (contradiction) return skip(contradiction);
-  const cooling = failuresLike(view, step).find(({ until }) => until > now);
+  const misfit = misfitOf(view, step);
+  if (misfit) return skip(misfit);
+  // A job that has begun on the step's domains goes through them, and its own failures cool them.
+  const cooling = recordOf(scope, position.step)?.domain ? undefined : coolingOf(scope, step);
   if (!cooling || !hasStepAfter(scope, position.step)) return position;
   const cause = cooling.triedBy ? 'while another job tries it again' : `after ${cooling.reason}`;
   return skip(`it is cooling down until ${timestamp(cooling.until)}, ${cause}`, cooling.until);

@@ -1,6 +1,6 @@
 /** A step of a plan: its name, its rules for a failure, and how it is put into words. */
 import { DEFAULT_PROVIDER } from './request-view.ts';
-import { timestamp } from './text.ts';
+import { domainsText, timestamp } from './text.ts';
 import type { CheckSettings, Ending, FailureRule, RetryStrategy, Stamp, Step, Terms } from './view.ts';
 
 export const DEFAULT_RETRY_STRATEGY: RetryStrategy = {
@@ -12,6 +12,9 @@ export const DEFAULT_RETRY_STRATEGY: RetryStrategy = {
 /** The reason of a step that was never tried, and of one that someone on call ended. */
 export const SKIPPED = 'Skipped';
 export const SKIPPED_BY_HAND = 'SkippedByHand';
+/** The job needs something that the step does not allow, or that no order can carry. */
+export const CANNOT_ORDER = 'CannotOrder';
+export const ROOM_ELSEWHERE = 'RoomElsewhere';
 
 /** How a step ended without machines. Its `kind` follows "Retrying after" on the check. */
 export interface Failure extends Ending {
@@ -69,13 +72,14 @@ export function howItEnded({ reason }: Ending): string {
 /** Which step of a plan this is, when it ends and why the last one did, before `message`. */
 export function withStep(
   settings: CheckSettings,
-  { step: number, previous }: Pick<Stamp, 'step' | 'previous'>,
+  { step: number, previous, terms }: Pick<Stamp, 'step' | 'previous' | 'terms'>,
   message: string,
   deadline?: number,
 ): string {
   const step = settings.steps[number - 1];
   if (settings.plan === undefined || !step) return message;
-  const parts = [`Step ${number} of ${settings.steps.length} (${nameOf(step)})`];
+  const domains = domainsText(terms?.domains);
+  const parts = [`Step ${number} of ${settings.steps.length} (${nameOf(step)})${domains ? ` in ${domains}` : ''}`];
   if (deadline !== undefined) parts.push(`until ${timestamp(deadline)}`);
   if (previous) parts.push(`after step ${number - 1} ${howItEnded(previous)} (${previous.message})`);
   return parts.join(', ') + (message && `: ${message}`);

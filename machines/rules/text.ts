@@ -1,5 +1,5 @@
 /** The wire values that users' alerts match on, and the limits that outside text must fit. */
-import type { CheckState, Strings } from './view.ts';
+import type { CheckState, Colocation, Strings } from './view.ts';
 
 export const MESSAGE_BYTES = 32_768;
 export const EVENT_BYTES = 1_024;
@@ -7,6 +7,8 @@ export const EVENT_BYTES = 1_024;
 export const NOT_NEEDED = 'the provisioning request is not needed';
 export const NOT_ACTIVE = 'the check is not active';
 export const RESERVATION_LOST = 'the quota reservation was lost';
+/** The one reason that rules get for an autoscaler's refusal, whichever autoscaler it is. */
+export const NO_CAPACITY = 'NoCapacity';
 export const MAX_WAIT_ANNOTATION = 'provreq.kueue.x-k8s.io/usher-max-wait';
 export { CLASS_ANNOTATION, CONSUME_ANNOTATION } from './request-view.ts';
 
@@ -51,6 +53,24 @@ export function selectorText(selector: Strings = {}): string {
     .map(([label, value]) => `${label}=${value}`)
     .sort()
     .join();
+}
+
+export function domainName(key: string, value: string | null): string {
+  return value === null ? `any one ${key}` : `${key}=${value}`;
+}
+
+/** The domain that an order is known by, if one was chosen. */
+export function leadingDomain([first]: readonly Colocation[] = []): string | undefined {
+  return first?.values[0] ? domainName(first.key, first.values[0]) : undefined;
+}
+
+const MOST_DOMAINS_NAMED = 4;
+
+/** Undefined for an order that is held to no domain. */
+export function domainsText(colocations: readonly Colocation[] = []): string | undefined {
+  const names = [...new Set(colocations.flatMap(({ key, values }) => values.map((value) => domainName(key, value))))];
+  const more = names.length > MOST_DOMAINS_NAMED ? ` and ${names.length - MOST_DOMAINS_NAMED} more` : '';
+  return names.slice(0, MOST_DOMAINS_NAMED).join() + more || undefined;
 }
 
 export function maxWaitMessage({ text, milliseconds }: { text: string; milliseconds?: number }): string {

@@ -5,7 +5,7 @@ import { isCurrent, isSinceLastEviction, type Position, type Scope } from './sco
 import type { Failure } from './steps.ts';
 import { NOT_ACTIVE, NOT_NEEDED, cut } from './text.ts';
 import type { CheckState, CheckView, Ending, ObjectView, OrderView, RequestView, StepRecord } from './view.ts';
-import type { CreateWrite, Outcome, PodSetUpdate } from './writes.ts';
+import type { CreateWrite, Outcome, PodSetUpdate, RepairWrite } from './writes.ts';
 
 /** The states of the chart that a single check can call for, each with the short name that `Verdict.phase` gives. */
 const PHASES = {
@@ -46,6 +46,7 @@ export interface Verdict {
   /** What ended the step, when that has just happened. */
   readonly failure?: Failure;
   readonly create?: CreateWrite;
+  readonly repair?: RepairWrite;
   /** The order is due to be cancelled for the next step's. */
   readonly superseded?: boolean;
   readonly outcome?: Outcome;
@@ -82,6 +83,7 @@ export function verdict(scope: Pick<Scope, 'check'>, stage: Stage, details: Deta
     request: asRequest(order),
     failure: details.failure,
     create: details.create,
+    repair: details.repair,
     superseded: details.superseded,
     outcome: details.outcome,
     deadline: details.deadline,
@@ -128,7 +130,12 @@ export function updatesOfEarlierSlice({ view, check }: Scope): readonly PodSetUp
 
 export function notNeeded(scope: Scope): Verdict {
   const podSetUpdates = updatesOfEarlierSlice(scope);
-  return verdict(scope, 'ready.provisioned', { state: 'Ready', message: NOT_NEEDED, podSetUpdates });
+  const claiming = scope.view.workload.podSets.find(({ count, needs }) => count > 0 && needs?.claimsDevices);
+  const message =
+    claiming && !scope.admitted && !scope.view.growth
+      ? `${NOT_NEEDED}, but pod set "${claiming.name}" claims devices, and no machine is ordered for them; to order some, set allow.deviceClasses on the step, or list their resource in managedResources`
+      : NOT_NEEDED;
+  return verdict(scope, 'ready.provisioned', { state: 'Ready', message, podSetUpdates });
 }
 
 export function hasTurn({ view, check, settings }: Scope): boolean {

@@ -1,13 +1,14 @@
 /** What an actor knows: compact views of Kubernetes objects. Times are milliseconds since the epoch. */
 import type { Catalog, Duration } from './catalog.ts';
-import type { OrderView, TemplateView } from './order-view.ts';
+import type { Colocation, OrderView, Stamp, TemplateView } from './order-view.ts';
 import type { Command, Progress } from './progress.ts';
 import type { RequestView } from './request-view.ts';
+import type { Requirement } from './requirements.ts';
 import type { PodSetUpdate } from './writes.ts';
 
 export type * from './catalog.ts';
 export type * from './order-view.ts';
-export type { Command, Progress, StepRecord } from './progress.ts';
+export type { Command, DomainTry, Progress, StepRecord } from './progress.ts';
 export type { RequestCondition, RequestView } from './request-view.ts';
 
 export type Lifecycle = 'self' | 'kueue';
@@ -38,6 +39,8 @@ export interface CheckView {
   readonly consumes?: string;
   /** It turned Ready on machines that were held for the job, and that can be lost before admission. */
   readonly placed?: boolean;
+  /** Its podSetUpdates give the pods of this reservation the label by which usher follows them. */
+  readonly followed?: boolean;
   /** Kueue's reset cannot remove a field that usher applied. */
   readonly ownsPodSetUpdates: boolean;
   readonly ownsRetryCount: boolean;
@@ -49,6 +52,11 @@ export interface PodNeeds {
   /** Those that it requests or limits, and those that Kueue counts for it, such as claimed devices. */
   readonly resources: readonly string[];
   readonly nodeSelector: Strings;
+  /** Its required node affinity: a node must meet all of one term. */
+  readonly nodeTerms?: readonly (readonly Requirement[])[];
+  /** Such as `tcp-8471`. */
+  readonly hostPorts?: readonly string[];
+  readonly claimsDevices?: boolean;
   /** A digest of all that limits it to some nodes. */
   readonly constraints: string;
 }
@@ -62,6 +70,8 @@ export interface PodSetView {
   /** Absent when the pod set has no assignment. */
   readonly flavors?: readonly string[];
   readonly needs?: PodNeeds;
+  /** For a JobSet, the number of Jobs that its pods are divided among. */
+  readonly replicas?: number;
 }
 
 export interface WorkloadView {
@@ -77,6 +87,10 @@ export interface WorkloadView {
   /** Absent when there are none. */
   readonly parametersDigest?: string;
   readonly podSets: readonly PodSetView[];
+  /** Those that the job itself asks for, by pod affinity or a required topology. */
+  readonly colocations?: readonly Colocation[];
+  /** On a topology-aware flavor: whether Kueue has picked its nodes, or will once its checks are Ready. */
+  readonly topology?: 'assigned' | 'delayed';
   /** `evictions` and `assignment`, a digest of what was assigned, tell one reservation from another. */
   readonly evictions: number;
   readonly assignment: string;
@@ -108,6 +122,15 @@ export interface Growth {
   >;
 }
 
+/** A node that some of an order's pods may use. */
+export interface Room {
+  readonly labels: Strings;
+  /** By pod set, how many pods seem to fit beside those that are there. */
+  readonly fits: Readonly<Record<string, number>>;
+  /** Another job has a pod or a placeholder on it. */
+  readonly used: boolean;
+}
+
 export interface View {
   readonly lifecycle: Lifecycle;
   readonly catalog: Catalog;
@@ -122,6 +145,10 @@ export interface View {
   readonly growth?: Growth;
   /** This slice of an elastic job has finished, but its pods run on under a later one. */
   readonly podsRunOn?: boolean;
+  /** The nodes for an order with this stamp. They are too many to copy into each view. */
+  readonly rooms?: (namespace: string, stamp: Stamp) => readonly Room[];
+  /** It is evicted because its pods were not ready, and the scheduler had no machine for one of them. */
+  readonly podsLackedNodes?: boolean;
 }
 
 export function isTrue(workload: WorkloadView, type: WorkloadCondition | 'PodsReady'): boolean {

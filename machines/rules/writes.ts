@@ -4,6 +4,7 @@ import type { CheckState, ConfigView, Demand, FlavorView, Progress, Stamp, Strin
 export interface PodSetUpdate {
   readonly name: string;
   readonly annotations: Strings;
+  readonly labels?: Strings;
   readonly nodeSelector?: Strings;
   readonly tolerations?: readonly Toleration[];
 }
@@ -45,6 +46,7 @@ export interface Lesson {
   readonly plan: string;
   readonly step: number;
   readonly pool: string;
+  readonly domain?: string;
   readonly demand: readonly Demand[];
   readonly result: 'failed' | 'served' | 'trying';
   readonly reason: string;
@@ -54,7 +56,7 @@ export interface Lesson {
 
 /** How an order ended. */
 export interface Outcome {
-  readonly result: 'Ready' | 'Retry' | 'Rejected' | 'NextStep';
+  readonly result: 'Ready' | 'Retry' | 'Rejected' | 'NextStep' | 'NextDomain';
   readonly reason: string;
   readonly className: string;
   readonly step: number;
@@ -63,6 +65,7 @@ export interface Outcome {
   readonly stepName?: string;
   /** The step's nodeSelector, as `label=value`. */
   readonly pool?: string;
+  readonly domain?: string;
   readonly arrivedAt?: number;
   readonly lesson?: Lesson;
 }
@@ -103,10 +106,20 @@ export interface CreateWrite extends Keyed {
   readonly provider?: string;
   /** The uid of the order that this mends. Absent for a new order. */
   readonly mends?: string;
+  /** What it mends was lost in the normal course, and not through a loop. */
+  readonly isBlameless?: boolean;
   /** From the order before it in the same step. */
   readonly annotations?: Strings;
   /** The step has cooled down, and only one job may try it again. */
   readonly trial?: Lesson;
+}
+
+/** Work on an order that asks for no machine, such as deleting a placeholder that has failed. */
+export interface RepairWrite extends Keyed {
+  readonly kind: 'repair';
+  readonly provider: string;
+  /** The order's. */
+  readonly uid: string;
 }
 
 export interface DeleteWrite extends Keyed {
@@ -122,4 +135,4 @@ export interface DeleteWrite extends Keyed {
   readonly lesson?: Lesson;
 }
 
-export type Write = StatusWrite | DeactivateWrite | ClearWrite | CreateWrite | DeleteWrite;
+export type Write = StatusWrite | DeactivateWrite | ClearWrite | CreateWrite | RepairWrite | DeleteWrite;

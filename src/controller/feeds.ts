@@ -12,6 +12,7 @@ export const CATALOG_KINDS: Readonly<Record<keyof CatalogObjects, kinds.Resource
   configs: kinds.CONFIGS,
   plans: kinds.PLANS,
   flavors: kinds.FLAVORS,
+  topologies: kinds.TOPOLOGIES,
   queues: kinds.CLUSTER_QUEUES,
 };
 
@@ -42,6 +43,7 @@ export function catalogFeeds(store: Store): Feed[] {
     feed('configs'),
     feed('plans', { optional: true, onAvailability }),
     feed('flavors'),
+    feed('topologies', { optional: true }),
     feed('queues', { optional: true }),
     classFeed(kinds.RUNTIME_CLASSES, store.shapes.runtimeClasses, () => store.reshape()),
     classFeed(kinds.PRIORITY_CLASSES, store.shapes.priorityClasses, () => store.resolveCatalog()),

@@ -4,7 +4,7 @@ import { cancellation, templateDeletion } from '../../machines/rules/object-inte
 import { withStepRecord } from '../../machines/rules/progress.ts';
 import { recordFor, scopeOf } from '../../machines/rules/scope.ts';
 import { withStep } from '../../machines/rules/steps.ts';
-import type { CreateWrite, DeleteWrite } from '../../machines/rules/writes.ts';
+import type { CreateWrite, DeleteWrite, RepairWrite } from '../../machines/rules/writes.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { hasCode } from '../kube/errors.ts';
 import { TEMPLATES, keyOf } from '../kube/resources.ts';
@@ -57,6 +57,11 @@ export class OrderWriter {
     } finally {
       if (templates.collided) onRival();
     }
+  }
+
+  async repair(write: RepairWrite): Promise<void> {
+    const { client, store } = this.parts;
+    await store.provider(write.provider).repair?.(client, write);
   }
 
   /** False when it was already gone. */

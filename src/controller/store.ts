@@ -11,7 +11,7 @@ import { sharedText } from '../kueue/sharing.ts';
 import { templateView, workloadNameOf, type StampedTemplate, type StoredTemplate } from '../kueue/template-view.ts';
 import { NONE, workloadView, type StoredWorkload } from '../kueue/workload-view.ts';
 import type { Provider, StoredOrder } from '../providers/provider.ts';
-import { createProviders, providersOf, type ProviderSettings } from '../providers/registry.ts';
+import { createProviders, provesByPlacing, providersOf, type ProviderSettings } from '../providers/registry.ts';
 import { ElasticJobs } from './elastic.ts';
 import { Verifier, type Objects } from './verification.ts';
 
@@ -52,6 +52,7 @@ export class Store extends EventEmitter<StoreEvents> {
     configs: new Map(),
     plans: new Map(),
     flavors: new Map(),
+    topologies: new Map(),
     queues: new Map(),
   };
   readonly shapes = new PodShapes();
@@ -115,7 +116,7 @@ export class Store extends EventEmitter<StoreEvents> {
     // A ClusterQueue's status changes with every Workload.
     const isSameSpec = known?.uid === object?.metadata.uid && known?.generation === object?.metadata.generation;
     if (kind === 'queues' && isSameSpec) return;
-    if (kind === 'flavors') this.verifier.forget();
+    if (kind === 'flavors' || kind === 'topologies') this.verifier.forget();
     if (kind === 'plans') this.#readTurns();
     this.resolveCatalog();
   }
@@ -189,16 +190,39 @@ export class Store extends EventEmitter<StoreEvents> {
       ?.filter((turn) => isTurnOf(workload, turn) && turn.plan === catalog.checks.get(turn.check)?.plan)
       .map(({ check }) => check);
     const podsRunOn = workload.slice && this.#elastic.podsRunOn(workload);
-    const { lifecycle } = this.identity;
-    return { lifecycle, catalog, workload, orders, requests: NONE, templates, turns, growth, podsRunOn };
+    const podsLackedNodes = this.providers.some((provider) => provider.podsLackedNodes?.(workload));
+    const [{ lifecycle }, rooms] = [this.identity, this.#rooms];
+    return {
+      lifecycle,
+      catalog,
+      workload,
+      orders,
+      requests: NONE,
+      templates,
+      turns,
+      growth,
+      podsRunOn,
+      rooms,
+      podsLackedNodes,
+    };
   }
+
+  /** One function for all views, which keeps 100,000 of them small. */
+  readonly #rooms: View['rooms'] = (namespace, stamp) => {
+    const workload = this.workloads.get(keyOf({ namespace, name: stamp.workload }));
+    if (!workload) return NONE;
+    const growth = workload.slice && this.#elastic.growthOf(workload);
+    const inputs = { stamp, flavors: this.#catalog.flavors, defaults: this.shapes.defaultsIn(namespace), growth };
+    const podSets = this.verifier.podSetsOf(workload.shape, inputs) ?? [];
+    return this.providers.flatMap((provider) => provider.rooms?.(workload, stamp, podSets) ?? []);
+  };
 
   #cluster(): Cluster {
     const lackOf: Cluster['lackOf'] = (name) => {
       const provider = this.providers.find((each) => each.name === name);
       return provider ? provider.lack() : { message: `this version of usher has no provider "${name}"`, stops: 'plan' };
     };
-    return { providersOf, lackOf, canReadPlans: this.canReadPlans };
+    return { providersOf, provesByPlacing, lackOf, canReadPlans: this.canReadPlans };
   }
 
   #readTurns(): void {

@@ -2,12 +2,20 @@
 import { isOfReservation } from '../../machines/rules/scope.ts';
 import { podSetOfTemplate } from '../kueue/names.ts';
 import type { PodShape } from '../kueue/pod-shapes.ts';
-import { TemplateError, fitDigest, needsDigest, orderedPodSets, type OrderInputs } from '../kueue/pod-templates.ts';
+import {
+  TemplateError,
+  fitDigest,
+  needsDigest,
+  orderedPodSets,
+  type OrderInputs,
+  type OrderedPodSet,
+} from '../kueue/pod-templates.ts';
 import type { StampedTemplate } from '../kueue/template-view.ts';
 import type { StoredWorkload } from '../kueue/workload-view.ts';
 import type { StoredOrder } from '../providers/provider.ts';
 
 interface Wanted {
+  readonly ordered: readonly OrderedPodSet[];
   readonly podSets: ReadonlyMap<string, { readonly fit: string; readonly count: number }>;
   readonly needs: string;
 }
@@ -82,17 +90,26 @@ export class Verifier {
     return { orders, templates };
   }
 
+  /** What an order with this stamp asks for, or undefined if none can be built. The same list for equal inputs. */
+  podSetsOf(shape: PodShape, inputs: OrderInputs): readonly OrderedPodSet[] | undefined {
+    return this.#wantedBy(shape, inputs)?.ordered;
+  }
+
   #wantedBy(shape: PodShape, inputs: OrderInputs): Wanted | undefined {
     const { stamp, growth } = inputs;
     const known = this.#wanted.get(shape) ?? new Map<string, Wanted | undefined>();
-    const key = JSON.stringify([stamp.podSets, stamp.terms && [stamp.terms.shaping], growth?.running]);
+    const key = JSON.stringify([
+      stamp.podSets,
+      stamp.terms && [stamp.terms.shaping, stamp.terms.domains, stamp.terms.providers],
+      growth?.running,
+    ]);
     if (known.has(key)) return known.get(key);
     if (known.size >= 64) known.clear();
     let wanted: Wanted | undefined;
     try {
       const podSets = orderedPodSets(shape.sources, inputs);
       const fits = podSets.map(({ name, count, template }) => [name, { fit: fitDigest(template), count }] as const);
-      wanted = { podSets: new Map(fits), needs: needsDigest(podSets) };
+      wanted = { ordered: podSets, podSets: new Map(fits), needs: needsDigest(podSets) };
     } catch (error) {
       if (!(error instanceof TemplateError)) throw error;
     }

@@ -4,14 +4,14 @@ import type { WriteResult } from '../../machines/rules/deferrals.ts';
 import { decide, type Decision } from '../../machines/rules/intents.ts';
 import { isSinceLastEviction } from '../../machines/rules/scope.ts';
 import type { Catalog } from '../../machines/rules/view.ts';
-import type { CreateWrite, DeleteWrite, Write } from '../../machines/rules/writes.ts';
+import type { CreateWrite, DeleteWrite, RepairWrite, Write } from '../../machines/rules/writes.ts';
 import { ApiError, hasCode } from '../kube/errors.ts';
 import { Refusal, ViewBehind } from '../providers/refusal.ts';
 import type { LiveWorkload } from './live.ts';
 import { OrderWriter, type OrderWriterParts } from './order-writer.ts';
 import type { StoredView } from './store.ts';
 
-type ObjectWrite = CreateWrite | DeleteWrite;
+type ObjectWrite = CreateWrite | RepairWrite | DeleteWrite;
 type WorkloadWrite = Exclude<Write, ObjectWrite>;
 
 /** The object writes that rest on one live read of the Workload. */
@@ -32,7 +32,7 @@ interface WriterEvents {
 const ROUND_MS = 1_000;
 
 export function isObjectWrite(write: Write): write is ObjectWrite {
-  return write.kind === 'create' || write.kind === 'delete';
+  return write.kind === 'create' || write.kind === 'repair' || write.kind === 'delete';
 }
 
 /** An adopted template has no stamp, and is known only through its order. So it must go before that order does. */
@@ -143,7 +143,8 @@ export class Writer extends EventEmitter<WriterEvents> {
     }
     const { view, writes } = decision;
     const write = writes.find(({ key }) => key === planned.key);
-    if (write?.kind !== 'create' && write?.kind !== 'delete') throw new ViewBehind();
+    if (!write || !isObjectWrite(write)) throw new ViewBehind();
+    if (write.kind === 'repair') return this.orders.repair(write);
     if (write.kind === 'delete') await this.#teach(view, write.lesson ?? write.outcome?.lesson);
     const changed =
       write.kind === 'create'

@@ -17,6 +17,7 @@ export const CONFIGS = kueue('ProvisioningRequestConfig');
 export const FLAVORS = kueue('ResourceFlavor');
 export const CLUSTER_QUEUES = kueue('ClusterQueue');
 export const LOCAL_QUEUES = kueue('LocalQueue');
+export const TOPOLOGIES: Resource = { ...kueue('Topology'), plural: 'topologies' };
 export const PLANS: Resource = {
   apiVersion: 'kueue-usher.dev/v1alpha1',
   kind: 'ProvisioningPlan',

@@ -1,11 +1,19 @@
 /** Resolves our AdmissionChecks to their configs and plans. */
 import { DEFAULT_RETRY_STRATEGY } from '../../machines/rules/steps.ts';
-import type { Catalog, CheckSettings, ConfigView, Duration, FlavorView, Step } from '../../machines/rules/view.ts';
+import type {
+  Catalog,
+  CheckSettings,
+  ConfigView,
+  Duration,
+  FlavorView,
+  Shaping,
+  Step,
+} from '../../machines/rules/view.ts';
 import { parseDuration } from '../duration.ts';
 import { CONFIGS, PLANS, groupOf, type Resource } from '../kube/resources.ts';
 import { digest } from './canonical.ts';
 import type { AdmissionCheck, ClusterQueue, PlanStep, ProvisioningPlan } from './objects.ts';
-import type { ProvisioningRequestConfig, ResourceFlavor } from './objects.ts';
+import type { ProvisioningRequestConfig, ResourceFlavor, Topology } from './objects.ts';
 
 /** Each by name. */
 export interface CatalogObjects {
@@ -13,6 +21,7 @@ export interface CatalogObjects {
   readonly configs: Map<string, ProvisioningRequestConfig>;
   readonly plans: Map<string, ProvisioningPlan>;
   readonly flavors: Map<string, ResourceFlavor>;
+  readonly topologies: Map<string, Topology>;
   readonly queues: Map<string, ClusterQueue>;
 }
 
@@ -29,6 +38,8 @@ export interface Lack {
 /** What settings depend on, beside their own objects. */
 export interface Cluster {
   readonly providersOf: (step: PlanStep) => readonly string[];
+  /** Whether the provider proves its machines with pods that are placed on them. */
+  readonly provesByPlacing: (provider: string) => boolean;
   readonly lackOf: (provider: string) => Lack | undefined;
   /** When they cannot, one that is not known may still exist. */
   readonly canReadPlans: boolean;
@@ -75,9 +86,24 @@ function durationOf(field: string, text: string | undefined): Duration | undefin
   return { text, milliseconds };
 }
 
-/** Names the machines that a step orders. It stays the same when only the step's name or times are edited. */
-export function poolOf({ provider, config, readyWhen, nodeSelector, tolerations, omit, podSets }: PlanStep): string {
-  return digest({ provider, config, readyWhen, nodeSelector, tolerations, omit, podSets });
+function shapingOf({
+  nodeSelector,
+  tolerations,
+  sameDomain,
+  add,
+  omit,
+  allow,
+  podSets,
+}: PlanStep): Shaping | undefined {
+  const shaping = { nodeSelector, tolerations, sameDomain, add, omit, allow, podSets };
+  return Object.values(shaping).some((field) => field !== undefined) ? shaping : undefined;
+}
+
+/** Names the machines that a step orders. It stays the same when only the step's name, times or domains are edited. */
+export function poolOf(step: PlanStep): string {
+  const { provider, config, readyWhen, nodeSelector, tolerations, sameDomain, add, omit, podSets } = step;
+  const together = sameDomain && [sameDomain.key, sameDomain.per ?? 'Job'];
+  return digest({ provider, config, readyWhen, nodeSelector, tolerations, together, add, omit, podSets });
 }
 
 function stepOf(spec: PlanStep, objects: CatalogObjects, cluster: Cluster, plan?: ProvisioningPlan): Step {
@@ -87,18 +113,24 @@ function stepOf(spec: PlanStep, objects: CatalogObjects, cluster: Cluster, plan?
     spec.config === undefined ? configFromPlan(providers[0] ?? '', plan?.spec) : configNamed(objects, spec.config);
   const fatal = lacks.find(({ stops }) => stops === 'plan');
   if (fatal) throw new Broken(fatal.message, fatal);
-  const { name, nodeSelector, tolerations, omit, podSets } = spec;
   const coolDown = durationOf('coolDown', spec.coolDown);
   const pool = coolDown ? poolOf(spec) : '';
   const failures = (plan?.status?.coolDowns ?? [])
     .filter((failure) => failure.pool === pool)
-    .map(({ until, reason, demand, triedBy }) => ({ until: Date.parse(until), reason, demand, triedBy }));
+    .map(({ until, reason, demand, domain, triedBy }) => ({
+      until: Date.parse(until),
+      reason,
+      demand,
+      domain,
+      triedBy,
+    }));
   return {
-    config,
+    config: spec.allow?.deviceClasses?.length ? { ...config, managesClaims: true } : config,
     timeout: durationOf('timeout', spec.timeout),
-    name,
+    name: spec.name,
     providers,
-    shaping: (nodeSelector ?? tolerations ?? omit ?? podSets) && { nodeSelector, tolerations, omit, podSets },
+    readyWhen: providers.some(cluster.provesByPlacing) ? 'Placed' : undefined,
+    shaping: shapingOf(spec),
     coolDown: coolDown && { ...coolDown, pool, failures },
     warning: lacks[0]?.message,
   };
@@ -170,6 +202,7 @@ export function catalogOf(objects: CatalogObjects, controller: string, cluster: 
       nodeLabels: spec?.nodeLabels ?? {},
       tolerations: spec?.tolerations ?? [],
       topologyAware: !!spec?.topologyName,
+      topologyLevels: objects.topologies.get(spec?.topologyName ?? '')?.spec?.levels?.map(({ nodeLabel }) => nodeLabel),
     },
   ]);
   return { checks, flavors: new Map(flavors), otherChecks };

@@ -29,14 +29,28 @@ export interface PodSet {
   name: string;
   count: number;
   template: V1PodTemplateSpec;
-  topologyRequest?: { required?: string; preferred?: string; unconstrained?: boolean };
+  topologyRequest?: TopologyRequest;
+}
+
+export interface TopologyRequest {
+  required?: string;
+  preferred?: string;
+  unconstrained?: boolean;
+  /** For a JobSet, how many Jobs the pods are divided among. */
+  subGroupCount?: number;
+  /** Pod sets with one name here share their required domain. */
+  podSetGroupName?: string;
+  podSetSliceRequiredTopology?: string;
+  podSetSliceSize?: number;
 }
 
 export interface PodSetAssignment {
   name: string;
   count?: number;
   flavors?: Strings;
+  resourceUsage?: Strings;
   topologyAssignment?: object;
+  delayedTopologyRequest?: string;
 }
 
 export interface CheckStatus {
@@ -119,6 +133,7 @@ export interface Turn {
 export interface PlanCoolDown {
   step: number;
   pool: string;
+  domain?: string;
   until: string;
   reason: string;
   triedBy?: string;
@@ -147,6 +162,10 @@ export interface ProvisioningPlan extends KubeObject {
 
 export interface ResourceFlavor extends KubeObject {
   spec?: { nodeLabels?: Strings; tolerations?: Toleration[]; topologyName?: string };
+}
+
+export interface Topology extends KubeObject {
+  spec?: { levels?: { nodeLabel: string }[] };
 }
 
 export interface ClusterQueue extends KubeObject {

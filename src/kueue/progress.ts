@@ -1,6 +1,7 @@
 /** The annotations on a Workload that hold usher's record and a command from someone on call. Format version 1. */
 import { z } from 'zod';
 import type { Command, Progress, Strings } from '../../machines/rules/view.ts';
+import { colocationsSchema } from './stamp.ts';
 
 export const PROGRESS_ANNOTATION = 'kueue-usher.dev/progress';
 export const COMMAND_ANNOTATION = 'kueue-usher.dev/command';
@@ -8,6 +9,16 @@ export const COMMAND_ANNOTATION = 'kueue-usher.dev/command';
 const time = z.int().min(0).max(8e15);
 /** A century, which keeps every deadline a valid date. */
 const span = z.int().min(0).max(3.2e12);
+
+const domainSchema = z.object({
+  colocations: colocationsSchema,
+  since: time.optional(),
+  hadRoom: z.boolean(),
+  remaining: z.int().min(0),
+  round: z.int().positive(),
+  left: z.array(z.string()),
+  misled: z.array(z.string()),
+});
 
 const progressSchema = z.object({
   v: z.literal(1),
@@ -27,6 +38,8 @@ const progressSchema = z.object({
         refused: z.boolean().optional(),
         skipped: z.boolean().optional(),
         extendedMs: span.optional(),
+        domain: domainSchema.optional(),
+        ended: z.object({ reason: z.string(), message: z.string(), inDomain: z.boolean().optional() }).optional(),
       }),
     )
     .optional(),
@@ -59,11 +72,15 @@ export function readCommand(annotations: Strings = {}): Command | undefined {
   return read(commandSchema, annotations[COMMAND_ANNOTATION]);
 }
 
-/** A step that is recorded for the first time starts `now`. */
+/** A step or a domain that is recorded for the first time starts `now`. */
 export function progressText(progress: Progress, now: number): string {
+  const started = <T extends { since?: number }>(record: T): T => ({
+    ...record,
+    since: record.since ?? Math.round(now),
+  });
   const steps = Object.entries(progress.steps ?? {}).map(([check, step]) => [
     check,
-    { ...step, since: step.since ?? Math.round(now) },
+    { ...started(step), domain: step.domain && started(step.domain) },
   ]);
   return JSON.stringify({ v: 1, ...progress, steps: steps.length > 0 ? Object.fromEntries(steps) : undefined });
 }

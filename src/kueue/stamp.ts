@@ -13,6 +13,15 @@ export const MANAGED_LABELS = { 'kueue.x-k8s.io/managed': 'true' };
 
 const strings = z.record(z.string(), z.string());
 const text = z.string().optional();
+const names = z.array(z.string()).optional();
+export const colocationsSchema = z.array(
+  z.object({
+    key: z.string(),
+    podSets: z.array(z.string()),
+    values: z.array(z.string().nullable()),
+    exclusive: z.boolean().optional(),
+  }),
+);
 const termsSchema = z.object({
   providers: z.array(z.string()).min(1),
   className: z.string(),
@@ -25,10 +34,14 @@ const termsSchema = z.object({
           z.object({ key: text, operator: text, value: text, effect: text, tolerationSeconds: z.int().optional() }),
         )
         .optional(),
-      omit: z.object({ resources: z.array(z.string()).optional(), volumes: z.boolean().optional() }).optional(),
+      sameDomain: z.object({ key: z.string(), values: names, per: z.enum(['Job', 'Slice']).optional() }).optional(),
+      add: z.object({ resources: z.record(z.string(), z.union([z.string(), z.number()])).optional() }).optional(),
+      omit: z.object({ resources: names, volumes: z.boolean().optional(), deviceClasses: names }).optional(),
+      allow: z.object({ deviceClasses: names, schedulers: names }).optional(),
       podSets: z.literal('Largest').optional(),
     })
     .optional(),
+  domains: colocationsSchema.optional(),
   name: text,
   detailLabels: strings.optional(),
   retryStrategy: z

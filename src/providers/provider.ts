@@ -1,6 +1,6 @@
 /** The seam between the controller and every way of getting machines. */
-import type { Catalog, OrderView, Stamp, Step } from '../../machines/rules/view.ts';
-import type { CreateWrite, DeleteWrite, EventNote } from '../../machines/rules/writes.ts';
+import type { Catalog, OrderView, Room, Stamp, Step } from '../../machines/rules/view.ts';
+import type { CreateWrite, DeleteWrite, EventNote, RepairWrite } from '../../machines/rules/writes.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { Feed } from '../kube/feed.ts';
 import type { Permission } from '../kube/permissions.ts';
@@ -83,9 +83,15 @@ export interface Provider {
   ordersOf(workloadKey: string): readonly StoredOrder[];
   /** For a provider whose orders depend on how other Workloads stand. */
   noticeWorkload?(workloadKey: string): void;
+  /** For a provider that watches nodes: those that an order for these pod sets could use. */
+  rooms?(workload: StoredWorkload, stamp: Stamp, podSets: readonly OrderedPodSet[]): readonly Room[];
+  /** For one that follows jobs' pods: whether the scheduler had no machine for one, when this job was evicted. */
+  podsLackedNodes?(workload: StoredWorkload): boolean;
   lack(): Lack | undefined;
   /** Throws a Refusal, before anything is made, for an order that it cannot take. */
   prepare(job: OrderJob): Promise<Place>;
+  /** For a provider whose orders ask for it. */
+  repair?(client: KubeClient, write: RepairWrite): Promise<void>;
   /** False when the order was already gone. */
   cancel(client: KubeClient, namespace: string, write: DeleteWrite): Promise<boolean>;
   /** Whether the API server has the order as the view does. */

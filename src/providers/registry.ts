@@ -24,3 +24,7 @@ export function providerPermissions(settings: ProviderSettings): ProviderPermiss
 export function providersOf({ provider = PROVISIONING_REQUEST, readyWhen }: PlanStep): string[] {
   return readyWhen === 'Placed' && provider !== PLACEHOLDERS ? [provider, PLACEHOLDERS] : [provider];
 }
+
+export function provesByPlacing(provider: string): boolean {
+  return provider === PLACEHOLDERS;
+}

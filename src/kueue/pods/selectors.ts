@@ -1,14 +1,9 @@
 /** Selectors of nodes and of pods. */
-import type {
-  V1LabelSelector,
-  V1NodeSelector,
-  V1NodeSelectorRequirement,
-  V1NodeSelectorTerm,
-  V1PodSpec,
-} from '@kubernetes/client-node';
+import type { V1LabelSelector, V1NodeSelector, V1NodeSelectorTerm, V1PodSpec } from '@kubernetes/client-node';
+import { allows, type Requirement } from '../../../machines/rules/requirements.ts';
 
 export type Labels = Readonly<Record<string, string>>;
-export type Requirement = V1NodeSelectorRequirement;
+export type { Requirement };
 
 /** Joining selectors multiplies their terms, and tenants write them. */
 const MOST_TERMS = 1000;
@@ -20,15 +15,6 @@ export const labelOf = (labels: Labels | undefined, key: string): string | undef
 export function asSet<T>(items: readonly T[]): T[] {
   const byText = new Map(items.map((item) => [JSON.stringify(item), item]));
   return [...byText].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, item]) => item);
-}
-
-function allows({ operator, values = [] }: Requirement, value: string | undefined): boolean {
-  if (value === undefined) return operator === 'NotIn' || operator === 'DoesNotExist';
-  if (operator === 'In') return values.includes(value);
-  if (operator === 'NotIn') return !values.includes(value);
-  if (operator === 'Gt') return /^[+-]?\d+$/.test(value) && Number(value) > Number(values[0]);
-  if (operator === 'Lt') return /^[+-]?\d+$/.test(value) && Number(value) < Number(values[0]);
-  return operator === 'Exists';
 }
 
 export const meets = (labels: Labels | undefined, requirements: readonly Requirement[] = []): boolean =>
