@@ -7,13 +7,16 @@ const LIMIT_RANGES = { apiVersion: 'v1', kind: 'LimitRange', plural: 'limitrange
 const KINDS = [
   kinds.NAMESPACES,
   LIMIT_RANGES,
+  kinds.PRIORITY_CLASSES,
   kinds.FLAVORS,
+  kinds.CLUSTER_QUEUES,
   kinds.CONFIGS,
   kinds.PLANS,
   kinds.ADMISSION_CHECKS,
   kinds.WORKLOADS,
   kinds.TEMPLATES,
   REQUESTS,
+  kinds.PODS,
 ];
 
 export type Stored = kinds.KubeObject & { apiVersion: string; kind: string };
@@ -25,7 +28,8 @@ export async function backUp({ client }: Cluster) {
     const { apiVersion, kind } = resource;
     for (const object of await client.list<kinds.KubeObject>(resource)) {
       const { resourceVersion: _, ...metadata } = object.metadata;
-      if (!/^(default$|kube-)/.test(metadata.name)) objects.push({ apiVersion, kind, ...object, metadata } as Stored);
+      if (!/^(default$|kube-|system-)/.test(metadata.name))
+        objects.push({ apiVersion, kind, ...object, metadata } as Stored);
     }
   }
   return objects;
@@ -35,9 +39,9 @@ export async function restore({ etcdUrl }: Cluster, objects: readonly Stored[]) 
   const base64 = (text: string) => Buffer.from(text).toString('base64');
   for (const object of objects) {
     const resource = KINDS.find(({ kind }) => kind === object.kind)!;
-    const key = ['/registry', kinds.groupOf(resource), resource.plural, kinds.keyOf(object.metadata)]
-      .filter(Boolean)
-      .join('/');
+    // The keys of Kubernetes' own kinds have no group.
+    const group = resource === kinds.PRIORITY_CLASSES ? '' : kinds.groupOf(resource);
+    const key = ['/registry', group, resource.plural, kinds.keyOf(object.metadata)].filter(Boolean).join('/');
     const body = JSON.stringify({ key: base64(key), value: base64(JSON.stringify(object)) });
     const response = await fetch(`${etcdUrl}/v3/kv/put`, { method: 'POST', body });
     if (!response.ok) throw new Error(`etcd refused ${key}: ${await response.text()}`);
