@@ -2,7 +2,8 @@
 import { countToOrder, neededPodSets } from './orders.ts';
 import { entryOf } from './progress.ts';
 import type { Scope } from './scope.ts';
-import type { CheckSettings, CoolDown, Demand, Step, Terms, View } from './view.ts';
+import { leadingDomain } from './text.ts';
+import type { CheckSettings, CoolDown, Demand, DomainTry, Step, Terms, View } from './view.ts';
 import type { Lesson } from './writes.ts';
 
 function demandOf(view: View, step: Step, flavorsThen?: Terms['flavors']): Demand[] {
@@ -46,6 +47,16 @@ export function failuresLike(view: View, step: Step, domain?: string): CoolDown[
 
 export function coolDownOf({ view, now }: Scope, step: Step, domain?: string): CoolDown | undefined {
   return failuresLike(view, step, domain).find(({ until }) => until > now);
+}
+
+/** The choice of a domain can change at this moment, with no change to the view. */
+export function nextCoolDownEnd({ now }: Scope, step: Step): number {
+  return Math.min(...(step.coolDown?.failures ?? []).map(({ until }) => (until > now ? until : Infinity)));
+}
+
+/** Another job has claimed the try of these domains, since this one chose them. */
+export function isTriedByAnother(scope: Scope, step: Step, { colocations, hadRoom }: DomainTry): boolean {
+  return !hadRoom && coolDownOf(scope, step, leadingDomain(colocations))?.triedBy !== undefined;
 }
 
 /** Undefined for a step that does not cool down. Of the last one, only a domain does. */

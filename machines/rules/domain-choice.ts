@@ -26,7 +26,7 @@ export interface Choice {
   /** With no values. */
   readonly colocations: readonly Colocation[];
   readonly past: Past;
-  /** The domain that is being left, whatever room it seems to have. */
+  /** The domain that is being left, whatever room it seems to have. If this round still has it, it comes last. */
   readonly except?: string;
 }
 
@@ -126,13 +126,15 @@ function search(choice: Choice, rooms: readonly Room[]): readonly Colocation[] {
 function untried(choice: Choice, colocation: Colocation, rooms: readonly Room[]): (string | null)[] {
   const { scope, step, number, past } = choice;
   const { key } = colocation;
-  const isNew = (value: string | null): boolean => ![...past.left, choice.except].includes(domainName(key, value));
+  const isNew = (value: string | null): boolean => !past.left.includes(domainName(key, value));
+  const isLeaving = (value: string): boolean => domainName(key, value) === choice.except;
   const isCooling = (value: string): boolean => coolDownOf(scope, step, domainName(key, value)) !== undefined;
   const listed = listedValues(scope.view, step, colocation);
   if (listed) {
     const warm = listed.filter((value) => !isCooling(value));
     const isLastResort = !hasStepAfter(scope, number) || warm.length < colocation.values.length;
-    return [...warm, ...(isLastResort ? listed.filter(isCooling) : [])].filter(isNew);
+    const line = [...warm, ...(isLastResort ? listed.filter(isCooling) : [])].filter(isNew);
+    return line.sort((a, b) => +isLeaving(a) - +isLeaving(b));
   }
   if (!isNew(null)) return [];
   const podsIn = (inside: readonly Room[]): number =>
@@ -140,7 +142,7 @@ function untried(choice: Choice, colocation: Colocation, rooms: readonly Room[])
   const shown = [...byValue(key === HOSTNAME || colocation.values.length > 1 ? [] : rooms, key)]
     .sort(([a, inA], [b, inB]) => podsIn(inB) - podsIn(inA) || (a < b ? -1 : 1))
     .map(([value]) => value)
-    .filter((value) => isNew(value) && !isCooling(value));
+    .filter((value) => isNew(value) && !isCooling(value) && !isLeaving(value));
   return [...shown.slice(0, Math.max(0, MOST_SHOWN - past.left.length)), null];
 }
 

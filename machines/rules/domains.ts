@@ -1,6 +1,6 @@
 /** A step's way through its domains: which it tries now, and when it leaves that one for another. */
 import { choosesDomains, colocationsOf, listedValues } from './colocations.ts';
-import { coolDownOf } from './cool-downs.ts';
+import { isTriedByAnother, nextCoolDownEnd } from './cool-downs.ts';
 import { NO_PAST, chooseDomains, type Choice, type Past } from './domain-choice.ts';
 import { recordOf, type Scope } from './scope.ts';
 import { ROOM_ELSEWHERE, type Failure } from './steps.ts';
@@ -25,6 +25,11 @@ function choiceAt(scope: Scope, number: number, past: Past): Choice | undefined 
   return step && colocations.length > 0 ? { scope, number, step, colocations, past } : undefined;
 }
 
+/** The values that the step lists for the key whose domains usher tries in turn. Undefined allows any. */
+function valuesFor({ scope, step, colocations }: Choice, colocation: Colocation): string[] | undefined {
+  return colocation.key === colocations[0]?.key ? listedValues(scope.view, step, colocation) : undefined;
+}
+
 /** The recorded try, if the step as it is now could have made it. A tenant can write the record, too. */
 export function domainTryOf(scope: Scope, number: number): DomainTry | undefined {
   const recorded = recordOf(scope, number)?.domain;
@@ -35,8 +40,7 @@ export function domainTryOf(scope: Scope, number: number): DomainTry | undefined
   const isSound = recorded.colocations.every((colocation, index) => {
     const wanted = choice.colocations[index];
     if (!wanted || outline(wanted) !== outline(colocation)) return false;
-    const listed =
-      colocation.key === choice.colocations[0]?.key ? listedValues(scope.view, choice.step, wanted) : undefined;
+    const listed = valuesFor(choice, wanted);
     return !listed || colocation.values.every((value) => value !== null && listed.includes(value));
   });
   return isSound ? recorded : undefined;
@@ -52,14 +56,20 @@ export function domainsToOrder(scope: Scope, number: number): readonly Colocatio
 const valuesOf = (colocations: readonly Colocation[] = []): string =>
   JSON.stringify(colocations.map(({ values }) => values));
 
-/** False once the step has moved on from the order's domain. */
+/** False once the step has moved on from the order's domain, or has been edited and no longer lists it. */
 export function isInDomain(scope: Scope, { stamp, terms }: OrderView): boolean {
   const tried = domainTryOf(scope, stamp.step);
-  return !tried || valuesOf(tried.colocations) === valuesOf(terms.domains);
+  if (tried) return valuesOf(tried.colocations) === valuesOf(terms.domains);
+  const choice = terms.domains && choiceAt(scope, stamp.step, NO_PAST);
+  const isListed = (colocation: Colocation): boolean => {
+    const listed = choice && valuesFor(choice, colocation);
+    return !listed || colocation.values.every((value) => value === null || listed.includes(value));
+  };
+  return terms.domains?.every(isListed) ?? true;
 }
 
 function afterLeaving({ round, left, misled, hadRoom, colocations }: DomainTry, short?: string): Past {
-  const name = short ?? leadingDomain(colocations) ?? domainName(colocations[0]?.key ?? '', null);
+  const name = leadingDomain(colocations, short) ?? domainName(colocations[0]?.key ?? '', null);
   return {
     round,
     left: [...new Set([...left, name])],
@@ -73,10 +83,8 @@ export function domainToRecord(scope: Scope, number: number): DomainTry | undefi
   const choice = choiceAt(scope, number, tried ? afterLeaving(tried) : NO_PAST);
   if (!choice) return undefined;
   if (!tried) return chooseDomains(choice);
-  // Another job may have claimed the try of a domain that was cooling down.
-  const domain = leadingDomain(tried.colocations);
-  const isTaken = !tried.hadRoom && domain !== undefined && coolDownOf(scope, choice.step, domain)?.triedBy;
-  return isTaken || recordOf(scope, number)?.ended?.inDomain ? chooseDomains(choice) : undefined;
+  const cannotServe = isTriedByAnother(scope, choice.step, tried) || recordOf(scope, number)?.ended?.inDomain;
+  return cannotServe ? chooseDomains({ ...choice, except: leadingDomain(tried.colocations) }) : undefined;
 }
 
 function endOfShare({ since = 0, remaining }: DomainTry, stepDeadline: number | undefined): number {
@@ -91,11 +99,12 @@ export function domainLapsesAt(
   deadline?: number,
 ): number | undefined {
   const tried = domainTryOf(scope, number);
-  if (!tried) return undefined;
+  const step = scope.settings.steps[number - 1];
+  if (!tried || !step) return undefined;
   const { since = 0 } = tried;
   const nextLook = since + (Math.floor((scope.now - since) / LOOK_EVERY_MS) + 1) * LOOK_EVERY_MS;
   const end = endOfShare(tried, deadline);
-  return Math.min(end > scope.now ? end : Infinity, stalled ? nextLook : Infinity);
+  return Math.min(end > scope.now ? end : Infinity, stalled ? nextLook : Infinity, nextCoolDownEnd(scope, step));
 }
 
 /** Undefined while the order stays where it is. `failure` would end the step if it had no other domain. */
@@ -111,7 +120,7 @@ export function domainMove(
   if (!choice || failure?.kind === 'revoked') return undefined;
   const to = (next: DomainTry | undefined, why: Failure): DomainMove | undefined =>
     next && valuesOf(next.colocations) !== valuesOf(tried.colocations) ? { next, why } : undefined;
-  const except = answer.shortIn ?? leadingDomain(tried.colocations);
+  const except = leadingDomain(tried.colocations, answer.shortIn);
   const choose = (past: Past, roomOnly?: boolean): DomainTry | undefined =>
     chooseDomains({ ...choice, past, except }, roomOnly);
   if (failure) return to(choose(choice.past), failure);

@@ -1,5 +1,5 @@
 /** The verdict on a step that has no order yet, and on one that has just ended. */
-import { coolDownOf, failuresLike, lessonOf } from './cool-downs.ts';
+import { coolDownOf, failuresLike, lessonOf, nextCoolDownEnd } from './cool-downs.ts';
 import { domainToRecord, domainsToOrder, type DomainMove } from './domains.ts';
 import { createWrite, neededPodSets, obstacleTo, stampFor } from './orders.ts';
 import { showsRefusal } from './request-view.ts';
@@ -35,7 +35,7 @@ export function outcomeOf(
 ): Outcome {
   const { stamp, terms } = order;
   const teaches = result === 'Ready' || (kind === 'failure' && reason !== CANNOT_ORDER) || kind === 'timeout';
-  const domain = awaited?.answer.shortIn ?? leadingDomain(terms.domains);
+  const domain = leadingDomain(terms.domains, awaited?.answer.shortIn);
   const lesson = { result: result === 'Ready' ? 'served' : 'failed', reason, domain } as const;
   return {
     result,
@@ -150,7 +150,10 @@ function startOf(scope: Scope, step: number): number {
 export function enterStep(scope: Scope, from: Position, open?: OpenStep): Verdict {
   const landing = afterSkips(scope, from);
   const step = scope.settings.steps[landing.step - 1];
-  if (step) return amended(prepare(scope, step, at(landing), open), { lapsesAt: landing.until });
+  if (step) {
+    const lapsesAt = Math.min(landing.until ?? Infinity, nextCoolDownEnd(scope, step));
+    return amended(prepare(scope, step, at(landing), open), { lapsesAt });
+  }
   const message = `no step is left to try: ${landing.previous?.message}`;
   return endAttempt(scope, { step: landing.step - 1 }, { kind: 'failure', reason: SKIPPED, message }, open);
 }
@@ -185,8 +188,9 @@ function prepare(scope: Scope, step: Step, position: Position, open?: OpenStep):
   // Only a step that was tried can time out: a worker that was away must not pass one over.
   const deadline = (obstacle || refused) && record ? deadlineOf(scope, number, startOf(scope, number)) : undefined;
   const waitsForTurn = !open && !hasTurn(scope);
-  // Recording a domain starts the step's clock, which must not run while the job waits in line.
-  const domain = obstacle || waitsForTurn ? undefined : domainToRecord(scope, number);
+  // Recording a domain starts the step's clock, which must not run while the job waits in line. It also replaces the
+  // record that says why the last step ended, which is needed for as long as that step's order is open.
+  const domain = obstacle || waitsForTurn || open ? undefined : domainToRecord(scope, number);
   const ended = domain && record?.ended?.inDomain ? undefined : recordedEndOf(scope, number);
   const cause = obstacle ?? 'its order was refused';
   const interruption = open ? undefined : (ended ?? interruptionOf(scope, number, deadline, cause));
@@ -211,7 +215,7 @@ function prepare(scope: Scope, step: Step, position: Position, open?: OpenStep):
   }
   // What is stale goes first, so that there are never two orders to pay for.
   const mustSweep = [...scope.orders, ...scope.templates].some((object) => !object.deleting && !keep.includes(object));
-  const domains = domainsToOrder(scope, number);
+  const domains = open ? undefined : domainsToOrder(scope, number);
   const trial = open ? undefined : trialOf(scope, step, number, leadingDomain(domains));
   const create =
     mustSweep || waitsForTurn

@@ -1,7 +1,7 @@
 /** Which steps of a plan a Workload passes over, and why. */
 import { colocationsOf, domainShortage, listedValues } from './colocations.ts';
 import { contradictionOf } from './contradictions.ts';
-import { coolDownOf } from './cool-downs.ts';
+import { coolDownOf, isTriedByAnother } from './cool-downs.ts';
 import { neededPodSets } from './orders.ts';
 import { entryOf } from './progress.ts';
 import { recordOf, type Position, type Scope } from './scope.ts';
@@ -56,7 +56,8 @@ export function afterSkips(scope: Scope, position: Landing): Landing {
   const misfit = misfitOf(view, step);
   if (misfit) return skip(misfit);
   // A job that has begun on the step's domains goes through them, and its own failures cool them.
-  const cooling = recordOf(scope, position.step)?.domain ? undefined : coolingOf(scope, step);
+  const tried = recordOf(scope, position.step)?.domain;
+  const cooling = tried && !isTriedByAnother(scope, step, tried) ? undefined : coolingOf(scope, step);
   if (!cooling || !hasStepAfter(scope, position.step)) return position;
   const cause = cooling.triedBy ? 'while another job tries it again' : `after ${cooling.reason}`;
   return skip(`it is cooling down until ${timestamp(cooling.until)}, ${cause}`, cooling.until);

@@ -59,9 +59,15 @@ export function domainName(key: string, value: string | null): string {
   return value === null ? `any one ${key}` : `${key}=${value}`;
 }
 
-/** The domain that an order is known by, if one was chosen. */
-export function leadingDomain([first]: readonly Colocation[] = []): string | undefined {
-  return first?.values[0] ? domainName(first.key, first.values[0]) : undefined;
+/**
+ * The domain that an order is known by: the one that it is `shortIn`, or else its first. Undefined if the autoscaler
+ * had a choice, since the order's fate then speaks for the whole step.
+ */
+export function leadingDomain(colocations: readonly Colocation[] = [], shortIn?: string): string | undefined {
+  const key = colocations[0]?.key ?? '';
+  const values = colocations.flatMap((each) => (each.key === key ? each.values : []));
+  const names = values.includes(null) ? [] : values.map((value) => domainName(key, value));
+  return names.find((name) => name === shortIn) ?? names[0];
 }
 
 const MOST_DOMAINS_NAMED = 4;

@@ -1,11 +1,15 @@
 /** A Workload and its objects as plain views: the other parties' moves, and what each of usher's writes does. */
 import type { CheckSettings, CheckState, CheckView, ConfigView, Lifecycle, View, Write } from '../../machines/index.ts';
+import type { Answer, Lesson, Outcome, PodSetUpdate, Room, SameDomain, Step } from '../../machines/index.ts';
 import type { ObjectView, OrderView, RequestView, StatusChange, WorkloadView } from '../../machines/index.ts';
-import { CONSUME_ANNOTATION, resetMessage } from '../../machines/rules/text.ts';
+import { CONSUME_ANNOTATION, NO_CAPACITY, resetMessage, timestamp } from '../../machines/rules/text.ts';
 import { decide } from '../../machines/rules/intents.ts';
+import { FOLLOW_LABEL } from '../../machines/rules/pod-set-updates.ts';
 import { withStepRecord } from '../../machines/rules/progress.ts';
 import { requestAsOrder } from '../../machines/rules/request-view.ts';
 import { isTrue } from '../../machines/rules/view.ts';
+import { withLesson } from '../../src/controller/plans/cool-downs.ts';
+import { PROGRESS_ANNOTATION, progressText, readProgress } from '../../src/kueue/progress.ts';
 
 export function config(name: string, more: Partial<ConfigView> = {}): ConfigView {
   const retryStrategy = { backoffLimitCount: 1, backoffBaseSeconds: 60, backoffMaxSeconds: 1800 };
@@ -16,7 +20,31 @@ const PLACED = 'kueue-usher.dev/order';
 const START = 1_000_000_000_000;
 const timeout = { text: '5m', milliseconds: 300_000 };
 
+/** A step of placeholders that keeps a job in one of three zones. */
+export function zoned(name: string, more: Partial<Step> = {}, sameDomain: Partial<SameDomain> = {}): Step {
+  const shaping = { sameDomain: { key: 'zone', values: ['a', 'b', 'c'], ...sameDomain } };
+  return { config: config(name), providers: ['Placeholders'], readyWhen: 'Placed', shaping, timeout, ...more };
+}
+
+export const coolDownOf = (pool: string) => ({ text: '10m', milliseconds: 600_000, pool, failures: [] });
+
 export const SETTINGS = {
+  zones: {
+    plan: 'zones',
+    steps: [
+      zoned('spot', { coolDown: coolDownOf('spot') }),
+      zoned('requested', { providers: undefined, readyWhen: undefined }, { values: ['b', 'c'] }),
+    ],
+    onFailure: [],
+  },
+  slices: {
+    plan: 'zones',
+    steps: [
+      zoned('spot', { coolDown: coolDownOf('spot') }, { values: undefined }),
+      zoned('sliced', { timeout: undefined }, { per: 'Slice' }),
+    ],
+    onFailure: [],
+  },
   plain: { steps: [{ config: config('a') }], onFailure: [] },
   edited: { steps: [{ config: config('b', { nodeSelector: { pool: 'Pool' } }) }], onFailure: [] },
   unneeded: { steps: [{ config: config('a', { managedResources: ['example.com/tpu'] }) }], onFailure: [] },
@@ -65,6 +93,11 @@ export const SETTINGS = {
 
 export class Model {
   now = START;
+  /** The free nodes. As in a worker, a change to them gives no new view. */
+  rooms: Room[] = [];
+  /** What the last Ready gave the job's pods. */
+  updates: readonly PodSetUpdate[] = [];
+  readonly outcomes: Outcome[] = [];
   #view!: View;
   /** The orders of the second provider. */
   #gangs: OrderView[] = [];
@@ -102,7 +135,7 @@ export class Model {
       },
       ...{
         parameters: {},
-        podSets: [{ name: 'main', count: 2, resources: ['gpu'], flavors: [] }],
+        podSets: [{ name: 'main', count: 2, resources: ['gpu'], flavors: [], replicas: 2 }],
         evictions: 0,
         assignment: '',
       },
@@ -114,6 +147,7 @@ export class Model {
       workload,
       requests: [],
       templates: [],
+      rooms: () => this.rooms,
     };
   }
 
@@ -200,17 +234,48 @@ export class Model {
     this.view = { ...this.view, requests };
   }
 
-  /** Every gang has all its machines, or lacks one. */
-  place(all: boolean) {
-    const answer = { kind: all ? 'arrived' : 'waiting', reason: '', message: `${all ? 2 : 1} of 2 placed` } as const;
+  #editGangs(change: Partial<OrderView>) {
     const resourceVersion = String(++this.#serial);
-    this.#gangs = this.#gangs.map((gang) => ({
-      ...gang,
-      answer,
-      resourceVersion,
-      arrivedAt: all ? this.now : undefined,
-    }));
+    this.#gangs = this.#gangs.map((gang) => ({ ...gang, ...change, resourceVersion }));
     this.view = { ...this.view };
+  }
+
+  /** Every gang has all its machines, or lacks one. */
+  place(all: boolean, more: Partial<Answer> = {}) {
+    const answer = { kind: all ? 'arrived' : 'waiting', reason: '', message: `${all ? 2 : 1} of 2 placed` } as const;
+    this.#editGangs({ answer: { ...answer, ...more }, arrivedAt: all ? this.now : undefined });
+  }
+
+  /** The autoscaler has refused every gang, and nothing is on its way. */
+  runShort(shortIn?: string) {
+    this.place(false, { stalled: true, shortIn, causes: [{ reason: NO_CAPACITY, message: 'none left' }] });
+  }
+
+  /** Every gang has a placeholder that must go. */
+  needRepair() {
+    this.#editGangs({ repair: { id: String(++this.#serial) } });
+  }
+
+  /** As the plan's status takes it. False when another job has claimed the try. */
+  learn(lesson?: Lesson, uid = this.workload.uid) {
+    for (const [name, settings] of this.view.catalog.checks) {
+      const step = lesson && settings.plan === lesson.plan ? settings.steps[lesson.step - 1] : undefined;
+      if (!lesson || !step?.coolDown) continue;
+      const known = step.coolDown.failures.map((each) => ({
+        ...lesson,
+        domain: undefined,
+        ...each,
+        until: timestamp(each.until),
+      }));
+      const failures = withLesson(known, lesson, uid, this.now)?.map((each) => ({
+        ...each,
+        until: Date.parse(each.until),
+      }));
+      if (!failures) return false;
+      const steps = settings.steps.with(lesson.step - 1, { ...step, coolDown: { ...step.coolDown, failures } });
+      this.configure(name, { ...settings, steps });
+    }
+    return true;
   }
 
   giveTurn(has = true) {
@@ -247,7 +312,13 @@ export class Model {
   }
 
   apply(write: Write) {
+    const outcomes = write.kind === 'status' ? write.outcomes : write.kind === 'delete' ? (write.outcome ?? []) : [];
+    for (const outcome of [outcomes].flat()) {
+      this.outcomes.push(outcome);
+      this.learn(outcome.lesson);
+    }
     if (write.kind === 'status') this.#applyStatus(write.change);
+    else if (write.kind === 'repair') this.#editGangs({ repair: undefined });
     else if (write.kind === 'delete') this.remove(write.uid);
     else if (write.kind === 'deactivate') this.edit({ active: false });
     else if (write.kind === 'clear') {
@@ -261,7 +332,7 @@ export class Model {
         ownsRequeueAt: false,
         ownsDeactivationTarget: false,
       });
-    } else {
+    } else if (this.learn(write.trial)) {
       const { stamp, config, parameters } = write;
       const object = (name: string): ObjectView => ({ name, uid: String(++this.#serial), deleting: false, stamp });
       const [name, template] = [
@@ -301,17 +372,18 @@ export class Model {
   }
 
   #applyStatus({ checks = [], condition, eviction, requeue, progress, command }: StatusChange) {
-    if (progress) {
-      const steps = Object.entries(progress.steps ?? {}).map(([check, step]) => [check, { since: this.now, ...step }]);
-      this.edit({ progress: { ...progress, steps: Object.fromEntries(steps) } });
-    }
+    if (progress) this.edit({ progress: readProgress({ [PROGRESS_ANNOTATION]: progressText(progress, this.now) }) });
     if (command) this.edit({ command: undefined, active: this.workload.active || command.reactivates });
     for (const { name, state, message, since = this.now, podSetUpdates, retryCount, requeueAfterSeconds } of checks) {
       this.editCheck(name, { state, message, since });
       const { [CONSUME_ANNOTATION]: request, [PLACED]: gang } = podSetUpdates?.[0]?.annotations ?? {};
       const [consumes, placed] = [request ?? gang, gang !== undefined];
-      if (podSetUpdates)
-        this.editCheck(name, { consumes, placed, hasPodSetUpdates: podSetUpdates.length > 0, ownsPodSetUpdates: true });
+      if (podSetUpdates) {
+        const followed = podSetUpdates.some(({ labels = {} }) => FOLLOW_LABEL in labels);
+        const hasPodSetUpdates = podSetUpdates.length > 0;
+        this.editCheck(name, { consumes, placed, followed, hasPodSetUpdates, ownsPodSetUpdates: true });
+        this.updates = podSetUpdates;
+      }
       if (retryCount !== undefined) this.editCheck(name, { retryCount, ownsRetryCount: true });
       if (requeueAfterSeconds !== undefined) this.editCheck(name, { requeueAfterSeconds });
     }

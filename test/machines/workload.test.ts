@@ -7,6 +7,12 @@ import { Rig } from './rig.ts';
 
 type Move = (model: Model, rig: Rig) => unknown;
 
+/** An actor finds free nodes only when it looks, so it is made to look. */
+function setRooms(model: Model, rig: Rig, ...zones: string[]) {
+  model.rooms = zones.map((zone) => ({ labels: { zone }, fits: { main: 2 }, used: false }));
+  rig.observe();
+}
+
 /** With each, how often it is drawn. */
 const MOVES: Record<string, [number, Move]> = {
   reserve: [8, (m) => m.reserve()],
@@ -30,6 +36,11 @@ const MOVES: Record<string, [number, Move]> = {
   refuse: [2, (m) => m.refuse()],
   place: [4, (m) => m.place(true)],
   losePlaceholder: [1, (m) => m.place(false)],
+  stall: [2, (m) => m.place(false, { stalled: true })],
+  runShort: [4, (m) => m.runShort()],
+  needRepair: [1, (m) => m.needRepair()],
+  freeNodes: [2, (m, rig) => setRooms(m, rig, 'b', 'c')],
+  takeNodes: [1, (m, rig) => setRooms(m, rig)],
   giveTurn: [3, (m) => m.giveTurn()],
   takeTurn: [1, (m) => m.giveTurn(false)],
   limitWait: [1, (m) => m.limitWait(500_000)],
@@ -44,6 +55,7 @@ const MOVES: Record<string, [number, Move]> = {
     Object.entries(SETTINGS).map(([name, settings]) => [name, [1, (m: Model) => m.configure('prov', settings)]]),
   ),
   second: [2, (_, rig) => rig.advance(1_000)],
+  minute: [2, (_, rig) => rig.advance(105_000)],
   minutes: [4, (_, rig) => rig.advance(310_000)],
   write: [10, (_, rig) => rig.flush()],
   failedWrite: [2, (_, rig) => rig.flush('failed')],
@@ -52,7 +64,7 @@ const MOVES: Record<string, [number, Move]> = {
 
 const histories = fc.record({
   lifecycle: fc.constantFrom('self', 'self', 'kueue'),
-  settings: fc.constantFrom('plain', 'plan', 'capped', 'placed', 'cooling'),
+  settings: fc.constantFrom('plain', 'plan', 'capped', 'placed', 'cooling', 'zones', 'zones', 'slices'),
   second: fc.boolean(),
   theirs: fc.boolean(),
   steps: fc.array(
@@ -117,7 +129,7 @@ describe('after any history', () => {
       if (isTrue(model.workload, 'Evicted')) expect([...model.view.orders!, ...model.view.templates]).toEqual([]);
     }));
 
-  test('no step doubles a request, answers without quota, or is Ready without capacity', () =>
+  test('no step doubles a request, answers without quota, or is Ready without capacity or outside its domain', () =>
     forAnyHistory(
       () => undefined,
       ({ view, now, workload }) => {
@@ -133,6 +145,8 @@ describe('after any history', () => {
           const named = Object.values(podSetUpdates[0]!.annotations);
           const orders = view.orders!.filter((order) => order.stamp.check === name && named.includes(order.name));
           expect(orders.length).toBeGreaterThan(0);
+          const zones = orders[0]!.terms.domains?.[0]?.values ?? [];
+          expect(podSetUpdates[0]!.nodeSelector?.zone).toBe((zones.length === 1 && zones[0]) || undefined);
           for (const { stamp, arrivedAt } of isTrue(workload, 'Admitted') ? orders.slice(0, 1) : orders)
             expect([stamp.evictions, stamp.assignment, arrivedAt]).toEqual([
               workload.evictions,

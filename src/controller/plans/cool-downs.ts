@@ -11,6 +11,11 @@ const FORGET_MS = 3_600_000;
 
 const isOver = ({ until }: PlanCoolDown, now: number): boolean => Date.parse(until) <= now;
 
+/** Over, and free for the next job to try. */
+function unclaimed(failure: PlanCoolDown, now: number): PlanCoolDown {
+  return { ...failure, until: timestamp(now), triedBy: undefined };
+}
+
 /** Undefined when a job wants to try a step again, and another has got there first. */
 export function withLesson(
   known: readonly PlanCoolDown[],
@@ -18,24 +23,26 @@ export function withLesson(
   uid: string,
   now: number,
 ): readonly PlanCoolDown[] | undefined {
-  const { step, pool, demand, result, reason, milliseconds } = lesson;
+  const { step, pool, domain, demand, result, reason, milliseconds } = lesson;
   // Rounded up, since Kubernetes keeps whole seconds.
   const until = timestamp(now + milliseconds + 999);
-  const bears = (failure: PlanCoolDown): boolean => failure.pool === pool && faresNoBetter(demand, failure.demand);
-  if (result === 'served') return known.filter(({ triedBy }) => triedBy !== uid);
+  const isHere = (failure: PlanCoolDown): boolean => failure.pool === pool && failure.domain === domain;
+  const bears = (failure: PlanCoolDown): boolean => isHere(failure) && faresNoBetter(demand, failure.demand);
+  const letGo = (failure: PlanCoolDown): PlanCoolDown => (failure.triedBy === uid ? unclaimed(failure, now) : failure);
+  if (result === 'served') return known.filter((failure) => failure.triedBy !== uid || !isHere(failure)).map(letGo);
   if (result === 'trying') {
     if (known.some((failure) => bears(failure) && !isOver(failure, now) && failure.triedBy !== uid)) return undefined;
-    return known.map((failure) =>
-      bears(failure) && isOver(failure, now) ? { ...failure, until, triedBy: uid } : failure,
-    );
+    return known.map((failure) => {
+      if (!bears(failure)) return letGo(failure);
+      return isOver(failure, now) ? { ...failure, until, triedBy: uid } : failure;
+    });
   }
   // Orders that were open together fail together, and the first has said all that the others would.
-  if (known.some((failure) => bears(failure) && !isOver(failure, now) && failure.triedBy === undefined)) return known;
-  const others = known
-    .filter((failure) => failure.pool !== pool || !faresNoBetter(failure.demand, demand))
-    // This job may be larger than the one that first failed, so smaller ones get a try of their own.
-    .map((failure) => (failure.triedBy === uid ? { ...failure, until: timestamp(now), triedBy: undefined } : failure));
-  return [...others, { step, pool, until, reason, demand }].slice(-MOST_COOL_DOWNS);
+  const isKnown = known.some((failure) => bears(failure) && !isOver(failure, now) && failure.triedBy === undefined);
+  if (isKnown) return known.map(letGo);
+  // This job may be larger than the one that first failed, so smaller ones get a try of their own.
+  const others = known.filter((failure) => !isHere(failure) || !faresNoBetter(failure.demand, demand)).map(letGo);
+  return [...others, { step, pool, domain, until, reason, demand }].slice(-MOST_COOL_DOWNS);
 }
 
 /** `isTrying` says whether the job with this uid may still be trying a step. */
@@ -49,24 +56,21 @@ export function tidied(
   return known
     .filter(({ pool, until }) => pools.includes(pool) && Date.parse(until) + FORGET_MS > now)
     .map((failure) => ({ ...failure, step: pools.indexOf(failure.pool) + 1 }))
-    .map((failure) =>
-      failure.triedBy && !isTrying(failure.triedBy)
-        ? { ...failure, until: timestamp(now), triedBy: undefined }
-        : failure,
-    );
+    .map((failure) => (failure.triedBy && !isTrying(failure.triedBy) ? unclaimed(failure, now) : failure));
 }
 
-/** For `kubectl get`: the names of the steps that some jobs now skip. */
+/** For `kubectl get`: the steps that some jobs now skip, with their domains if they skip only those. */
 export function coolingSteps(
   { spec }: ProvisioningPlan,
   known: readonly PlanCoolDown[],
   now: number,
 ): string | undefined {
-  const isCooling = (index: number): boolean =>
-    known.some((failure) => failure.step === index + 1 && !isOver(failure, now));
-  const names = spec.steps.flatMap(({ name, config }, index) =>
-    isCooling(index) ? (name ?? config ?? `step ${index + 1}`) : [],
-  );
+  const names = spec.steps.flatMap(({ name, config }, index) => {
+    const cooling = known.filter((failure) => failure.step === index + 1 && !isOver(failure, now));
+    const domains = [...new Set(cooling.map(({ domain }) => domain))].sort();
+    const where = domains.includes(undefined) ? '' : ` (${domains.join(', ')})`;
+    return cooling.length > 0 ? (name ?? config ?? `step ${index + 1}`) + where : [];
+  });
   return names.join() || undefined;
 }
 
