@@ -9,8 +9,10 @@ import { join } from 'node:path';
 import { jetstreamManager } from '@nats-io/jetstream';
 import { connect, type NatsConnection } from '@nats-io/transport-node';
 import { expect, test } from 'vitest';
+import { COMMAND_ANNOTATION } from '../../src/kueue/progress.ts';
 import { USHER_BIN, startNats } from '../../tools/sandbox/index.ts';
 import { Scene } from '../support/scene.ts';
+import { logOf } from '../support/workers.ts';
 import { useWorld } from '../support/world.ts';
 import { backUp } from './backup.ts';
 import { FIXTURES, buildRelease, type Release } from './release.ts';
@@ -62,16 +64,25 @@ test('capture', async () => {
   keepLines('heartbeats.json', [await heartbeatOn(connection, nats.urls[0]!)]);
 
   const serving = await startServing(world, nats, USHER_BIN);
-  let last!: Scene;
+  const scenes: Scene[] = [];
   for (const [name, [options, tell]] of Object.entries(STORIES[release])) {
     // The fixtures of all releases are restored into one cluster.
-    last = await new Scene(world, `${name}-${release}`, options).create();
-    await tell(last);
+    scenes.push(await new Scene(world, `${name}-${release}`, options).create());
+    await tell(scenes.at(-1)!);
   }
-  await last.swept();
+  await scenes.at(-1)!.swept();
   await expect.poll(() => historyIn(connection)).toContainEqual(expect.objectContaining({ to: 'finished' }));
+  // A command is removed once it is obeyed, so no backup holds one.
+  const versions = scenes.flatMap(({ namespace }) => world.workloads.history(namespace));
+  const commands = versions.flatMap(({ object }) => object.metadata.annotations?.[COMMAND_ANNOTATION] ?? []);
+  keep('commands.json', [...new Set(commands)]);
 
   const states = await serving.states();
+  // A second worker comes and goes, so that the history has waits that were handed over.
+  const peer = await world.startWorker(['--nats', nats.urls[0]!, '--worker-id', 'peer']);
+  await expect.poll(() => historyIn(connection)).toContainEqual(expect.objectContaining({ handedOver: true }));
+  await peer.stop();
+  await expect.poll(() => logOf(serving.worker).findLast(({ members }) => members)?.members).toEqual(['serving']);
   keep('surface.json', {
     states,
     flags: await flagsOf(USHER_BIN),

@@ -8,7 +8,7 @@ import { connect } from '@nats-io/transport-node';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { PLANS } from '../../src/kube/resources.ts';
 import { isConditionTrue } from '../../src/kueue/objects.ts';
-import { PROGRESS_ANNOTATION, readProgress } from '../../src/kueue/progress.ts';
+import { COMMAND_ANNOTATION, PROGRESS_ANNOTATION, readCommand, readProgress } from '../../src/kueue/progress.ts';
 import { HistoryStream } from '../../src/observability/history/stream.ts';
 import { parseHeartbeat } from '../../src/sharding/heartbeat.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
@@ -94,7 +94,8 @@ describe.for(since('5151c54'))('Helm values written against %s', (release) => {
 describe('what was stored', () => {
   const keys = RELEASES.flatMap((release) => Object.keys(fixture(release, 'surface.json').states));
   const sceneOf = (key: string) => new Scene(world, key.split('/')[0]!, { name: key.split('/')[1] });
-  const isTimeline = ({ type }) => type === 'transition' || type === 'outcome';
+  const isTimeline = ({ type, namespace, name }) =>
+    ['transition', 'outcome'].includes(type) && keys.includes(`${namespace}/${name}`);
   let serving: Awaited<ReturnType<typeof startServing>>;
   let atTakeover: Awaited<ReturnType<typeof takeOver>>;
 
@@ -180,10 +181,14 @@ describe('what was stored', () => {
       expect(atTakeover.waits).toMatchObject(surface.waits);
     });
 
-    test('is read whole: progress, heartbeats and the status of plans', () => {
+    test('is read whole: progress, commands, heartbeats and the status of plans', () => {
       const records = objects.flatMap(({ metadata }) => metadata.annotations?.[PROGRESS_ANNOTATION] ?? []);
       expect(records.map((text) => readProgress({ [PROGRESS_ANNOTATION]: text }))).toMatchObject(
         records.map((text) => JSON.parse(text)),
+      );
+      const commands: string[] = fixture(release, 'commands.json');
+      expect(commands.map((text) => readCommand({ [COMMAND_ANNOTATION]: text }))).toMatchObject(
+        commands.map((text) => JSON.parse(text)),
       );
       const beats = fixture(release, 'heartbeats.json');
       expect(beats.map((beat) => parseHeartbeat(JSON.stringify(beat)))).toMatchObject(beats);

@@ -1,4 +1,5 @@
 /** What a release is made to do before it is stopped, so that it leaves jobs in every lasting state. */
+import { WORKLOADS } from '../../src/kube/resources.ts';
 import { USHER_BIN, build, finish, preempt, release } from '../../tools/sandbox/index.ts';
 import { succeed } from '../support/commands.ts';
 import { NO_BACKOFF, type Scene, type SceneOptions } from '../support/scene.ts';
@@ -167,7 +168,7 @@ const [reserved, queued] = plan.steps;
 const shaping = {
   nodeSelector: { pool: 'spot' },
   tolerations: [{ key: 'spot', operator: 'Exists' }],
-  omit: { resources: ['example.com/fuse'] },
+  omit: { resources: ['example.com/fuse'], volumes: true },
 };
 const gang = { ...shaping, name: 'spot', provider: 'Placeholders', timeout: '876000h' } as const;
 const unlike = { podSets: [podSet('head', 1, { cpu: '1' }), podSet('workers', 2)] };
@@ -228,6 +229,24 @@ const WITH_PLACEHOLDERS: Stories = {
       await s.add(build.placeholderNamespace(), build.placeholderPriorityClass());
       await s.arrive(unlike);
       await s.checkSays(/0 of 3 placed/);
+    },
+  ],
+  'waiting-after-gang': [
+    { plan: { steps: [gang, queued!] } },
+    async (s) => {
+      await s.arrive();
+      await s.checkSays(/0 of 1 placed/);
+      await onCall(USHER_BIN, s, 'skip');
+      await s.atStep('queued');
+      await onCall(USHER_BIN, s, 'extend', '2h');
+    },
+  ],
+  deleted: [
+    { config: endless },
+    async (s) => {
+      await fail(s);
+      await release(s.client, s.ref);
+      await s.client.delete(WORKLOADS, s.ref);
     },
   ],
 };
