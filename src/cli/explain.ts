@@ -41,24 +41,23 @@ async function showExplanation(
   target: string,
   options: ReadOptions & NatsSettings & { output?: string },
 ): Promise<void> {
-  const [{ Reader }, { explain, summarize }, { printExplanation }, { placeInLine }] = await Promise.all([
+  const [{ Reader }, { explain, summarize }, { printExplanation }] = await Promise.all([
     import('../observability/explain/reader.ts'),
     import('../observability/explain/explain.ts'),
     import('../observability/explain/print.ts'),
-    import('../controller/plans/line.ts'),
   ]);
   const reader = new Reader(options);
   const { view, others } = await reader.find(target);
   if (others.length > 0) console.error(plain(`usher: ${target} also owns ${others.join(', ')}.`));
   const now = reader.client.now();
   const { state, waiting } = summarize(view, now);
-  const [{ history, usualWait }, pods, everyNamespace] = await Promise.all([
+  const isGang = state === 'provisioning.waiting' && view.orders.some(({ answer }) => answer.placedShare !== undefined);
+  const [{ history, usualWait }, pods, among] = await Promise.all([
     pastOf(view, waiting, now, options),
     state === 'ready.admitted' ? reader.podsOf(view) : undefined,
-    state === 'provisioning.inLine' && !view.unread ? reader.everyNamespace() : undefined,
+    state === 'provisioning.inLine' || isGang ? reader.amongOthers(view, now) : undefined,
   ]);
-  const place = (check: string): number | undefined => everyNamespace && placeInLine(everyNamespace, view, check, now);
-  const explanation = { ...explain({ ...view, pods }, now, place), usualWait };
+  const explanation = { ...explain({ ...(among?.view ?? view), pods }, now, among?.others), usualWait };
   console.log(
     options.output === 'json' ? json({ ...explanation, history }) : printExplanation(explanation, history, now),
   );

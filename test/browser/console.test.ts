@@ -267,6 +267,28 @@ test('a plan shows its steps, the orders open on each, its line, and what is coo
   await textOf(page, '.story').toContain('number 2 in line');
 });
 
+test('a job’s domain is in its row, its check and its timeline, and its plan shows which domain cools down', async () => {
+  const sameDomain = { key: 'topology.kubernetes.io/zone', values: ['us-east-1a', 'us-east-1b', 'us-east-1c'] };
+  const spot = { name: 'spot', config: 'reserved', sameDomain, timeout: '3h', coolDown: '1h' };
+  const s = await world.scene({ plan: { steps: [spot, { name: 'on-demand', config: 'queued' }] } });
+  const [a, b] = sameDomain.values.map((value) => `${sameDomain.key}=${value}`);
+  await s.start();
+  const page = await openPage(browser, `${consoleUrl}/#workload=${s.namespace}/train&search=${s.namespace}/`);
+  await textOf(page, '.row[aria-current]').toContain(a);
+  await s.answer('Failed', { reason: 'Stockout', message: 'sold out' });
+  await textOf(page, '#detail dd').toContain(`step 1 of 2 (spot)\n${b}\n${a}\n${a} after Stockout, ending in`);
+  await textOf(page, '.timeline .outcome .warn').toContain(`in ${a} → NextDomain ${b} (Stockout): sold out`);
+  await textOf(page, '.timeline').toContain(`provisioning.waiting: in ${b}`);
+  await page.setViewportSize({ width: 340, height: 800 });
+  expect(await overflowing(page)).toEqual([]);
+
+  await page.getByRole('link', { name: 'Plans' }).click();
+  await textOf(page, `.plan[data-key="${s.check}"] .step`).toMatch(
+    /zone for each job, of us-east-1a, .*=us-east-1a is cooling down after Stockout.*\/train for .*=us-east-1b\n2\./,
+  );
+  expect(await overflowing(page)).toEqual([]);
+});
+
 test('a lone worker has a timeline and an inspector, and the page says when it is gone', async () => {
   const controllerName = 'example.com/lone';
   const { worker, url } = await startConsole('--controller-name', controllerName);

@@ -220,6 +220,22 @@ describe('checks, classes and queues', () => {
     ]);
   });
 
+  it('warns of a request step whose domain nothing can pin', async () => {
+    const key = 'zone';
+    const steps = [
+      { config: 'listed', sameDomain: { key, values: ['a'] } },
+      { config: 'open', sameDomain: { key } },
+    ];
+    const scene = await sceneWithQueue({ plan: { steps } });
+    const own = async () => (await faults('checks')).filter((fault) => fault.includes('sameDomain'));
+    expect(await own()).toEqual([
+      expect.stringContaining(`warning checks: Step 2 of AdmissionCheck ${scene.check} has sameDomain with no values`),
+    ]);
+    const podSetUpdates = { nodeSelector: [{ key, valueFromProvisioningClassDetail: 'SelectedZone' }] };
+    await scene.editConfig({ podSetUpdates }, `${scene.check}-open`);
+    expect(await own()).toEqual([]);
+  });
+
   it('wants the marker check on each topology-aware flavor, and wants it to request nothing', async () => {
     await healthy.add(
       build.flavor('racks', { nodeLabels: { pool: 'a' }, topologyName: 'racks' }),

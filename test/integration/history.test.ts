@@ -80,6 +80,62 @@ test('keeps failures across a failover, even one that came while no worker ran, 
   ]);
 });
 
+test('a move between domains is in the timeline, the waits and the metrics, and is no failure of its step', async () => {
+  const own = ['--nats', nats.urls[0]!, '--nats-prefix', 'zones'];
+  const identity = ['--controller-name', 'example.com/zones'];
+  const hire = async () => {
+    const worker = await world.startWorker([...own, ...identity]);
+    onTestFinished(worker.kill);
+    return worker;
+  };
+  const sameDomain = { key: 'zone', values: ['a', 'b', 'c'] };
+  const plan = { steps: [{ name: 'spot', config: 'reserved', sameDomain, timeout: '3h' }, { config: 'queued' }] };
+  const [first, s] = await Promise.all([hire(), world.scene({ controllerName: identity[1], plan })]);
+  const leave = async (from: string, reason: string, to: string) => {
+    await s.checkSays(new RegExp(`in zone=${from}`));
+    await s.answer('Failed', { reason, message: 'sold out' });
+    await s.checkSays(new RegExp(`in zone=${to}`));
+  };
+  const { metadata } = await s.start();
+  await s.past(metadata.creationTimestamp, 2_000);
+  await leave('a', 'Stockout', 'b');
+  await first.stop();
+  const second = await hire();
+  await leave('b', 'Quota', 'c');
+  await s.answer('Provisioned');
+  await s.untilTrue('Admitted');
+
+  const report = async () => JSON.parse((await usher(['report', ...own, '-o', 'json'])).stdout);
+  await expect.poll(async () => (await report()).total).toMatchObject({ jobs: 1, gotMachines: 1 });
+  const by: Record<string, Line[]> = (await report()).by;
+  const counts = (lines: Line[] = []) =>
+    lines.map(({ name, gotMachines, failed }) => `${name} ${gotMachines}/${failed}`).sort();
+  const step = `${s.check}/spot`;
+  expect(counts(by.step)).toEqual([`${step} 1/0`]);
+  expect(counts(by.reason)).toEqual(['Provisioned 1/0']);
+  expect(counts(by.domain)).toEqual([`${step} in zone=a 0/1`, `${step} in zone=b 0/1`, `${step} in zone=c 1/0`]);
+  const arrival = Date.parse(
+    (await s.request()).status!.conditions!.find(({ type }) => type === 'Provisioned')!.lastTransitionTime,
+  );
+  expect(by.step![0]!.medianWaitSeconds).toBe((arrival - Date.parse(metadata.creationTimestamp)) / 1000);
+
+  const timeline = async () => (await explain(s, ...identity, '--nats-prefix', 'zones')).stdout;
+  await expect.poll(timeline).toMatch(/History.*ready\.admitted/s);
+  expect(await timeline()).toMatch(
+    /waiting: in zone=a\n.*step 1 leaves zone=a for zone=b\n.*\(spot\) in zone=a → NextDomain zone=b \(Stockout\): sold out\n.*in zone=b → NextDomain zone=c \(Quota\).*in zone=c → Ready/s,
+  );
+
+  const metrics = await (await fetch(`${second.httpUrl}/metrics`)).text();
+  const labels = `plan="${s.check}",step="spot"`;
+  expect(metrics.match(/^usher_(domain_moves_total|outcomes_total|step_duration_seconds_count).*/gm)).toEqual([
+    'usher_outcomes_total{result="Ready",reason="Provisioned",class="reserved",step="1"} 1',
+    `usher_step_duration_seconds_count{${labels},result="Ready"} 1`,
+    `usher_domain_moves_total{${labels},domain="zone=b",reason="Quota"} 1`,
+  ]);
+  const seconds = Number(/^usher_step_duration_seconds_sum.* (\S+)$/m.exec(metrics)![1]);
+  expect(seconds).toBeGreaterThanOrEqual((arrival - Date.parse(metadata.creationTimestamp)) / 1000 - 1);
+});
+
 test('a worker that is stopped sends the records that it was gathering', async () => {
   await startWorker('second');
   const s = await world.scene();

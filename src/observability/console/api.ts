@@ -16,7 +16,7 @@ export interface WorkerCard {
 
 export type Row = Pick<Summary, 'state' | 'since' | 'waitSeconds' | 'waiting'> & {
   readonly key: string;
-  /** Its owner, attempt and step. */
+  /** Its owner, attempt, step and domain. */
   readonly notes: readonly string[];
 };
 
@@ -61,6 +61,8 @@ export interface StepCard {
   readonly name: string;
   readonly providers: readonly string[];
   readonly pool?: string;
+  /** Its `sameDomain`, in words. */
+  readonly domains?: string;
   readonly timeout?: string;
   readonly warning?: string;
   /** The oldest first. */
@@ -68,6 +70,8 @@ export interface StepCard {
   readonly coolDowns: readonly {
     readonly until: string;
     readonly reason: string;
+    /** Absent when the whole step cools down. */
+    readonly domain?: string;
     /** The size of the job that failed. */
     readonly pods: number;
     readonly beingTried: boolean;

@@ -12,24 +12,37 @@ function several<T>(items: readonly T[], job: (item: T) => PlanJob): Several {
   return { count: items.length, first: items.slice(0, MOST_NAMED).map(job) };
 }
 
+function domainsOf({ shaping }: Step): string | undefined {
+  const { key, values, per } = shaping?.sameDomain ?? {};
+  return (
+    key &&
+    cut(
+      `one ${key} for each ${per === 'Slice' ? 'slice' : 'job'}${values ? `, of ${values.join(', ')}` : ''}`,
+      NOTE_BYTES,
+    )
+  );
+}
+
 function stepCard(step: Step, orders: readonly OpenOrder[], now: number): StepCard {
   const open = orders.toSorted((a, b) => a.createdAt - b.createdAt);
   return {
     name: nameOf(step),
     providers: providersOf(step),
     pool: selectorText(step.shaping?.nodeSelector) || undefined,
+    domains: domainsOf(step),
     timeout: step.timeout?.text,
     warning: step.warning,
-    open: several(open, ({ key, createdAt, progress }) => ({
+    open: several(open, ({ key, createdAt, domain, progress }) => ({
       key,
       since: timestamp(createdAt),
-      note: cut(progress, NOTE_BYTES),
+      note: cut([domain, progress].filter(Boolean).join(' · '), NOTE_BYTES),
     })),
     coolDowns: (step.coolDown?.failures ?? [])
       .filter(({ until }) => until > now)
-      .map(({ until, reason, demand, triedBy }) => ({
+      .map(({ until, reason, domain, demand, triedBy }) => ({
         until: timestamp(until),
         reason,
+        domain,
         pods: demand.reduce((sum, { count }) => sum + count, 0),
         beingTried: triedBy !== undefined,
       })),

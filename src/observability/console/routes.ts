@@ -46,6 +46,7 @@ function rowOf(key: string, view: StoredView, now: number): Row {
     summary.queue && `queue ${summary.queue}`,
     attempt > 1 && `attempt ${attempt} of ${attempts}`,
     plan && `step ${plan.step} of ${plan.steps.length}`,
+    plan?.domain,
   ];
   return {
     key,
@@ -90,7 +91,11 @@ export function consoleRoutes({ store, fleet, warning, history, now: clock = Dat
   const detail = async (query: URLSearchParams): Promise<Detail> => {
     const [key, view, now] = [workloadKey(query), viewOf(store, query), clock()];
     const lines = summarize(view, now).state === 'provisioning.inLine' ? await traffic() : undefined;
-    const explanation = explain(view, now, (check) => lines && placeIn(lines, key, check));
+    const explanation = explain(view, now, {
+      store,
+      seesAll: true,
+      placeInLine: (check) => lines && placeIn(lines, key, check),
+    });
     const beats = fleet();
     const shard = beats[0] && shardOf(key, beats[0].shards);
     const worker = beats.find((beat) => shardsHeld(beat).includes(shard ?? -1))?.id;

@@ -3,11 +3,13 @@ import { isTrue } from '../../../machines/rules/view.ts';
 import { applicantsIn, inTurn, type Applicant } from '../../controller/plans/line.ts';
 import type { Store } from '../../controller/store.ts';
 import { inSlices } from '../../slices.ts';
+import { domainOfOrder } from '../domains.ts';
 
 export interface OpenOrder {
   readonly key: string;
   readonly step: number;
   readonly createdAt: number;
+  readonly domain?: string;
   readonly progress: string;
 }
 
@@ -36,7 +38,9 @@ async function survey(store: Store, now: number): Promise<ByPlan> {
         const order = open && view.orders.findLast(({ stamp }) => stamp.check === check);
         if (!order) continue;
         const { stamp, createdAt, answer } = order;
-        traffic.get(plan)?.orders.push({ key, step: stamp.step, createdAt, progress: answer.message });
+        traffic
+          .get(plan)
+          ?.orders.push({ key, step: stamp.step, createdAt, domain: domainOfOrder(order), progress: answer.message });
       }
     } catch {
       // Its actor throws too, and its worker logs why. It must not hide the others.

@@ -6,6 +6,7 @@ import type { NatsSettings } from '../../sharding/nats.ts';
 import { readCluster } from './cluster.ts';
 import { skipped, type Finding } from './findings.ts';
 import { examineFleet } from './fleet.ts';
+import { examineGangs } from './gangs.ts';
 import { examinePermissions } from './permissions.ts';
 import { examineChecks, examineProviders, examineTopology } from './queues.ts';
 import { examineBackoff, examineProgress, examineRemoval } from './workloads.ts';
@@ -17,8 +18,15 @@ export interface DoctorOptions extends Identity, KubeconfigChoice, NatsSettings 
   readonly removal?: boolean;
 }
 
-const OF_THE_CLUSTER = [examineProgress, examineChecks, examineProviders, examineBackoff, examineTopology];
-const UNEXAMINED = 'Checks, classes, backoffs and topology are not examined until every kind can be read.';
+const OF_THE_CLUSTER = [
+  examineProgress,
+  examineChecks,
+  examineProviders,
+  examineGangs,
+  examineBackoff,
+  examineTopology,
+];
+const UNEXAMINED = 'Checks, classes, gangs, backoffs and topology are not examined until every kind can be read.';
 
 export async function examine(options: DoctorOptions): Promise<Finding[]> {
   const client = new KubeClient(options);

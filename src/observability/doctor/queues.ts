@@ -1,5 +1,6 @@
 /** The AdmissionChecks, their classes, and the ClusterQueues that list them. */
 import { multiKueueObstacle } from '../../../machines/rules/orders.ts';
+import { entryOf } from '../../../machines/rules/progress.ts';
 import { providersOf } from '../../../machines/rules/steps.ts';
 import type { Step } from '../../../machines/rules/view.ts';
 import type { KubeClient } from '../../kube/client.ts';
@@ -12,6 +13,18 @@ export function checksOf({ spec }: ClusterQueue, flavor?: string): string[] {
   return (spec?.admissionChecksStrategy?.admissionChecks ?? [])
     .filter(({ onFlavors }) => flavor === undefined || !onFlavors?.length || onFlavors.includes(flavor))
     .map(({ name }) => name);
+}
+
+/** A request does not say where its nodes came, so usher can pin only a domain that it chose or was told of. */
+function unpinnedDomains(subject: string, steps: readonly Step[]): Finding[] {
+  return steps.flatMap(({ shaping, readyWhen, config }, index) => {
+    const { key, values } = shaping?.sameDomain ?? {};
+    if (key === undefined || values || readyWhen === 'Placed') return [];
+    if ([shaping?.nodeSelector, config.nodeSelector].some((selector) => entryOf(selector, key) !== undefined))
+      return [];
+    const message = `Step ${index + 1} of ${subject} has sameDomain with no values, and a request does not say which ${key} its nodes have, so a job can start split.`;
+    return warning('checks', message, 'List sameDomain.values, or set readyWhen: Placed on the step.');
+  });
 }
 
 export function examineChecks({ store, queues }: Snapshot): Finding[] {
@@ -39,6 +52,7 @@ export function examineChecks({ store, queues }: Snapshot): Finding[] {
       const cure = `Start a worker with --controller-name ${controllerName}, or read its log.`;
       faults.push(fault('checks', `${subject} is sound, but no worker has marked it Active since it changed.`, cure));
     }
+    faults.push(...unpinnedDomains(subject, settings.steps));
     if (!queues.some((queue) => checksOf(queue).includes(name))) {
       const cure = 'Add it to a ClusterQueue’s spec.admissionChecksStrategy, or delete it.';
       faults.push(warning('checks', `No ClusterQueue lists ${subject}.`, cure));

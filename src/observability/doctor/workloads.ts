@@ -1,6 +1,7 @@
 /** What the Workloads themselves show: work left undone, idle quota, and what would outlive usher. */
 import { hasLeftoverUpdates } from '../../../machines/rules/facts.ts';
 import { decide } from '../../../machines/rules/intents.ts';
+import { progressOf } from '../../../machines/rules/progress.ts';
 import { isTrue, type View } from '../../../machines/rules/view.ts';
 import { timestamp } from '../../../machines/rules/text.ts';
 import { keyOf } from '../../kube/resources.ts';
@@ -15,7 +16,8 @@ function naming(views: readonly View[], finding: (names: string) => Finding): Fi
 function lastChange({ workload, orders = [] }: View, now: number): number {
   const times = [...Object.values(workload.conditions), ...workload.checks].map(({ since }) => since);
   const ofOrders = orders.flatMap(({ createdAt, answer }) => [createdAt, answer.condition?.since ?? 0]);
-  return Math.max(...[...times, ...ofOrders, workload.requeueAt ?? 0].filter((time) => time <= now));
+  const ofDomains = Object.values(progressOf(workload).steps ?? {}).map(({ domain }) => domain?.since ?? 0);
+  return Math.max(...[...times, ...ofOrders, ...ofDomains, workload.requeueAt ?? 0].filter((time) => time <= now));
 }
 
 /** The one sign of life that a worker without NATS gives. */
@@ -24,7 +26,10 @@ export function examineProgress({ views, now, overdue }: Snapshot): Finding[] {
     .filter((view) => lastChange(view, now) < overdue)
     .map((view) => ({ view, ...decide(view, overdue) }));
   const blocked = due.filter(({ state }) => state === 'provisioning.blocked').map(({ view }) => view);
-  const undone = due.filter(({ state, writes }) => state !== 'provisioning.blocked' && writes.length > 0);
+  // A repair falls due with a change to a pod, so nothing here says that it is late.
+  const undone = due.filter(
+    ({ state, writes }) => state !== 'provisioning.blocked' && writes.some(({ kind }) => kind !== 'repair'),
+  );
   const faults = [
     ...naming(
       undone.map(({ view }) => view),

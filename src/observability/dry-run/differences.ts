@@ -54,9 +54,11 @@ export function differencesIn(write: Write, view: View): Difference[] {
       const found = `it exists, of class ${order.terms.className} and for attempt ${order.stamp.attempt}`;
       return [{ id: write.key, would: `delete ${order.kind} ${order.name}`, found }];
     }
-    case 'repair':
-      // The built-in controller has no order that needs one.
-      return [];
+    case 'repair': {
+      const order = view.orders?.find(({ uid }) => uid === write.uid);
+      const would = `repair ${order?.kind ?? write.provider} ${order?.name ?? write.uid}, ordering no further machine`;
+      return [{ id: write.key, would, found: 'it is not repaired' }];
+    }
     case 'deactivate':
       return [{ id: write.kind, would: 'set spec.active=false', found: 'it is active' }];
     case 'clear':

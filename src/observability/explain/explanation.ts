@@ -26,6 +26,13 @@ export interface OrderReport {
   readonly progress: string;
 }
 
+/** One domain of a step, which jobs like this one try last or not at all until then. */
+export interface CoolingDomain {
+  readonly domain: string;
+  readonly until: string;
+  readonly reason: string;
+}
+
 export interface PlanReport {
   readonly name: string;
   /** Counted from 1. */
@@ -33,6 +40,11 @@ export interface PlanReport {
   readonly stepName?: string;
   /** The step's nodeSelector, as `label=value`. */
   readonly pool?: string;
+  /** The domain that the step tries, as `label=value`, or `any one LABEL` while the autoscaler chooses. */
+  readonly domain?: string;
+  /** Those that it has left in this pass through its domains. */
+  readonly triedDomains?: readonly string[];
+  readonly coolingDomains?: readonly CoolingDomain[];
   /** Counted from 1, while it waits for a turn. Absent where the other namespaces cannot be read. */
   readonly placeInLine?: number;
   readonly steps: readonly { readonly config: string; readonly name?: string; readonly timeout?: string }[];
@@ -40,6 +52,13 @@ export interface PlanReport {
   readonly deadline?: string;
   /** Why the step before it ended. */
   readonly previous?: Ending;
+}
+
+/** The gang that comes before it for nodes, or the jobs that hold its plan's turns. */
+export interface WaitsFor {
+  readonly count: number;
+  /** The first few that the reader may know of, as `namespace/name`. */
+  readonly workloads: readonly string[];
 }
 
 export interface CheckReport {
@@ -54,6 +73,7 @@ export interface CheckReport {
   /** What keeps usher from ordering. */
   readonly problem?: string;
   readonly plan?: PlanReport;
+  readonly waitsFor?: WaitsFor;
   /** The step's first order, and the one whose answer counts now. */
   readonly request?: RequestReport;
   readonly order?: OrderReport;

@@ -2,8 +2,9 @@
 import type { LifecycleState } from '../../../machines/rules/states.ts';
 import { howItEnded } from '../../../machines/rules/steps.ts';
 import { formatDuration } from '../../duration.ts';
+import { inDomain } from '../domains.ts';
 import type { HistoryRecord } from '../history/records.ts';
-import type { CheckReport, PlanReport, RequestReport, Summary, UsualWait } from './explanation.ts';
+import type { CheckReport, PlanReport, RequestReport, Summary, UsualWait, WaitsFor } from './explanation.ts';
 
 export type Tone = 'idle' | 'busy' | 'good' | 'warn' | 'bad';
 
@@ -55,13 +56,24 @@ function lastWord({ condition }: RequestReport, now: number): string {
 
 type Fact = readonly [label: string, text: string | undefined | false];
 
-function planFacts(
-  { name, step, stepName, pool, placeInLine, steps, deadline, previous }: PlanReport,
-  now: number,
-): Fact[] {
+export function describeAwaited({ count, workloads }: WaitsFor): string {
+  const rest = count - workloads.length;
+  if (workloads.length > 0) return workloads.join(', ') + (rest > 0 ? ` and ${rest} more` : '');
+  return count === 1 ? 'a job in another namespace' : `${count} jobs in other namespaces`;
+}
+
+function planFacts(plan: PlanReport, now: number): Fact[] {
+  const { name, step, stepName, pool, domain, triedDomains, coolingDomains, placeInLine, steps, deadline, previous } =
+    plan;
+  const cooling = coolingDomains?.map(
+    (each) => `${each.domain} after ${each.reason}, ending ${relative(each.until, now)}`,
+  );
   return [
     ['Plan', `${name}, step ${step} of ${steps.length} (${stepName ?? 'since removed'})`],
     ['Pool', pool],
+    ['Domain', domain],
+    ['Tried', triedDomains?.join(', ')],
+    ['Cooling', cooling?.join('; ')],
     ['In line', placeInLine !== undefined && `number ${placeInLine}`],
     ['Previous', previous && withMessage(`step ${step - 1} ${howItEnded(previous)}`, previous.message)],
     ['Times out', deadline && `${relative(deadline, now)}, at ${deadline}`],
@@ -86,11 +98,12 @@ function orderFacts({ request, order }: CheckReport, now: number): Fact[] {
 }
 
 export function checkFacts(check: CheckReport, now: number): [label: string, text: string][] {
-  const { attempt, attempts, plan, request, problem, message } = check;
+  const { attempt, attempts, plan, waitsFor, request, problem, message } = check;
   const repeated = (request !== undefined && attempts !== undefined) || message === problem;
   const facts: Fact[] = [
     ['Attempt', attempt !== undefined && (attempts ? `${attempt} of ${attempts}` : `${attempt}`)],
     ...(plan ? planFacts(plan, now) : []),
+    ['Waits for', waitsFor && describeAwaited(waitsFor)],
     ...orderFacts(check, now),
     ['Problem', problem],
     ['Message', !repeated && message],
@@ -118,11 +131,14 @@ export function leadingCheck({ checks }: Summary): CheckReport | undefined {
 
 export function describeRecord(record: HistoryRecord): string {
   if (record.type === 'transition') return withMessage(record.to, record.why ?? '');
-  const { check, attempt, step, stepName, pool, result, reason, message } = record;
+  const { check, attempt, step, stepName, pool, domain, nextDomain, result, reason, message } = record;
   const named = [stepName, pool].filter(Boolean).join(', ');
-  const where = step ? `, step ${step}${named && ` (${named})`}` : '';
+  const where = step ? `, step ${step}${named && ` (${named})`}${inDomain(domain)}` : '';
   const cause = reason && result !== 'Ready' ? ` (${reason})` : '';
-  return withMessage(`${check}, attempt ${attempt}${where} → ${result}${cause}`, message);
+  return withMessage(
+    `${check}, attempt ${attempt}${where} → ${result}${nextDomain ? ` ${nextDomain}` : ''}${cause}`,
+    message,
+  );
 }
 
 /** The chart's events in words: `quotaReserved` is "quota reserved". */

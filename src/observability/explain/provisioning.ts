@@ -1,13 +1,20 @@
 /** The stories of a Workload that holds quota and has no machines yet. */
+import { domainLapsesAt, domainMove } from '../../../machines/rules/domains.ts';
+import { withTrueCount } from '../../../machines/rules/facts.ts';
 import { endStep } from '../../../machines/rules/placing.ts';
 import { scopeOf } from '../../../machines/rules/scope.ts';
 import { howItEnded, nameOf } from '../../../machines/rules/steps.ts';
+import { domainsText, timestamp } from '../../../machines/rules/text.ts';
 import type { Stage, Verdict } from '../../../machines/rules/verdict.ts';
+import { inDomain, isBetweenDomains, nextDomainOf } from '../domains.ts';
 import type { Advice, CheckReport, Story } from './explanation.ts';
+import { describeAwaited } from './phrases.ts';
 import { WORKER_RUNNING, because, kubectl, setActive, type Scene } from './words.ts';
 
 /** An autoscaler accepts a request within a few of its ten-second loops. */
 const SILENT_AFTER_MS = 60_000;
+/** usher refuses some orders itself, in the same form of words, and no quota or policy is then at fault. */
+const API_OBJECTION = /is forbidden|is invalid|denied|webhook/;
 
 function checksAt({ facts, checks }: Scene, stage: Stage): (CheckReport & { verdict: Verdict })[] {
   return checks.flatMap((check) => {
@@ -28,6 +35,20 @@ function atDeadline({ facts }: Scene, verdict: Verdict): string | undefined {
   return `usher falls back to step ${step} (${nameOf(following)})`;
 }
 
+/** What the machine's own rules do when the domain's share of the time is up, if that is before the step's end. */
+function atEndOfShare({ facts: { view, now } }: Scene, { check, step, awaited, deadline }: Verdict): string {
+  const settings = view.catalog.checks.get(check.name);
+  if (!settings || !awaited) return '';
+  const scope = scopeOf(view, withTrueCount(check, view), settings, now);
+  const answer = { ...awaited.answer, stalled: false };
+  const after = (time: number): number => domainLapsesAt({ ...scope, now: time }, step, answer, deadline) ?? Infinity;
+  for (let time = after(now); time < (deadline ?? Infinity); time = after(time)) {
+    const next = domainMove({ ...scope, now: time }, step, answer, deadline, undefined)?.next;
+    if (next) return ` If it still lacks machines at ${timestamp(time)}, usher tries ${domainsText(next.colocations)}.`;
+  }
+  return '';
+}
+
 export function blockedStory(scene: Scene): Story {
   const [check] = checksAt(scene, 'provisioning.blocked');
   const { name = '', problem = '', verdict, plan } = check ?? {};
@@ -35,7 +56,9 @@ export function blockedStory(scene: Scene): Story {
   const [what, text] = verdict?.refused
     ? [
         'usher tries again at least every 30 s, and this uses up no attempt.',
-        'Mend what the API server objects to, such as a ResourceQuota or an admission policy.',
+        API_OBJECTION.test(problem)
+          ? 'Mend what the API server objects to, such as a ResourceQuota or an admission policy.'
+          : 'Mend what the message names, or show it to an administrator.',
       ]
     : [
         'usher goes on as soon as that is mended. The quota is held meanwhile.',
@@ -56,8 +79,9 @@ export function inLineStory(scene: Scene): Story {
   const [check] = checksAt(scene, 'provisioning.inLine');
   const most = scene.facts.view.catalog.checks.get(check?.name ?? '')?.maxInFlight;
   const place = check?.plan?.placeInLine === undefined ? '' : ` It is number ${check.plan.placeInLine} in line.`;
+  const holders = check?.waitsFor ? ` It waits for ${describeAwaited(check.waitsFor)}.` : '';
   return {
-    why: `It has quota, and is waiting for a turn: plan "${check?.plan?.name}" allows ${most} open at once.${place}`,
+    why: `It has quota, and is waiting for a turn: plan "${check?.plan?.name}" allows ${most} open at once.${place}${holders}`,
     next: { what: 'Turns go by priority, and then to the oldest reservation. No deadline runs meanwhile.' },
     advice: [{ text: 'To give up and free the quota, deactivate it.', command: setActive(scene.facts, false) }],
   };
@@ -67,7 +91,7 @@ export function waitingStory(scene: Scene): Story {
   const { facts } = scene;
   const waiting = checksAt(scene, 'provisioning.waiting');
   const [first] = waiting.toSorted((a, b) => (a.plan?.deadline ?? 'z').localeCompare(b.plan?.deadline ?? 'z'));
-  const { request, plan, verdict } = first ?? {};
+  const { request, plan, waitsFor, verdict } = first ?? {};
   const { answer, createdAt = 0, kind = '', name = '', whereabouts } = verdict?.awaited ?? {};
   const timeout = verdict && atDeadline(scene, verdict);
   const words = answer?.message || answer?.condition?.message;
@@ -84,19 +108,51 @@ export function waitingStory(scene: Scene): Story {
       text: `Ask an administrator whether the autoscaler serves class "${request.className}": it ignores one that it does not know.`,
     });
   }
+  const where = inDomain(plan?.domain);
+  const wait = waitsFor
+    ? `waits for ${describeAwaited(waitsFor)}, which comes first for the same nodes${where}`
+    : hasAnswer
+      ? `the autoscaler is looking for machines${where}`
+      : `the autoscaler has not answered its request${where} yet`;
+  const move = verdict ? atEndOfShare(scene, verdict) : '';
   return {
-    why: hasAnswer
-      ? because('It has quota, and the autoscaler is looking for machines', words)
-      : 'It has quota, and the autoscaler has not answered its request yet.',
+    why: because(`It has quota, and ${wait}`, words),
     next: timeout
-      ? { what: `Unless capacity comes first, step ${plan?.step} times out and ${timeout}.`, at: plan?.deadline }
-      : { what: 'The check turns Ready when the autoscaler has the machines. usher sets no deadline for that.' },
+      ? { what: `Unless capacity comes first, step ${plan?.step} times out and ${timeout}.${move}`, at: plan?.deadline }
+      : { what: `The check turns Ready when the autoscaler has the machines. usher sets no deadline for that.${move}` },
     advice,
   };
 }
 
+/** Undefined unless the step is on its way from one domain to another. */
+function domainMoveStory({ facts }: Scene, { plan, verdict }: CheckReport & { verdict: Verdict }): Story | undefined {
+  const next = nextDomainOf(verdict);
+  if (next === undefined && !isBetweenDomains(facts.view, verdict)) return undefined;
+  const move = next === undefined ? `has moved on to ${plan?.domain}` : `leaves ${plan?.domain} for ${next}`;
+  return {
+    why: because(`Step ${plan?.step} of plan "${plan?.name}" ${move}`, verdict.failure?.message),
+    next: { what: 'usher deletes the old order, and orders there. The step, its deadline and the quota are kept.' },
+    advice: [WORKER_RUNNING],
+  };
+}
+
+export function requestingStory(scene: Scene): Story {
+  const [check] = checksAt(scene, 'provisioning.requesting');
+  const why = `It has quota, and no request for machines${inDomain(check?.plan?.domain)} yet.`;
+  return (
+    (check && domainMoveStory(scene, check)) ?? {
+      why,
+      next: { what: 'usher places its order.' },
+      advice: [WORKER_RUNNING],
+    }
+  );
+}
+
 export function fallingBackStory(scene: Scene): Story {
-  const plan = checksAt(scene, 'provisioning.fallingBack')[0]?.plan;
+  const [check] = checksAt(scene, 'provisioning.fallingBack');
+  const moving = check && domainMoveStory(scene, check);
+  if (moving) return moving;
+  const plan = check?.plan;
   const why = plan?.previous
     ? because(`Step ${plan.step - 1} of plan "${plan.name}" ${howItEnded(plan.previous)}`, plan.previous.message)
     : 'A step of its plan has ended.';

@@ -4,10 +4,12 @@ import { KubeClient } from '../../kube/client.ts';
 import { asUserError, hasCode } from '../../kube/errors.ts';
 import type { KubeconfigChoice } from '../../kube/kubeconfig.ts';
 import { PODS, WORKLOADS, keyOf, qualifiedName, refOf, type Ref, type Resource } from '../../kube/resources.ts';
+import { placeInLine } from '../../controller/plans/line.ts';
 import { catalogFeeds, namespacedFeeds, readFeed, type Feed } from '../../controller/feeds.ts';
 import type { Workload } from '../../kueue/objects.ts';
 import { Store, type Identity, type StoredView } from '../../controller/store.ts';
 import type { PodsReport } from './explanation.ts';
+import type { Others } from './others.ts';
 import { mayConcernUsher, partialView, providersFor, type ReadView } from './partial.ts';
 import { podsReport, type Pod } from './pods.ts';
 
@@ -55,11 +57,17 @@ export class Reader {
     return pods && podsReport(workload, pods);
   }
 
-  /** A place in line depends on every namespace. Undefined when they cannot all be read. */
-  async everyNamespace(): Promise<Store | undefined> {
+  /** A line, and a contest for nodes, depend on every namespace. So the view is read again with them all, if it may be. */
+  async amongOthers(view: ReadView, now: number): Promise<{ view: ReadView; others: Others }> {
     const whole = new Reader(this.options);
-    const views = await whole.list(true).catch(() => undefined);
-    return views?.every(({ unread }) => !unread) ? whole.#store : undefined;
+    const views = view.unread ? undefined : await whole.list(true).catch(() => undefined);
+    const again = views?.find(({ workload }) => workload.uid === view.workload.uid);
+    if (!again || views?.some(({ unread }) => unread)) return { view, others: { store: this.#store, seesAll: false } };
+    const store = whole.#store;
+    return {
+      view: again,
+      others: { store, seesAll: true, placeInLine: (check) => placeInLine(store, again, check, now) },
+    };
   }
 
   /** The Workload that `target` means, found with no right but to read Workloads. */

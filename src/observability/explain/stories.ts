@@ -5,8 +5,9 @@ import { maxWaitMessage, timestamp } from '../../../machines/rules/text.ts';
 import type { CheckState, Condition } from '../../../machines/rules/view.ts';
 import { formatDuration } from '../../duration.ts';
 import { admittedStory } from './admitted.ts';
+import { unorderedClaims } from './cures.ts';
 import type { Advice, Story } from './explanation.ts';
-import { blockedStory, fallingBackStory, inLineStory, waitingStory } from './provisioning.ts';
+import { blockedStory, fallingBackStory, inLineStory, requestingStory, waitingStory } from './provisioning.ts';
 import { namesMissingQueue } from './unqueued.ts';
 import { WORKER_RUNNING, because, kubectl, setActive, type Scene } from './words.ts';
 
@@ -57,7 +58,11 @@ function queued({ facts, checks, queue }: Scene): Story {
   };
 }
 
-function provisioned({ facts, checks }: Scene): Story {
+function provisioned(scene: Scene): Story {
+  const { facts, checks } = scene;
+  const claims = unorderedClaims(scene);
+  const needs =
+    claims === undefined ? 'It needs nothing more from the autoscaler' : 'usher orders nothing for its devices';
   const others = checks.filter(({ ours, state }) => !ours && state !== 'Ready').map(({ name }) => `"${name}"`);
   if (others.length === 0) {
     const written = checks.every(({ state }) => state === 'Ready');
@@ -65,13 +70,13 @@ function provisioned({ facts, checks }: Scene): Story {
       ? [{ text: 'If this lasts, see what Kueue says.', command: kubectl(facts, 'describe workload') }]
       : undefined;
     return passing(
-      'It needs nothing more from the autoscaler.',
+      because(needs, claims),
       written ? 'Kueue admits it.' : 'usher marks its check Ready, and Kueue admits it.',
       advice,
     );
   }
   return passing(
-    `It needs nothing more from the autoscaler, and waits for another controller's check: ${others.join(', ')}.`,
+    `${needs}, and ${claims === undefined ? '' : 'it '}waits for another controller's check: ${others.join(', ')}.`,
     'Kueue admits it when every check is Ready. If the booking expires first, the request counts as failed.',
     [{ text: 'Ask whoever runs that check.' }],
   );
@@ -120,7 +125,7 @@ function deactivated({ facts }: Scene): Story {
 const STORIES: Readonly<Record<LifecycleState, (scene: Scene) => Story>> = {
   queued,
   'provisioning.inLine': inLineStory,
-  'provisioning.requesting': () => passing('It has quota, and no request for machines yet.', 'usher places its order.'),
+  'provisioning.requesting': requestingStory,
   'provisioning.blocked': blockedStory,
   'provisioning.waiting': waitingStory,
   'provisioning.fallingBack': fallingBackStory,

@@ -8,11 +8,12 @@ import type { StoredView } from '../../controller/store.ts';
 import type { Story } from './explanation.ts';
 import { because, setActive, type Scene } from './words.ts';
 
-const STEP = /^(?:Retrying after [a-z ]+: )?Step (\d+) of (\d+) \([^)]*\)(?:, until ([\dT:-]+Z))?/;
+const STEP =
+  /^(?:Retrying after [a-z ]+: )?Step (\d+) of (\d+) \([^)]*\)(?: in (?:[^,:]|,(?! ))+)?(?:, until ([\dT:-]+Z))?/;
 const IN_LINE = 'waiting for a turn';
 const STAGES = { Ready: 'ready.provisioned', Retry: 'retry.requested', Rejected: 'eviction.rejecting' } as const;
 
-/** From a message such as `Step 1 of 2 (spot), until TIME`. */
+/** From a message such as `Step 1 of 2 (spot) in zone=a, until TIME`. */
 export function stepIn(message: string): { step?: number; steps?: number; deadline?: number } {
   const [, step, steps, until] = STEP.exec(message) ?? [];
   return step ? { step: Number(step), steps: Number(steps), deadline: Date.parse(until ?? '') || undefined } : {};
@@ -33,9 +34,10 @@ export function showsUsher({ workload, orders, templates }: StoredView, check: C
 function pendingStage({ workload }: StoredView, { name, message }: CheckView, ordered: boolean): Stage {
   if (isRefusal(message) || message === NOT_ACTIVE) return 'provisioning.blocked';
   if (message.startsWith(IN_LINE)) return 'provisioning.inLine';
-  // usher keeps a record of a step that it cannot order on.
+  // usher keeps a record of a step that it cannot order on. One with a domain is of a step that is about to order.
   const record = entryOf(progressOf(workload).steps, name);
-  const isObstacle = record?.evictions === workload.evictions && !ordered && message !== '' && !STEP.test(message);
+  const isObstacle =
+    record?.evictions === workload.evictions && !record.domain && !ordered && message !== '' && !STEP.test(message);
   return isObstacle ? 'provisioning.blocked' : 'provisioning.waiting';
 }
 

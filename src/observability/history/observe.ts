@@ -2,6 +2,7 @@
 import { factsOf } from '../../../machines/rules/facts.ts';
 import { cut } from '../../../machines/rules/text.ts';
 import type { Worker } from '../../sharding/worker.ts';
+import { nextDomainOf } from '../domains.ts';
 import { sinceOf } from '../explain/since.ts';
 import { outcomesOf, type HistoryRecord } from './records.ts';
 import { aboutWorkload } from './signature.ts';
@@ -34,10 +35,11 @@ export function observe(worker: Worker, add: (record: HistoryRecord) => void): v
   writer.on('written', (write, view) => {
     const written = outcomesOf(write).map((outcome) => JSON.stringify(outcome));
     if (written.length === 0) return;
-    for (const { check, order, awaited, outcome, failure } of factsOf(view, client.now()).verdicts) {
+    for (const verdict of factsOf(view, client.now()).verdicts) {
+      const { check, order, awaited, outcome, failure } = verdict;
       if (!order || !outcome || !written.includes(JSON.stringify(outcome))) continue;
       if (write.kind === 'delete' && write.uid !== order.uid) continue;
-      const { step, stepName, pool, provider, className, result, reason } = outcome;
+      const { step, stepName, pool, domain, provider, className, result, reason } = outcome;
       add({
         type: 'outcome',
         ...aboutWorkload(worker, view.workload),
@@ -46,6 +48,8 @@ export function observe(worker: Worker, add: (record: HistoryRecord) => void): v
         step: view.catalog.checks.get(check.name)?.plan === undefined ? undefined : step,
         stepName,
         pool,
+        domain,
+        nextDomain: nextDomainOf(verdict),
         provider,
         request: order.name,
         className,

@@ -33,6 +33,9 @@ const outcomeSchema = z.object({
   step: z.int().optional(),
   stepName: z.string().optional(),
   pool: z.string().optional(),
+  domain: z.string().optional(),
+  /** With the result `NextDomain`: where the step goes on. */
+  nextDomain: z.string().optional(),
   provider: z.string().optional(),
   /** The order's name. */
   request: z.string(),
@@ -42,12 +45,18 @@ const outcomeSchema = z.object({
   message: z.string(),
 });
 
+const leftDomainSchema = z.object({ domain: z.string(), orderedAt: time, endedAt: time, reason: z.string() });
+
+/** One for each step, however many domains it orders in. */
 const orderSchema = z.object({
   check: z.string(),
   plan: z.string().optional(),
   step: z.int(),
   stepName: z.string(),
   pool: z.string().optional(),
+  /** The domain that the step is in, or ended in, and those that it left before. */
+  domain: z.string().optional(),
+  leftDomains: z.array(leftDomainSchema).optional(),
   orderedAt: time,
   endedAt: time.optional(),
   /** `Ready`, or what usher made of a failure. Absent when the reservation ended first. */
@@ -109,6 +118,7 @@ export type StoredRecord = z.infer<typeof recordSchema>;
 export type HistoryRecord = Extract<StoredRecord, { type: 'transition' | 'outcome' }>;
 export type WaitRecord = z.infer<typeof waitSchema>;
 export type OrderEntry = z.infer<typeof orderSchema>;
+export type LeftDomain = z.infer<typeof leftDomainSchema>;
 export type PresenceRecord = z.infer<typeof presenceSchema>;
 
 /** Undefined for a malformed record, or one of a later version. */

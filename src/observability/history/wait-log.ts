@@ -1,11 +1,12 @@
 /** What one worker has seen of one reservation's wait. Times are Kubernetes' own wherever it keeps one. */
 import type { Facts } from '../../../machines/rules/facts.ts';
-import { cut, selectorText } from '../../../machines/rules/text.ts';
+import { cut, domainsText, selectorText } from '../../../machines/rules/text.ts';
 import type { Verdict } from '../../../machines/rules/verdict.ts';
 import type { StoredView } from '../../controller/store.ts';
 import { extendedResources, placedShare } from '../accelerators.ts';
+import { domainOfOrder, nextDomainOf } from '../domains.ts';
 import { stepNameOf } from '../steps.ts';
-import type { OrderEntry, WaitRecord } from './records.ts';
+import type { LeftDomain, OrderEntry, WaitRecord } from './records.ts';
 
 type End = NonNullable<WaitRecord['end']>;
 type Sample = readonly [at: number, share: number];
@@ -14,6 +15,8 @@ type Sample = readonly [at: number, share: number];
 export type Change = 'major' | 'minor' | undefined;
 
 const MOST_SAMPLES = 120;
+/** A step with no timeout goes round its domains for ever. */
+const MOST_LEFT_DOMAINS = 32;
 const RESULTS = { Pending: 'NextStep', Ready: 'Ready', Retry: 'Retry', Rejected: 'Rejected' } as const;
 
 const iso = (time: number): string => new Date(time).toISOString();
@@ -31,6 +34,17 @@ export function thinned(samples: readonly Sample[]): Sample[] {
 
 function arrivalOf({ awaited, check }: Verdict, now: number): number {
   return awaited?.arrivedAt ?? (check.state === 'Ready' ? check.since : now);
+}
+
+/** A move that was due, and did not happen since the machines came first, is taken back. */
+function leftDomains(known: readonly LeftDomain[] = [], verdict: Verdict, now: number): LeftDomain[] | undefined {
+  const { order, failure } = verdict;
+  const [domain = '', orderedAt] = [domainsText(order?.terms.domains), iso(order?.createdAt ?? now)];
+  const own = known.find((each) => each.domain === domain && each.orderedAt === orderedAt);
+  const left = known.filter((each) => each !== own);
+  if (failure && nextDomainOf(verdict) !== undefined)
+    left.push({ domain, orderedAt, endedAt: own?.endedAt ?? iso(now), reason: cut(failure.reason, 128) });
+  return left.length > 0 ? left.slice(-MOST_LEFT_DOMAINS) : undefined;
 }
 
 export class WaitLog {
@@ -104,8 +118,11 @@ export class WaitLog {
   }
 
   #noteOrder(verdict: Verdict, { view, now }: Facts): void {
-    const { order, check, failure, state } = verdict;
+    const { order, awaited, check, state } = verdict;
     if (!order) return;
+    // A step that leaves a domain goes on.
+    const isMoving = nextDomainOf(verdict) !== undefined;
+    const failure = isMoving ? undefined : verdict.failure;
     const isSame = (entry: OrderEntry): boolean => entry.check === check.name && entry.step === order.stamp.step;
     const known = this.#orders.find(isSame);
     // Once the check is written the verdict no longer holds the failure, and a Ready order's machines pass to the job.
@@ -115,13 +132,16 @@ export class WaitLog {
       since: arrivalOf(verdict, now),
     };
     const ending = failure ?? arrival;
+    const left = leftDomains(known?.leftDomains, verdict, now);
     const entry: OrderEntry = {
       check: check.name,
       plan: view.catalog.checks.get(check.name)?.plan,
       step: order.stamp.step,
       stepName: stepNameOf(order, view),
       pool: selectorText(order.terms.shaping?.nodeSelector) || undefined,
-      orderedAt: iso(order.createdAt),
+      domain: isMoving ? undefined : domainOfOrder(order, awaited),
+      leftDomains: left,
+      orderedAt: (left && known?.orderedAt) ?? iso(order.createdAt),
       ...(ending && {
         endedAt: ending.since === undefined ? (known?.endedAt ?? iso(now)) : iso(ending.since),
         result: RESULTS[state],

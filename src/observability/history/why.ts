@@ -3,8 +3,10 @@ import { checksIn, type Facts } from '../../../machines/rules/facts.ts';
 import type { LifecycleState } from '../../../machines/rules/states.ts';
 import { howItEnded } from '../../../machines/rules/steps.ts';
 import { isRefusal, timestamp } from '../../../machines/rules/text.ts';
+import type { Verdict } from '../../../machines/rules/verdict.ts';
 import type { CheckState } from '../../../machines/rules/view.ts';
 import { formatDuration } from '../../duration.ts';
+import { domainOf, isBetweenDomains, nextDomainOf } from '../domains.ts';
 
 /** The API server's refusal can quote a pod's environment, so only its start, which names the object, is kept. */
 function withoutRefusal(message: string): string {
@@ -26,9 +28,17 @@ function othersIn(facts: Facts, state: CheckState): string | undefined {
   return check && `check "${check.name}" is in ${state}: ${withoutRefusal(check.message)}`;
 }
 
+function wayOn({ view }: Facts, verdict: Verdict): string | undefined {
+  const { step, previous, order } = verdict;
+  const next = nextDomainOf(verdict);
+  if (next !== undefined) return `step ${step} leaves ${domainOf(view, verdict)} for ${next}`;
+  if (isBetweenDomains(view, verdict)) return `step ${step} has moved on to ${domainOf(view, verdict)}`;
+  return previous && `step ${step - 1} ${howItEnded(previous)}${order ? '' : ` (${previous.message})`}`;
+}
+
 function ofState(to: LifecycleState, facts: Facts): string | undefined {
   const verdict = facts.verdicts.find(({ stage }) => stage === to);
-  const { step = 1, previous, message, order } = verdict ?? {};
+  const { message, order } = verdict ?? {};
   switch (to) {
     case 'provisioning.blocked':
       return facts.view.catalog.checks.get(verdict?.check.name ?? '')?.problem ?? (message && withoutRefusal(message));
@@ -36,7 +46,11 @@ function ofState(to: LifecycleState, facts: Facts): string | undefined {
       return message;
     case 'provisioning.requesting':
     case 'provisioning.fallingBack':
-      return previous && `step ${step - 1} ${howItEnded(previous)}${order ? '' : ` (${previous.message})`}`;
+      return verdict && wayOn(facts, verdict);
+    case 'provisioning.waiting': {
+      const domain = verdict && domainOf(facts.view, verdict);
+      return domain && `in ${domain}`;
+    }
     case 'retry.requested':
     case 'eviction.rejecting':
       return verdict && !order ? message : othersIn(facts, to === 'retry.requested' ? 'Retry' : 'Rejected');

@@ -10,7 +10,7 @@ export function boundedLabel(most: number): (value: string) => string {
 }
 
 export type Labels = Readonly<
-  Record<'className' | 'reason' | 'plan' | 'step' | 'pool' | 'queue' | 'resource', (value: string) => string>
+  Record<'className' | 'reason' | 'plan' | 'step' | 'pool' | 'domain' | 'queue' | 'resource', (value: string) => string>
 >;
 
 export function boundedLabels(): Labels {
@@ -20,6 +20,7 @@ export function boundedLabels(): Labels {
     plan: boundedLabel(32),
     step: boundedLabel(64),
     pool: boundedLabel(64),
+    domain: boundedLabel(64),
     queue: boundedLabel(128),
     resource: boundedLabel(16),
   };

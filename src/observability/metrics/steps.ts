@@ -1,10 +1,11 @@
 /** Metrics that name the steps of plans, and their pools. */
-import { Gauge, Histogram, type Registry } from 'prom-client';
+import { Counter, Gauge, Histogram, type Registry } from 'prom-client';
 import { nameOf, providersOf } from '../../../machines/rules/steps.ts';
 import { selectorText } from '../../../machines/rules/text.ts';
 import type { View } from '../../../machines/rules/view.ts';
 import type { Outcome } from '../../../machines/rules/writes.ts';
 import type { Worker } from '../../sharding/worker.ts';
+import { stepRecordIn } from '../domains.ts';
 import { outcomesOf } from '../history/records.ts';
 import type { Labels } from './labels.ts';
 
@@ -12,17 +13,18 @@ import type { Labels } from './labels.ts';
 export const PROVISION_BUCKETS = [1, 5, 15, 30, 60, 120, 300, 600, 1_800, 3_600, 7_200, 21_600, 86_400, 604_800];
 
 /** An outcome does not name its check, so its plan is the one of the Workload's that has such a step. */
-function planAndStep(
-  { workload, catalog }: View,
-  { step: number, stepName, className }: Outcome,
-): [string | undefined, string] {
-  for (const { name } of workload.checks) {
-    const { plan, steps } = catalog.checks.get(name) ?? {};
+function stepOf(view: View, outcome: Outcome): { plan?: string; step: string; startedAt: number } {
+  const { step: number, stepName, className, requestedAt } = outcome;
+  for (const { name } of view.workload.checks) {
+    const { plan, steps } = view.catalog.checks.get(name) ?? {};
     const step = steps?.[number - 1];
-    if (step && (stepName ? nameOf(step) === stepName : step.config.className === className))
-      return [plan, nameOf(step)];
+    if (!step || (stepName ? nameOf(step) !== stepName : step.config.className !== className)) continue;
+    // The outcome has only the order in the last of the step's domains.
+    const record = stepRecordIn(view, name, number);
+    const startedAt = Math.min(requestedAt, (record?.domain && record.since) ?? Infinity);
+    return { plan, step: nameOf(step), startedAt };
   }
-  return [undefined, stepName ?? className];
+  return { step: stepName ?? className, startedAt: requestedAt };
 }
 
 export function measureSteps({ writer, store, client }: Worker, registry: Registry, labels: Labels): void {
@@ -38,10 +40,19 @@ export function measureSteps({ writer, store, client }: Worker, registry: Regist
     buckets: PROVISION_BUCKETS,
     registers,
   });
+  const moves = new Counter({
+    name: 'usher_domain_moves_total',
+    help: 'Times that a step left a domain for another, by the domain that it left and the reason.',
+    labelNames: ['plan', 'step', 'domain', 'reason'],
+    registers,
+  });
   writer.on('written', (write, view) => {
     for (const outcome of outcomesOf(write)) {
-      const seconds = Math.max(0, client.now() - outcome.requestedAt) / 1000;
-      durations.observe({ ...named(...planAndStep(view, outcome)), result: outcome.result }, seconds);
+      const { result, domain = '', reason } = outcome;
+      const { plan, step, startedAt } = stepOf(view, outcome);
+      if (result === 'NextDomain')
+        moves.inc({ ...named(plan, step), domain: labels.domain(domain), reason: labels.reason(reason) });
+      else durations.observe({ ...named(plan, step), result }, Math.max(0, client.now() - startedAt) / 1000);
     }
   });
 

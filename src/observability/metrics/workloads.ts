@@ -26,6 +26,8 @@ export function countOutcomes(worker: Worker, registry: Registry, labels: Labels
   });
   writer.on('written', (write) => {
     for (const { result, reason, className, step, requestedAt } of outcomesOf(write)) {
+      // The step goes on, and a counter of its own has the move.
+      if (result === 'NextDomain') continue;
       const byClass = { class: labels.className(className) };
       outcomes.inc({ result, reason: labels.reason(reason), ...byClass, step });
       if (result === 'Ready') provisioning.observe(byClass, Math.max(0, client.now() - requestedAt) / 1000);

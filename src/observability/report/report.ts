@@ -7,7 +7,7 @@ import type { Figures, Hours, Scope, Stretch, Try } from './figures.ts';
 import type { Ledger, Wait } from './ledger.ts';
 import type { Order, Span } from './reservations.ts';
 
-export const GROUPINGS = ['queue', 'namespace', 'step', 'reason'] as const;
+export const GROUPINGS = ['queue', 'namespace', 'step', 'reason', 'domain'] as const;
 export type Grouping = (typeof GROUPINGS)[number];
 
 export interface Line extends Figures {
@@ -54,6 +54,7 @@ function linesOf(waits: readonly (Wait & Try)[], scope: Scope): Report['by'] {
     namespace: new Map(),
     step: new Map(),
     reason: new Map(),
+    domain: new Map(),
   };
   const add = (grouping: Grouping, name: string, one: Try, stretch: Stretch): void => {
     const share: Share = shares[grouping].get(name) ?? { tries: new Set(), stretches: [] };
@@ -70,13 +71,23 @@ function linesOf(waits: readonly (Wait & Try)[], scope: Scope): Report['by'] {
         if (!touches(stretch, scope)) continue;
         add('step', order.step, { ...order, uid: wait.uid, result: resultOf(order, wait) }, stretch);
         if (order.reason !== undefined) add('reason', order.reason || UNKNOWN, wait, stretch);
+        for (const part of order.domains ?? []) {
+          const [one, span] = [{ ...part, uid: wait.uid, result: resultOf(part, wait) }, stretchOf(reservation, part)];
+          if (touches(span, scope)) add('domain', `${part.step} in ${part.domain}`, one, span);
+        }
       }
     }
   const lines = (grouping: Grouping): Line[] =>
     [...shares[grouping]]
       .map(([name, { tries, stretches }]) => ({ name, ...figuresOf([...tries], stretches, scope) }))
       .sort((a, b) => b.quotaHeldHours - a.quotaHeldHours || a.name.localeCompare(b.name));
-  return { queue: lines('queue'), namespace: lines('namespace'), step: lines('step'), reason: lines('reason') };
+  return {
+    queue: lines('queue'),
+    namespace: lines('namespace'),
+    step: lines('step'),
+    reason: lines('reason'),
+    domain: lines('domain'),
+  };
 }
 
 function overTime(stretches: readonly Stretch[], scope: Scope): Report['overTime'] {

@@ -1,5 +1,11 @@
 /** One reservation's wait, put together from what each worker that followed it recorded. */
-import { PRESENCE_MS, type OrderEntry, type PresenceRecord, type WaitRecord } from '../history/records.ts';
+import {
+  PRESENCE_MS,
+  type LeftDomain,
+  type OrderEntry,
+  type PresenceRecord,
+  type WaitRecord,
+} from '../history/records.ts';
 
 export interface Span {
   readonly from: number;
@@ -12,6 +18,12 @@ export interface Order extends Span {
   /** Absent while it is open, and when its end was not recorded. */
   readonly reason?: string;
   readonly arrived: boolean;
+  /** Its part in each domain that it tried. */
+  readonly domains?: readonly DomainOrder[];
+}
+
+export interface DomainOrder extends Order {
+  readonly domain: string;
 }
 
 export interface Reservation extends Span {
@@ -35,19 +47,49 @@ export function presentUntil({ at, stopped }: PresenceRecord, now: number): numb
 
 const timeOf = (text?: string): number | undefined => (text === undefined ? undefined : Date.parse(text));
 
+/** A worker that took over in a later domain knows nothing of the step's start, or of the domains before. */
+function mergedEntry(known: OrderEntry, later: OrderEntry): OrderEntry {
+  const entry = later.endedAt !== undefined || !known.endedAt ? later : known;
+  const left = [...(known.leftDomains ?? []), ...(later.leftDomains ?? [])];
+  if (left.length === 0 && known.domain === later.domain) return entry;
+  const byOrder = new Map(left.map((each): [string, LeftDomain] => [`${each.orderedAt} ${each.domain}`, each]));
+  const orderedAt = known.orderedAt < later.orderedAt ? known.orderedAt : later.orderedAt;
+  return { ...entry, orderedAt, leftDomains: [...byOrder.values()] };
+}
+
+function domainOrders(order: Order, { domain, leftDomains = [] }: OrderEntry): DomainOrder[] {
+  const left = leftDomains.map(({ domain, orderedAt, endedAt, reason }) => {
+    return {
+      step: order.step,
+      domain,
+      from: Date.parse(orderedAt),
+      until: Date.parse(endedAt),
+      reason,
+      arrived: false,
+    };
+  });
+  const from = Math.max(order.from, ...left.map(({ until }) => until));
+  return domain === undefined ? left : [...left, { ...order, domain, from: Math.min(from, order.until) }];
+}
+
 function mergedOrders(records: readonly WaitRecord[], until: number, cutShortBy?: string): Order[] {
   const entries = new Map<string, OrderEntry>();
   for (const entry of records.flatMap(({ orders }) => orders)) {
     const key = `${entry.check} ${entry.step}`;
-    if (entry.endedAt !== undefined || !entries.get(key)?.endedAt) entries.set(key, entry);
+    const known = entries.get(key);
+    entries.set(key, known ? mergedEntry(known, entry) : entry);
   }
-  return [...entries.values()].map(({ plan, stepName, orderedAt, endedAt, result, reason }) => ({
-    step: plan === undefined ? stepName : `${plan}/${stepName}`,
-    from: Date.parse(orderedAt),
-    until: Math.min(timeOf(endedAt) ?? until, until),
-    reason: reason ?? cutShortBy,
-    arrived: result === 'Ready',
-  }));
+  return [...entries.values()].map((entry) => {
+    const { plan, stepName, orderedAt, endedAt, result, reason } = entry;
+    const order = {
+      step: plan === undefined ? stepName : `${plan}/${stepName}`,
+      from: Date.parse(orderedAt),
+      until: Math.min(timeOf(endedAt) ?? until, until),
+      reason: reason ?? cutShortBy,
+      arrived: result === 'Ready',
+    };
+    return { domains: domainOrders(order, entry), ...order };
+  });
 }
 
 /** Each sample holds until the next, whoever took it, so two workers that saw the same thing add nothing. */

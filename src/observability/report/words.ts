@@ -39,6 +39,7 @@ export const MEANINGS: Readonly<Record<Grouping, string>> = {
   namespace: 'The job’s namespace.',
   step: 'Waits and success are those of the orders made on the step.',
   reason: 'Why an order ended. Waits and success are those of the jobs that met the reason; hours are the orders’.',
+  domain: 'The orders that a step made in one domain. One that it left for another fails here, and not for the step.',
 };
 
 export function legend({ accelerators }: Report): string {

@@ -18,15 +18,18 @@ function jobs({ count, first }: Several, now: number): Child {
   return h('ol.jobs', {}, ...items, rest > 0 && h('li.muted.rest', {}, `and ${rest.toLocaleString('en')} more`));
 }
 
-function coolDown({ until, reason, pods, beingTried }: StepCard['coolDowns'][number], now: number): HTMLElement {
+function coolDown(
+  { until, reason, domain, pods, beingTried }: StepCard['coolDowns'][number],
+  now: number,
+): HTMLElement {
   const cause = beingTried ? 'while one job tries it again' : `after ${reason}`;
-  const text = `Cooling down ${cause}. Similar jobs of ${counted(pods, 'pod')} or more skip it; that ends ${relative(until, now)}.`;
+  const text = `${domain ? `${domain} is cooling` : 'Cooling'} down ${cause}. Similar jobs of ${counted(pods, 'pod')} or more ${domain ? 'avoid' : 'skip'} it; that ends ${relative(until, now)}.`;
   return h('p.dot.warn.cooling', { title: until }, text);
 }
 
 function step(card: StepCard, number: number, now: number): HTMLElement {
-  const { name, providers, pool, timeout, warning, open, coolDowns } = card;
-  const about = [providers.join(', then '), pool, timeout ? `times out after ${timeout}` : 'no timeout'];
+  const { name, providers, pool, domains, timeout, warning, open, coolDowns } = card;
+  const about = [providers.join(', then '), pool, domains, timeout ? `times out after ${timeout}` : 'no timeout'];
   return h(
     'li.step',
     {},

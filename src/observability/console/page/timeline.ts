@@ -6,6 +6,8 @@ import { clockTime, toneOf } from './parts.ts';
 
 export type History = readonly HistoryRecord[] | Error | undefined;
 
+const RESULT_TONES: Readonly<Record<string, string>> = { Ready: 'good', NextDomain: 'warn' };
+
 function dayOf({ at }: HistoryRecord): string {
   return new Date(at).toLocaleDateString('en-GB', {
     weekday: 'short',
@@ -17,7 +19,7 @@ function dayOf({ at }: HistoryRecord): string {
 
 function entry(record: HistoryRecord): HTMLElement {
   const causes = describeCauses(record);
-  const tone = record.type === 'transition' ? toneOf(record.to) : record.result === 'Ready' ? 'good' : 'bad';
+  const tone = record.type === 'transition' ? toneOf(record.to) : (RESULT_TONES[record.result] ?? 'bad');
   return h(
     `li.${record.type}`,
     {},
