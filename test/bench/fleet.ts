@@ -1,6 +1,7 @@
 /** Real workers on a NATS server of their own, followed through their heartbeats, which costs them nothing. */
+import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
-import { mkdirSync, readFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, readdirSync } from 'node:fs';
 import { basename, join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { connect } from '@nats-io/transport-node';
@@ -81,6 +82,14 @@ export async function startFleet(defer: Defer, { kubeconfig, size = 1, qps, prof
   };
 }
 
+/** How often, by its log, this worker has dropped a peer other than the one that was killed. */
+export function falseDeaths({ logs }: Member, killed?: string) {
+  const assigned = logs.filter((line) => line.includes('"shards assigned"'));
+  const fleets: string[][] = assigned.map((line) => JSON.parse(line).members);
+  assert(fleets.length > 0, 'The log must show the assignments');
+  return sum(fleets.map((now, at) => (fleets[at - 1] ?? []).filter((id) => id !== killed && !now.includes(id)).length));
+}
+
 /** One sample of Prometheus text. */
 export function sampleOf(text: string, series: string) {
   const line = text.split('\n').find((each) => each.startsWith(`${series} `));
@@ -95,6 +104,12 @@ export async function fleetMetric({ members }: Fleet, series: string) {
 
 export const WAITING = 'usher_workloads{state="provisioning.waiting"}';
 export const CPU_SECONDS = 'process_cpu_seconds_total';
+
+/** In milliseconds, from Linux's /proc, since a scrape of the metrics would itself cost some. */
+export function cpuOf({ pid }: Member) {
+  const nanoseconds = (thread: string) => parseInt(readFileSync(`/proc/${pid}/task/${thread}/schedstat`, 'utf8'));
+  return sum(readdirSync(`/proc/${pid}/task`).map(nanoseconds)) / 1e6;
+}
 
 /** In MiB, from Linux's /proc, which alone remembers the peak. */
 export function memoryOf({ pid }: Member) {

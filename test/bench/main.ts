@@ -6,8 +6,10 @@ import { positiveNumber, wholeNumber } from '../../src/cli/options.ts';
 import { CRDS, HAS_KUEUE } from '../support/kueue.ts';
 import { fallback, gang, line } from './calls.ts';
 import { failover } from './failover.ts';
+import { gangs } from './gangs.ts';
 import { idle } from './idle.ts';
 import { latency } from './latency.ts';
+import { MIXED_OPTIONS, mixed, type MixedSettings } from './mixed/mixed.ts';
 import { progress, render, type Line, type Report, type Settings } from './report.ts';
 import { fourWorkers, oneWorker } from './scale.ts';
 import { againstBare, besideKueue, rateLimited, scaleOut } from './throughput.ts';
@@ -15,12 +17,14 @@ import { TRACE_OPTIONS, trace, type TraceSettings } from './trace/trace.ts';
 
 const ROWS = {
   trace,
+  mixed,
   bare: againstBare,
   kueue: besideKueue,
   limited: rateLimited,
   latency,
   fallback,
   gang,
+  gangs,
   line,
   idle,
   memory: oneWorker,
@@ -30,7 +34,7 @@ const ROWS = {
 };
 type Row = keyof typeof ROWS;
 const ALL = Object.keys(ROWS) as Row[];
-const NEED_KUEUE: Row[] = ['trace', 'kueue', 'limited', 'latency'];
+const NEED_KUEUE: Row[] = ['trace', 'mixed', 'kueue', 'limited', 'latency'];
 
 const count = (least: number) => wholeNumber(least, 1_000_000);
 const command = new Command('npm run bench --')
@@ -42,12 +46,15 @@ const command = new Command('npm run bench --')
   .option('--idle <n>', 'waiting Workloads on the real server (idle)', count(1), 5_000)
   .option('--idle-seconds <n>', 'how long to count their calls (idle)', positiveNumber, 35)
   .option('--waiting <n>', 'waiting Workloads on the synthetic server (memory, takeover)', count(500), 100_000)
+  .option('--gangs <n>', 'waiting gangs, against a tenth as many (gangs)', count(100), 1_000)
   .option('--per-worker <n>', 'Workloads for each worker (workers)', count(10), 50)
   .option('--worker-qps <n>', 'each worker’s --kube-qps (workers)', positiveNumber, 12)
   .option('--json <file>', 'write every round’s figures here')
   .option('--profile <directory>', 'keep the workers’ CPU profiles here and print their tops; it slows them');
-for (const option of TRACE_OPTIONS) command.addOption(option);
-const { rows, json, ...settings } = command.parse().opts<Settings & TraceSettings & { rows: Row[]; json?: string }>();
+for (const option of [...TRACE_OPTIONS, ...MIXED_OPTIONS]) command.addOption(option);
+const { rows, json, ...settings } = command
+  .parse()
+  .opts<Settings & TraceSettings & MixedSettings & { rows: Row[]; json?: string }>();
 
 const machine = `${cpus().length} × ${cpus()[0]?.model.trim()}, ${(totalmem() / 2 ** 30).toFixed(0)} GiB, Node ${process.version}`;
 const reports: Partial<Record<Row, Report>> = {};

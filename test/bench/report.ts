@@ -9,6 +9,7 @@ export interface Settings {
   readonly idle: number;
   readonly idleSeconds: number;
   readonly waiting: number;
+  readonly gangs: number;
   readonly perWorker: number;
   readonly workerQps: number;
   readonly profile?: string;

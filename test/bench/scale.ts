@@ -6,8 +6,7 @@ import { TEMPLATES, WORKLOADS, keyOf, pathOf } from '../../src/kube/resources.ts
 import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
 import { waitFor } from '../../tools/sandbox/index.ts';
 import { scoped, type Defer } from '../../tools/sandbox/scope.ts';
-import { CPU_SECONDS, WAITING, fleetMetric, memoryOf, profileAt, startFleet } from './fleet.ts';
-import type { Member } from './fleet.ts';
+import { CPU_SECONDS, WAITING, falseDeaths, fleetMetric, memoryOf, profileAt, startFleet } from './fleet.ts';
 import { listsOf, startReplay, type Lists } from './replay.ts';
 import { alternate, atMost, grouped, median, progress, ratioOf, spread, sum, times } from './report.ts';
 import type { Line, Report, Settings } from './report.ts';
@@ -79,14 +78,6 @@ export async function oneWorker({ rounds, waiting, profile }: Settings): Promise
     },
   ];
   return { lines, raw: { runs, parsing } };
-}
-
-/** How often, by its log, this worker has dropped a peer other than the one that was killed. */
-function falseDeaths({ logs }: Member, killed: string) {
-  const assigned = logs.filter((line) => line.includes('"shards assigned"'));
-  const fleets: string[][] = assigned.map((line) => JSON.parse(line).members);
-  assert(fleets.length > 0, 'The log must show the assignments');
-  return sum(fleets.map((now, at) => (fleets[at - 1] ?? []).filter((id) => id !== killed && !now.includes(id)).length));
 }
 
 async function takeOver(defer: Defer, lists: Lists, count: number, profile?: string) {

@@ -36,13 +36,13 @@ function startAutoscaler(cluster: sandbox.Cluster, { autoscaler, market }: Cell)
 }
 
 /** The schema of a pod template is most of what a write to a Workload costs the API server, so it is left open. */
-function crdsFor(autoscaler: Autoscaler): Crd[] {
+export function openCrds({ requests }: { requests: boolean }): Crd[] {
   const open = { type: 'object', 'x-kubernetes-preserve-unknown-fields': true };
   const openTemplates = (key: string, value: { properties?: { spec?: object } }) =>
     key === 'template' && value?.properties?.spec ? open : value;
   return sandbox
     .readCrds(CRDS!)
-    .filter(({ spec }) => autoscaler === 'cluster-autoscaler' || spec.names.kind !== REQUESTS.kind)
+    .filter(({ spec }) => requests || spec.names.kind !== REQUESTS.kind)
     .map((crd) => JSON.parse(JSON.stringify(crd, openTemplates)));
 }
 
@@ -60,7 +60,7 @@ export async function prepare(defer: sandbox.Defer, cell: Cell, trace: readonly 
   const cluster = await sandbox.startCluster({ crds: false });
   defer(cluster.stop);
   const { client } = cluster;
-  await sandbox.installCrds(client, crdsFor(autoscaler));
+  await sandbox.installCrds(client, openCrds({ requests: autoscaler === 'cluster-autoscaler' }));
   let startedAt = Infinity;
   const now = () => (performance.now() - startedAt) / 1000;
   const bootMs = ({ metadata }: sandbox.Node) =>

@@ -13,7 +13,7 @@ export interface Run extends Observed {
 }
 
 /** No job's pods are bound in one instant. This is as long as the hand-over may take. */
-const HAND_OVER_S = 2;
+export const HAND_OVER_S = 2;
 
 export const waitsOf = ({ jobs }: Run) => jobs.map(({ wait }) => wait);
 const medianWait = (run: Run) => median(waitsOf(run));
