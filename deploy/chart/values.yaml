@@ -78,7 +78,10 @@ placeholders:
   namespace: usher-placeholders
   # With null, the worker's default applies.
   image: null
+  # Two more are made, with `-preempting` and `-ahead` after this name.
   priorityClassName: usher-placeholder
+  # GKE Autopilot forbids `safe-to-evict: "false"` on spot nodes.
+  safeToEvictAnnotation: true
 
 # For the Prometheus Operator, and for Grafana's dashboard sidecar.
 monitoring:

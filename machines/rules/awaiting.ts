@@ -20,6 +20,9 @@ import { at, verdict, type Verdict } from './verdict.ts';
 import type { ObjectView, OrderView, Step } from './view.ts';
 import type { CreateWrite, RepairWrite } from './writes.ts';
 
+/** How long past its deadline an order may wait that has all its machines and has yet to arrive. */
+const LONGEST_OVERTIME_MS = 60_000;
+
 export interface PlacedStep extends OpenStep {
   /** Its orders so far, in the sequence of its providers. */
   readonly orders: readonly OrderView[];
@@ -140,9 +143,11 @@ export function awaitAnswer(scope: Scope, order: OrderView): Verdict {
   if (!failure && hasArrived && faultyTemplates(scope, order).length === 0) return ready(scope, open);
 
   const deadline = deadlineOf(scope, stamp.step, order.createdAt);
-  const interruption = interruptionOf(scope, stamp.step, deadline);
   const { answer } = awaited ?? order;
-  const move = interruption ? undefined : domainMove(scope, stamp.step, answer, deadline, failure);
+  const dueBy = Math.min(answer.dueBy ?? 0, (deadline ?? Infinity) + LONGEST_OVERTIME_MS);
+  const isDue = scope.now < dueBy;
+  const interruption = interruptionOf(scope, stamp.step, isDue ? undefined : deadline);
+  const move = interruption || isDue ? undefined : domainMove(scope, stamp.step, answer, deadline, failure);
   if (move) return leaveDomain(scope, move, open);
   const end = failure ?? interruption;
   if (end) return endStep(scope, stamp, end, open);
@@ -152,7 +157,7 @@ export function awaitAnswer(scope: Scope, order: OrderView): Verdict {
     return fallBack(scope, stamp, { kind: 'skip', ...reached.previous }, open);
 
   const create = check.state === 'Pending' ? upkeepOf(scope, open) : undefined;
-  const [repair, lapsesAt] = [repairOf(awaited), domainLapsesAt(scope, stamp.step, answer, deadline)];
+  const [repair, lapsesAt] = [repairOf(awaited), isDue ? dueBy : domainLapsesAt(scope, stamp.step, answer, deadline)];
   const base = {
     keep,
     order,

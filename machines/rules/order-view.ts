@@ -72,6 +72,8 @@ export interface Answer extends Ending {
   readonly placedShare?: number;
   /** Why there has been no capacity so far. A plan's rules match these reasons too. */
   readonly causes?: readonly Ending[];
+  /** All its machines are there and it is about to arrive, so a deadline waits until then. */
+  readonly dueBy?: number;
   /** It lacks machines, and none is on its way. */
   readonly stalled?: boolean;
   /** As `label=value`: a domain in which it lacks machines. */

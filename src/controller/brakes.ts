@@ -1,4 +1,5 @@
 /** Keeps a worker from repeating a creation that cannot succeed, or that never lasts. */
+import { domainsText } from '../../machines/rules/text.ts';
 import type { WorkloadView } from '../../machines/rules/view.ts';
 import type { CreateWrite } from '../../machines/rules/writes.ts';
 import { formatDuration } from '../duration.ts';
@@ -19,6 +20,7 @@ function keyOf({ stamp, provider, mends, templatesOnly }: CreateWrite): string {
     stamp.evictions,
     stamp.attempt,
     stamp.step,
+    domainsText(stamp.terms?.domains),
     provider,
     !mends,
     templatesOnly,

@@ -31,6 +31,7 @@ interface ControllerEvents {
 }
 
 const EVENT_DRAIN_MS = 2_000;
+const TEND_EVERY_MS = 3_000;
 const MOST_REMEMBERED_FAILURES = 10_000;
 
 export class Controller extends EventEmitter<ControllerEvents> {
@@ -44,6 +45,7 @@ export class Controller extends EventEmitter<ControllerEvents> {
   readonly #activation: Activation;
   readonly #plans: PlanKeeper;
   readonly #orphans: Orphans;
+  readonly #tending = setInterval(() => this.#tend(), TEND_EVERY_MS).unref();
   #knowsNoPeer = false;
 
   constructor(
@@ -59,7 +61,7 @@ export class Controller extends EventEmitter<ControllerEvents> {
       onCall: (...call) => this.emit('call', ...call),
     });
     const { client } = this;
-    const store = (this.store = new Store(options));
+    const store = (this.store = new Store(options, () => client.now()));
     this.watches = new Watches(client, store, log);
     const recorder = (this.recorder = new Recorder(client, workerId, log));
     const live = new LiveReads(client, store);
@@ -85,10 +87,18 @@ export class Controller extends EventEmitter<ControllerEvents> {
 
   /** Finishes the writes in flight. */
   async stop(): Promise<void> {
+    clearInterval(this.#tending);
     for (const part of [this.host, this.watches, this.#plans, this.#orphans]) part.stop();
     await Promise.all([this.flusher.queue.idle(), this.#activation.stop()]);
     await Promise.race([this.recorder.drain(), sleep(EVENT_DRAIN_MS, undefined, { ref: false })]);
     await this.client.close();
+  }
+
+  #tend(): void {
+    for (const provider of this.store.providers)
+      provider.tend?.(this.client).catch((error: unknown) => {
+        this.log.warn({ provider: provider.name, cause: messageOf(error) }, 'upkeep failed; it will be tried again');
+      });
   }
 
   #narrate(): void {

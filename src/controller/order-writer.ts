@@ -3,7 +3,8 @@ import { withTrueCount } from '../../machines/rules/facts.ts';
 import { cancellation, templateDeletion } from '../../machines/rules/object-intents.ts';
 import { withStepRecord } from '../../machines/rules/progress.ts';
 import { recordFor, scopeOf } from '../../machines/rules/scope.ts';
-import { withStep } from '../../machines/rules/steps.ts';
+import { CANNOT_ORDER, withStep } from '../../machines/rules/steps.ts';
+import { cut } from '../../machines/rules/text.ts';
 import type { CreateWrite, DeleteWrite, RepairWrite } from '../../machines/rules/writes.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { hasCode } from '../kube/errors.ts';
@@ -13,7 +14,8 @@ import type { Workload } from '../kueue/objects.ts';
 import { TemplateError, mergedPodSets, orderedPodSets, sourcesOf, type OrderedPodSet } from '../kueue/pod-templates.ts';
 import type { StoredTemplate } from '../kueue/template-view.ts';
 import { isSameStep, type Placed } from '../providers/provider.ts';
-import { Refusal, ViewBehind } from '../providers/refusal.ts';
+import { CannotOrder, Refusal, ViewBehind } from '../providers/refusal.ts';
+import { provesByPlacing } from '../providers/registry.ts';
 import { Brakes } from './brakes.ts';
 import type { LiveReads } from './live.ts';
 import type { PlanKeeper } from './plans/keeper.ts';
@@ -48,10 +50,11 @@ export class OrderWriter {
     const templates = new StepTemplates(client, store, view, write, fresh);
     try {
       const placed = await this.#place(write, view, object, templates);
-      if (placed || write.mends) this.#brakes.noteDone(write, client.now());
+      if ((placed || write.mends) && !write.isBlameless) this.#brakes.noteDone(write, client.now());
       if (placed) this.#announce(write, view, placed);
       return placed !== undefined;
     } catch (error) {
+      if (error instanceof CannotOrder) return await this.#endStep(error, write, view);
       if (error instanceof Refusal) await this.#onRefusal(error, write, view, templates);
       throw error;
     } finally {
@@ -83,14 +86,17 @@ export class OrderWriter {
     const { client, store, live, plans } = this.parts;
     const { stamp, templatesOnly, mends } = write;
     const { workload } = view;
-    this.#brakes.check(write, workload, orderNames(stamp)[0], client.now());
+    if (!write.isBlameless) this.#brakes.check(write, workload, orderNames(stamp)[0], client.now());
     const podSets = this.#podSets(write, view, object);
     const mended = view.orders.find(({ uid }) => uid === mends);
     if (templatesOnly && mended) {
       if (!(await templates.mend(mended, podSets))) await this.delete(cancellation(mended), workload.namespace);
       return undefined;
     }
-    const merged = mergedPodSets(podSets, stamp, write.config.mergePolicy);
+    // Where templates only mark the plan's progress, one slice of each pod set will do.
+    const marksOnly = provesByPlacing(stamp.terms?.providers[0] ?? '');
+    const templated = marksOnly ? podSets.filter(({ name }) => stamp.podSets.includes(name)) : podSets;
+    const merged = mergedPodSets(templated, stamp, write.config.mergePolicy);
     if (templatesOnly) return void (await templates.make(merged));
 
     const settings = view.catalog.checks.get(stamp.check);
@@ -124,6 +130,7 @@ export class OrderWriter {
       return orderedPodSets(sourcesOf(object), { stamp, flavors: catalog.flavors, defaults, growth });
     } catch (error) {
       if (!(error instanceof TemplateError)) throw error;
+      if (error.isFinal) throw new CannotOrder(error.message);
       throw new Refusal(TEMPLATES.kind, templateNames(stamp, error.podSet)[0], error.message);
     }
   }
@@ -136,6 +143,18 @@ export class OrderWriter {
     const timeout = settings.steps[stamp.step - 1]?.timeout;
     const message = `Admission check ${stamp.check}: ${withStep(settings, stamp, '', timeout && createdAt + timeout.milliseconds)}`;
     recorder.record(workload, { type: 'Normal', reason: 'ProvisioningStepStarted', message });
+  }
+
+  /** The record ends the step, for this actor and for a fresh one. */
+  async #endStep({ message, inDomain }: CannotOrder, { stamp }: CreateWrite, view: StoredView): Promise<false> {
+    const { workload, catalog } = view;
+    const check = workload.checks.find(({ name }) => name === stamp.check);
+    const settings = catalog.checks.get(stamp.check);
+    if (!check || !settings) throw new ViewBehind();
+    const record = recordFor(scopeOf(view, withTrueCount(check, view), settings, this.parts.client.now()), stamp);
+    const ended = { reason: CANNOT_ORDER, message: cut(message, 512), inDomain };
+    await this.parts.workloads.record(workload, withStepRecord(workload, check.name, { ...record, ended }));
+    return false;
   }
 
   /** The check gets the cause and the Workload a record, so that a fresh actor knows of it and its deadline runs. */

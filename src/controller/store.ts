@@ -65,7 +65,10 @@ export class Store extends EventEmitter<StoreEvents> {
   #catalog: Catalog = { checks: new Map(), flavors: new Map() };
   #catalogText = '';
 
-  constructor(readonly identity: Identity) {
+  constructor(
+    readonly identity: Identity,
+    now: () => number = Date.now,
+  ) {
     super();
     const { controllerName } = identity;
     this.fieldManager = fieldManagerFor(controllerName);
@@ -78,7 +81,7 @@ export class Store extends EventEmitter<StoreEvents> {
     const { workloads, templates, shapes } = this;
     const [catalog, lackChanged] = [(): Catalog => this.#catalog, (): void => this.resolveCatalog()];
     this.providers = createProviders(
-      { ...listeners, controllerName, workloads, templates, shapes, catalog, lackChanged },
+      { ...listeners, controllerName, workloads, templates, shapes, catalog, now, lackChanged },
       identity,
     );
   }
@@ -127,7 +130,7 @@ export class Store extends EventEmitter<StoreEvents> {
     for (const [key, workload] of this.workloads) {
       if (workload.namespace !== (namespace ?? workload.namespace)) continue;
       const shape = this.shapes.again(workload.namespace, workload.shape.sources);
-      this.workloads.set(key, { ...workload, shape, podSets: shape.podSets });
+      this.workloads.set(key, { ...workload, shape, podSets: shape.podSets, colocations: shape.colocations });
       this.emit('workload', key);
     }
   }

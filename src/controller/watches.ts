@@ -35,7 +35,8 @@ export class Watches {
         },
       });
     };
-    this.all = [...catalogFeeds(store), ...namespacedFeeds(store)].map(watch);
+    const auxiliary = store.providers.flatMap(({ auxiliaryFeeds = [] }) => auxiliaryFeeds);
+    this.all = [...catalogFeeds(store), ...namespacedFeeds(store), ...auxiliary].map(watch);
     this.synced = Promise.all(this.all.map(({ synced }) => synced));
 
     // New settings are the likeliest sign that a CRD that they need has just been installed.

@@ -6,6 +6,8 @@ import type { Availability } from './watch.ts';
 
 export interface Feed extends Selection {
   readonly resource: Resource;
+  /** For metrics, where a kind has more than one feed. */
+  readonly name?: string;
   /** A reader of one namespace reads all of it anyway. */
   readonly clusterScoped?: boolean;
   readonly metadataOnly?: boolean;

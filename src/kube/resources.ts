@@ -31,6 +31,28 @@ export const NODES: Resource = { apiVersion: 'v1', kind: 'Node', plural: 'nodes'
 export const LIMIT_RANGES: Resource = { apiVersion: 'v1', kind: 'LimitRange', plural: 'limitranges' };
 export const CLAIMS: Resource = { apiVersion: 'v1', kind: 'PersistentVolumeClaim', plural: 'persistentvolumeclaims' };
 export const VOLUMES: Resource = { apiVersion: 'v1', kind: 'PersistentVolume', plural: 'persistentvolumes' };
+export const STORAGE_CLASSES: Resource = {
+  apiVersion: 'storage.k8s.io/v1',
+  kind: 'StorageClass',
+  plural: 'storageclasses',
+};
+export const STATEFUL_SETS: Resource = { apiVersion: 'apps/v1', kind: 'StatefulSet', plural: 'statefulsets' };
+export const JOBS: Resource = { apiVersion: 'batch/v1', kind: 'Job', plural: 'jobs' };
+export const BUDGETS: Resource = {
+  apiVersion: 'policy/v1',
+  kind: 'PodDisruptionBudget',
+  plural: 'poddisruptionbudgets',
+};
+export const DEVICE_CLAIMS: Resource = {
+  apiVersion: 'resource.k8s.io/v1',
+  kind: 'ResourceClaim',
+  plural: 'resourceclaims',
+};
+export const DEVICE_CLAIM_TEMPLATES: Resource = {
+  apiVersion: 'resource.k8s.io/v1',
+  kind: 'ResourceClaimTemplate',
+  plural: 'resourceclaimtemplates',
+};
 export const RUNTIME_CLASSES: Resource = {
   apiVersion: 'node.k8s.io/v1',
   kind: 'RuntimeClass',

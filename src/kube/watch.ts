@@ -14,6 +14,7 @@ export type Availability = 'available' | 'missing' | 'forbidden';
 
 export interface WatchOptions<T> extends Selection {
   readonly resource: Resource;
+  readonly name?: string;
   readonly metadataOnly?: boolean;
   /** The kind may be missing or forbidden, and may come later. */
   readonly optional?: boolean;
@@ -76,6 +77,10 @@ export class Watch<T extends KubeObject> {
       this.#markSynced = resolve;
       this.#run().catch(reject);
     });
+  }
+
+  get name(): string {
+    return this.options.name ?? this.resource.plural;
   }
 
   get resource(): Resource {

@@ -1,6 +1,7 @@
 /** Names for orders and templates: Kueue's own where it can serve, else one varied with a hash. */
 import type { Stamp } from '../../machines/rules/view.ts';
 import { digest } from './canonical.ts';
+import { partsOf } from './slices.ts';
 
 const LONGEST_NAME = 253;
 
@@ -27,9 +28,10 @@ export function templateNames(stamp: Stamp, podSet: string): Candidates {
   return candidates(stem, step > 1 ? `-step${step}` : '', [workloadUid, check, attempt, step, podSet]);
 }
 
-/** The pod set that a template of this stamp is named for. The plain name is tried first, since it needs no hash. */
+/** The pod set, or the slice of one, that a template of this stamp is named for. The plain name is tried first, since it needs no hash. */
 export function podSetOfTemplate(stamp: Stamp, name: string): string | undefined {
-  const { workload, check, attempt, step, podSets } = stamp;
+  const { workload, check, attempt, step } = stamp;
+  const podSets = stamp.terms?.domains ? partsOf(stamp).map((part) => part.name) : stamp.podSets;
   const plain = (podSet: string): string =>
     `ppt-${workload}-${check}-${attempt}-${podSet}${step > 1 ? `-step${step}` : ''}`;
   return (

@@ -1,33 +1,33 @@
 /** What a Workload's pods need, worked out once for all Workloads that are alike. */
 import type { V1LimitRange, V1PodSpec, V1PriorityClass, V1RuntimeClass } from '@kubernetes/client-node';
-import type { PodNeeds, PodSetView } from '../../machines/rules/view.ts';
+import type { Colocation, PodNeeds, PodSetView } from '../../machines/rules/view.ts';
 import { digest, schedulingRequirements } from './canonical.ts';
 import type { Workload } from './objects.ts';
-import { flavorsOf, selectsPods, sourcesOf, type PodSource } from './pod-templates.ts';
+import { MOST_SLICES, ownColocations } from './own-colocations.ts';
+import { flavorsOf, selectedKeysIn, sourcesOf, type PodSource } from './pod-templates.ts';
 import { asCreated, type PodDefaults } from './pods/defaults.ts';
 import { constraintsOf } from './pods/fit.ts';
 import { effectiveRequests } from './pods/requests.ts';
-import { schedulingSpec } from './pods/scheduling-spec.ts';
+import { hostPortNames, schedulingSpec } from './pods/scheduling-spec.ts';
+import { labelsAmong, requiredNodes, termsOf } from './pods/selectors.ts';
 import { shared } from './sharing.ts';
 
 export interface PodShape {
   /** With only what bears on scheduling: no image, command or environment. */
   readonly sources: readonly PodSource[];
   readonly podSets: readonly PodSetView[];
+  readonly colocations?: readonly Colocation[];
   /** A digest of what was assigned. Stamps store it, so it must never change. */
   readonly assignment: string;
 }
 
-function trimmed(source: PodSource): PodSource {
-  const { name, count, flavors, additions, template } = source;
-  const metadata = selectsPods(template) ? { labels: template.metadata?.labels } : undefined;
-  return {
-    name,
-    count,
-    flavors,
-    additions,
-    template: { metadata, spec: template.spec && schedulingSpec(template.spec) },
-  };
+function trimmed(sources: readonly PodSource[]): PodSource[] {
+  const selected = selectedKeysIn(sources);
+  return sources.map(({ name, count, flavors, reserved, topologyRequest, additions, template }) => {
+    const metadata = selected.size > 0 ? { labels: labelsAmong(template.metadata?.labels, selected) } : undefined;
+    const spec = template.spec && schedulingSpec(template.spec);
+    return { name, count, flavors, reserved, topologyRequest, additions, template: { metadata, spec } };
+  });
 }
 
 function needsOf({ template, flavors = {} }: PodSource, defaults: PodDefaults): PodNeeds {
@@ -40,12 +40,22 @@ function needsOf({ template, flavors = {} }: PodSource, defaults: PodDefaults): 
   const requests = effectiveRequests(spec);
   // Kueue assigns a flavor to each resource that it counts, which takes in those that it maps from claimed devices.
   const resources = [...new Set([...Object.keys(requests), ...Object.keys(flavors)])];
-  return { requests, resources, nodeSelector: spec.nodeSelector ?? {}, constraints: digest(constraintsOf(spec)) };
+  const required = requiredNodes(spec);
+  return {
+    requests,
+    resources,
+    nodeSelector: spec.nodeSelector ?? {},
+    nodeTerms: required && termsOf(required).map(({ matchExpressions = [] }) => matchExpressions),
+    hostPorts: hostPortNames(spec),
+    claimsDevices: Boolean(spec.resourceClaims?.length),
+    constraints: digest(constraintsOf(spec)),
+  };
 }
 
 function shapeOf(sources: readonly PodSource[], defaults: PodDefaults): PodShape {
   const podSets = sources.map((source): PodSetView => {
-    const { name, count, template } = source;
+    const { name, count, template, topologyRequest } = source;
+    const replicas = topologyRequest?.subGroupCount;
     const containers = [...(template.spec?.initContainers ?? []), ...(template.spec?.containers ?? [])];
     const named = containers.flatMap(({ resources }) => Object.keys({ ...resources?.requests, ...resources?.limits }));
     return {
@@ -54,6 +64,7 @@ function shapeOf(sources: readonly PodSource[], defaults: PodDefaults): PodShape
       resources: [...new Set(named)],
       flavors: flavorsOf(source),
       needs: needsOf(source, defaults),
+      replicas: replicas && replicas > 0 ? Math.min(replicas, MOST_SLICES) : undefined,
     };
   });
   // Never topology, which Kueue fills in after Ready. The requirements, since a spec can change between reservations.
@@ -63,7 +74,7 @@ function shapeOf(sources: readonly PodSource[], defaults: PodDefaults): PodShape
     Object.keys(flavors).length > 0 ? flavors : undefined,
     schedulingRequirements(template.spec),
   ]);
-  return { sources, podSets, assignment: digest(assigned) };
+  return { sources, podSets, colocations: ownColocations(sources), assignment: digest(assigned) };
 }
 
 interface Namespace {
@@ -85,7 +96,7 @@ export class PodShapes {
   }
 
   of(workload: Workload): PodShape {
-    return this.again(workload.metadata.namespace ?? '', sourcesOf(workload).map(trimmed));
+    return this.again(workload.metadata.namespace ?? '', trimmed(sourcesOf(workload)));
   }
 
   again(namespace: string, sources: readonly PodSource[]): PodShape {

@@ -6,13 +6,15 @@ import type { FlavorView, Growth, MergePolicy, Stamp, Strings } from '../../mach
 import type { PodSetUpdate } from '../../machines/rules/writes.ts';
 import { messageOf } from '../errors.ts';
 import { digest } from './canonical.ts';
-import type { PodSet, Workload } from './objects.ts';
+import type { PodSet, TopologyRequest, Workload } from './objects.ts';
 import { PLACED_ANNOTATION } from './stamp.ts';
 import { asCreated, type PodDefaults } from './pods/defaults.ts';
 import { fitOf } from './pods/fit.ts';
 import { controllerLabels } from './pods/labels.ts';
-import { largest, omitted } from './pods/reshape.ts';
+import { effectiveRequests, isAccelerator, numbersOf } from './pods/requests.ts';
+import { largest, omitted, withAdded } from './pods/reshape.ts';
 import { labelsAmong, meets, podSelectionsOf, requirementsOf, selectedKeysOf } from './pods/selectors.ts';
+import { countIn, inDomains, partsOf } from './slices.ts';
 
 /** A pod set with what Kueue has assigned to it. */
 export interface PodSource {
@@ -21,6 +23,9 @@ export interface PodSource {
   readonly template: V1PodTemplateSpec;
   /** By resource. Absent while it has no assignment. */
   readonly flavors?: Strings;
+  /** The quota that all its pods together hold. */
+  readonly reserved?: Strings;
+  readonly topologyRequest?: TopologyRequest;
   /** Present once Kueue has placed it in a topology: whether it asked for one. */
   readonly askedForTopology?: boolean;
   /** What other kinds of admission check have said that Kueue is to add to its pods. */
@@ -31,6 +36,7 @@ interface Addition extends Pick<PodSetUpdate, 'nodeSelector' | 'tolerations'> {
   readonly check: string;
 }
 
+/** A pod set, or one slice of it. */
 export interface OrderedPodSet {
   readonly name: string;
   readonly count: number;
@@ -49,6 +55,8 @@ export class TemplateError extends Error {
   constructor(
     readonly podSet: string,
     message: string,
+    /** Waiting will not mend it. */
+    readonly isFinal = false,
   ) {
     super(message);
   }
@@ -56,13 +64,9 @@ export class TemplateError extends Error {
 
 export const ELASTIC_ANNOTATION = 'kueue.x-k8s.io/elastic-job';
 const TOPOLOGY_GATE = 'kueue.x-k8s.io/topology';
-const UNCONSTRAINED_ANNOTATION = 'kueue.x-k8s.io/podset-unconstrained-topology';
+export const UNCONSTRAINED_ANNOTATION = 'kueue.x-k8s.io/podset-unconstrained-topology';
 
-export function selectsPods({ spec }: V1PodTemplateSpec): boolean {
-  return spec !== undefined && podSelectionsOf(spec).length > 0;
-}
-
-const selectedKeysIn = (podSets: readonly { template: V1PodTemplateSpec }[]): Set<string> =>
+export const selectedKeysIn = (podSets: readonly { template: V1PodTemplateSpec }[]): Set<string> =>
   selectedKeysOf(podSets.flatMap(({ template }) => template.spec ?? []));
 
 /** An update that names an order is about that order's machines, and no other order should ask for those. */
@@ -94,6 +98,8 @@ export function sourcesOf({ metadata, spec, status }: Workload): PodSource[] {
       count: Math.min(assignment?.count ?? count, isElastic ? count : Infinity),
       template: labels ? { ...template, metadata: { ...template.metadata, labels } } : template,
       flavors: assignment && (assignment.flavors ?? {}),
+      reserved: assignment?.resourceUsage,
+      topologyRequest,
       askedForTopology: assignment?.topologyAssignment && (required ?? preferred ?? unconstrained) !== undefined,
       additions: additionsTo(name, status),
     };
@@ -139,6 +145,27 @@ function requestLimits({ resources }: Pick<V1Container, 'resources'>): void {
   if (resources?.limits) resources.requests = { ...resources.limits, ...resources.requests };
 }
 
+/** A StatefulSet's controller adds the volumes of its claim templates, and the server refuses a mount without one. */
+function dropDanglingMounts(spec: V1PodSpec): void {
+  const hasVolume = ({ name }: { name: string }): boolean => spec.volumes?.some((each) => each.name === name) === true;
+  for (const container of [...(spec.initContainers ?? []), ...(spec.containers ?? [])]) {
+    container.volumeMounts &&= container.volumeMounts.filter(hasVolume);
+    container.volumeDevices &&= container.volumeDevices.filter(hasVolume);
+  }
+}
+
+/** A LimitRange may have changed since Kueue counted the pods, and a tenant can write one. */
+function refuseUnreservedDefaults({ name, count, reserved, template }: PodSource, created: V1PodSpec): void {
+  if (!reserved) return;
+  const [own, quota] = [effectiveRequests(template.spec ?? { containers: [] }), numbersOf(reserved)];
+  for (const [resource, amount] of Object.entries(effectiveRequests(created))) {
+    const held = entryOf(quota, resource) ?? 0;
+    if (!isAccelerator(resource) || amount <= (entryOf(own, resource) ?? 0) || amount * count <= held) continue;
+    const message = `a LimitRange gives pod set "${name}" ${amount * count} of ${resource}, and Kueue has reserved ${held}; request it in the job, or change the LimitRange`;
+    throw new TemplateError(name, message, true);
+  }
+}
+
 function templateFor(source: PodSource, { stamp: { terms }, flavors, defaults }: OrderInputs): V1PodTemplateSpec {
   const template = structuredClone(source.template);
   const spec = (template.spec ??= { containers: [] });
@@ -155,22 +182,37 @@ function templateFor(source: PodSource, { stamp: { terms }, flavors, defaults }:
   }
   for (const { check, nodeSelector, tolerations } of source.additions ?? [])
     addPlacement(spec, `admission check "${check}"`, nodeSelector, tolerations);
-  const { nodeSelector, tolerations, omit } = terms.shaping ?? {};
+  const { nodeSelector, tolerations, add, omit } = terms.shaping ?? {};
   addPlacement(spec, 'the step', nodeSelector, tolerations);
+  dropDanglingMounts(spec);
   const created = asCreated(spec, defaults, template.metadata?.labels);
-  return { ...template, spec: omit ? omitted(created, omit) : created };
+  const kept = omit ? omitted(created, omit) : created;
+  refuseUnreservedDefaults(source, kept);
+  return { ...template, spec: add?.resources ? withAdded(kept, add.resources) : kept };
 }
 
 function blaming<T>(podSet: string, build: () => T): T {
   try {
     return build();
   } catch (error) {
-    throw new TemplateError(podSet, messageOf(error));
+    throw error instanceof TemplateError ? error : new TemplateError(podSet, messageOf(error));
   }
 }
 
-/** One for each pod set that the stamp names. */
+/** One for each part of the stamp's order. */
 export function orderedPodSets(sources: readonly PodSource[], inputs: OrderInputs): OrderedPodSet[] {
+  const whole = wholePodSets(sources, inputs);
+  const domains = inputs.stamp.terms?.domains;
+  if (!domains) return whole;
+  return partsOf(inputs.stamp).flatMap((part) => {
+    const { count = 0, template } = whole.find(({ name }) => name === part.podSet) ?? {};
+    return template
+      ? { name: part.name, count: countIn(part, count), template: inDomains(template, part, domains) }
+      : [];
+  });
+}
+
+function wholePodSets(sources: readonly PodSource[], inputs: OrderInputs): OrderedPodSet[] {
   const { terms, podSets } = inputs.stamp;
   const ordered = sources
     .filter(({ name, flavors }) => flavors && podSets.includes(name))
@@ -207,7 +249,7 @@ export function needsDigest(podSets: readonly OrderedPodSet[]): string {
 export function mergedPodSets(podSets: readonly OrderedPodSet[], stamp: Stamp, policy?: MergePolicy): OrderedPodSet[] {
   const selected = selectedKeysIn(podSets);
   const identityOf = ({ name, template }: OrderedPodSet): string => {
-    if (stamp.terms?.shaping?.podSets === 'Largest') return '';
+    if (stamp.terms?.shaping?.podSets === 'Largest') return fitDigest(template);
     if (!policy) return name;
     if (policy === 'IdenticalPodTemplates') return digest(template, 64);
     return fitDigest(template) + digest(labelsAmong(template.metadata?.labels, selected));

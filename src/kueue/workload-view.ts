@@ -1,4 +1,5 @@
 /** A Workload without its pod templates and managedFields, which are most of its bytes. */
+import { FOLLOW_LABEL } from '../../machines/rules/pod-set-updates.ts';
 import { CONSUME_ANNOTATION, MAX_WAIT_ANNOTATION } from '../../machines/rules/text.ts';
 import type { CheckView, Condition, Strings, WorkloadCondition, WorkloadView } from '../../machines/rules/view.ts';
 import type { PodSetUpdate } from '../../machines/rules/writes.ts';
@@ -88,6 +89,7 @@ function checkView(check: CheckStatus, owners: StatusOwners): CheckView {
     hasPodSetUpdates: update !== undefined,
     consumes: update?.annotations?.[CONSUME_ANNOTATION] ?? update?.annotations?.[PLACED_ANNOTATION],
     placed: update?.annotations?.[PLACED_ANNOTATION] !== undefined,
+    followed: update?.labels?.[FOLLOW_LABEL] !== undefined,
     ownsPodSetUpdates: owners.owns(...path, 'f:podSetUpdates'),
     ownsRetryCount: owners.owns(...path, 'f:retryCount'),
   };
@@ -108,6 +110,12 @@ function hasPlacement(status: WorkloadStatus): boolean {
     status.nominatedClusterNames?.length ||
     status.preemptionGates?.length,
   );
+}
+
+function topologyOf({ admission }: WorkloadStatus): WorkloadView['topology'] {
+  const assignments = admission?.podSetAssignments ?? [];
+  if (assignments.some(({ delayedTopologyRequest }) => delayedTopologyRequest)) return 'delayed';
+  return assignments.some(({ topologyAssignment }) => topologyAssignment) ? 'assigned' : undefined;
 }
 
 function appliedText({ admissionChecks, ...rest }: WorkloadStatus = {}): string {
@@ -155,6 +163,8 @@ export function workloadView(workload: Workload, fieldManager: string, shapes: P
     parametersDigest: parameters === NO_STRINGS ? undefined : digest(parameters),
     shape,
     podSets: shape.podSets,
+    colocations: shape.colocations,
+    topology: topologyOf(status),
     evictions: total(evictionCounts),
     evictionCounts,
     assignment: status.admission ? shape.assignment : '',

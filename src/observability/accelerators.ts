@@ -2,13 +2,9 @@
 import type { Facts } from '../../machines/rules/facts.ts';
 import { countToOrder } from '../../machines/rules/orders.ts';
 import type { Amounts, View } from '../../machines/rules/view.ts';
+import { isAccelerator } from '../kueue/pods/requests.ts';
 
-/** Not every extended resource is one: network adapters, FUSE and GPU memory are among them. */
-const ACCELERATOR = /\/(v?gpu(\.shared)?|mig-.+|tpu|npu|neuron(core|device)?|gaudi|i915|xe|ascend\w*)$/i;
-
-export function isAccelerator(resource: string): boolean {
-  return ACCELERATOR.test(resource);
-}
+export { isAccelerator };
 
 /** The extended resources of all its pods together, less those of an elastic job's pods that run already. */
 export function extendedResources(view: View): Amounts {

@@ -25,6 +25,8 @@ export interface Surroundings extends OwnedListeners {
   readonly templates: Owned<StoredTemplate>;
   readonly shapes: PodShapes;
   readonly catalog: () => Catalog;
+  /** The API server's time. */
+  readonly now: () => number;
   readonly lackChanged: () => void;
 }
 
@@ -78,6 +80,8 @@ export interface Provider {
   readonly name: string;
   /** The kind that holds its orders comes first. */
   readonly feeds: readonly [Feed, ...Feed[]];
+  /** It can do without these, and someone who may not read them still sees its orders. */
+  readonly auxiliaryFeeds?: readonly Feed[];
   /** The keys of the Workloads that it has orders for. */
   workloadKeys(): Iterable<string>;
   ordersOf(workloadKey: string): readonly StoredOrder[];
@@ -88,7 +92,7 @@ export interface Provider {
   /** For one that follows jobs' pods: whether the scheduler had no machine for one, when this job was evicted. */
   podsLackedNodes?(workload: StoredWorkload): boolean;
   lack(): Lack | undefined;
-  /** Throws a Refusal, before anything is made, for an order that it cannot take. */
+  /** Throws a Refusal or CannotOrder, before anything is made, for an order that it cannot take. */
   prepare(job: OrderJob): Promise<Place>;
   /** For a provider whose orders ask for it. */
   repair?(client: KubeClient, write: RepairWrite): Promise<void>;
@@ -96,6 +100,8 @@ export interface Provider {
   cancel(client: KubeClient, namespace: string, write: DeleteWrite): Promise<boolean>;
   /** Whether the API server has the order as the view does. */
   isCurrent(client: KubeClient, namespace: string, order: OrderView): Promise<boolean>;
+  /** Every worker calls this every few seconds, for work that belongs to no one order. */
+  tend?(client: KubeClient): Promise<void>;
   /** For `usher doctor`. It changes nothing. */
   examine(examination: Examination): Promise<Diagnosis | undefined>;
 }
@@ -111,6 +117,8 @@ export interface ProviderFlag {
 export interface ProviderPermissions {
   readonly provider: string;
   readonly permissions: readonly Permission[];
+  /** Without these it still works, for fewer kinds of job and with fewer guarantees. */
+  readonly improving?: readonly Permission[];
   /** How to grant them, if only workers whose plans use the provider need them. */
   readonly optIn?: string;
 }

@@ -1,4 +1,4 @@
-/** The two ways in which placing an order stops short. */
+/** The ways in which placing an order stops short. */
 import { refusalMessage } from '../../machines/rules/text.ts';
 import { ApiError, hasCode } from '../kube/errors.ts';
 
@@ -13,6 +13,17 @@ export class Refusal extends Error {
     readonly answer?: ApiError,
   ) {
     super(refusalMessage(kind, name, reason));
+  }
+}
+
+/** The step cannot order this job, however long it waits. Its message names the field and the cure. */
+export class CannotOrder extends Error {
+  constructor(
+    message: string,
+    /** Another domain of the step could serve. */
+    readonly inDomain = false,
+  ) {
+    super(message);
   }
 }
 

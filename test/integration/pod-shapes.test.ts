@@ -9,7 +9,9 @@ import { constraintsOf, fitOf, matchesNode } from '../../src/kueue/pods/fit.ts';
 import { effectiveRequests } from '../../src/kueue/pods/requests.ts';
 import { largest, omitted } from '../../src/kueue/pods/reshape.ts';
 import { hostPortsOf, schedulingSpec } from '../../src/kueue/pods/scheduling-spec.ts';
-import { CannotStandIn, claimsOf, placeholderSpec } from '../../src/providers/placeholders/pod.ts';
+import { CannotStandIn } from '../../src/providers/placeholders/cannot-stand-in.ts';
+import { placeholderSpec } from '../../src/providers/placeholders/pod.ts';
+import { claimsOf } from '../../src/providers/placeholders/volumes.ts';
 import { build, createAll, startCluster, waitFor, type Cluster } from '../../tools/sandbox/index.ts';
 import * as generate from '../support/pod-generators.ts';
 

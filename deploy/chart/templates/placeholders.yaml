@@ -20,6 +20,20 @@ description: Holds a machine until the job's own pod takes it.
 value: -5
 preemptionPolicy: Never
 ---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: {{ printf "%s-preempting" .Values.placeholders.priorityClassName | quote }}
+description: The same, for a job whose own pods could preempt what is below it, such as balloon pods.
+value: -5
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: {{ printf "%s-ahead" .Values.placeholders.priorityClassName | quote }}
+description: Takes one named node from the placeholders of a job that is further back in line.
+value: -4
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -33,6 +47,17 @@ rules:
   - apiGroups: ['']
     resources: [events]
     verbs: [list, watch]
+  # A budget keeps a starting job's pods from preempting another job's placeholders.
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch, create, delete, deletecollection]
+  # One Job with no pods owns the placeholders, and expires when no worker extends it.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaimtemplates]
+    verbs: [create, deletecollection]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

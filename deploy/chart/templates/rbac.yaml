@@ -17,7 +17,7 @@ rules:
     resources: [workloads/status, admissionchecks/status]
     verbs: [patch]
   - apiGroups: [kueue.x-k8s.io]
-    resources: [admissionchecks, provisioningrequestconfigs, resourceflavors]
+    resources: [admissionchecks, provisioningrequestconfigs, resourceflavors, topologies]
     verbs: [list, watch]
   - apiGroups: [kueue.x-k8s.io]
     resources: [clusterqueues]
@@ -56,6 +56,19 @@ rules:
   - apiGroups: ['']
     resources: [persistentvolumeclaims, persistentvolumes]
     verbs: [get]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [get, list]
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [get]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims, resourceclaimtemplates]
+    verbs: [get]
+  # Workers ask only for the pods of the jobs that they admitted, by a label. RBAC cannot say that.
+  - apiGroups: ['']
+    resources: [pods]
+    verbs: [list, watch]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -60,6 +60,7 @@ spec:
             {{- $_ := set $optional "USHER_PLACEHOLDER_NAMESPACE" .namespace }}
             {{- $_ := set $optional "USHER_PLACEHOLDER_PRIORITY_CLASS" .priorityClassName }}
             {{- $_ := set $optional "USHER_PLACEHOLDER_IMAGE" .image }}
+            {{- $_ := set $optional "USHER_PLACEHOLDER_SAFE_TO_EVICT_ANNOTATION" (ternary "off" "" (eq (toString .safeToEvictAnnotation) "false")) }}
             {{- end }}
             {{- range $name, $value := $optional }}
             {{- if $value }}

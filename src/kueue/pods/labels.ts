@@ -6,9 +6,6 @@ const JOB_UID = ['batch.kubernetes.io/controller-uid', 'controller-uid'];
 const JOBSET_NAME = 'jobset.sigs.k8s.io/jobset-name';
 const JOBSET_UID = 'jobset.sigs.k8s.io/jobset-uid';
 
-/** Only the pods of one job share a value of one of these. */
-export const JOB_LABELS: ReadonlySet<string> = new Set([...JOB_NAME, ...JOB_UID, JOBSET_NAME, JOBSET_UID]);
-
 /** These differ among the pods of one pod set, so no template can carry them. */
 export const PER_POD_LABELS: ReadonlySet<string> = new Set([
   'batch.kubernetes.io/job-completion-index',

@@ -38,6 +38,12 @@ const isPodLevel = (resource: string): boolean => resource === 'cpu' || resource
 export const needsLimit = (resource: string): boolean =>
   isHugePages(resource) || (resource.includes('/') && !resource.includes('kubernetes.io/'));
 
+export const isDevice = (resource: string): boolean => needsLimit(resource) && !isHugePages(resource);
+
+/** Not every device is one: network adapters, FUSE and GPU memory are among them. */
+export const isAccelerator = (resource: string): boolean =>
+  /\/(v?gpu(\.shared)?|mig-.+|tpu|npu|neuron(core|device)?|gaudi|i915|xe|ascend\w*)$/i.test(resource);
+
 /** A limit stands in for a missing request. */
 export const containerRequests = ({ resources }: V1Container): Quantities => ({
   ...resources?.limits,
@@ -79,6 +85,11 @@ export function effectiveRequests(spec: V1PodSpec): Record<string, number> {
       resource === 'cpu' ? Number(amount) / 1000 : Number((amount + 999n) / 1000n),
     ]),
   );
+}
+
+/** In the units of `effectiveRequests`. */
+export function numbersOf(quantities: Quantities | undefined): Record<string, number> {
+  return Object.fromEntries([...amountsOf(quantities)].map(([resource, amount]) => [resource, Number(amount) / 1000]));
 }
 
 /** One spelling for each list, rounded as the API server rounds it, and without what is 0. */

@@ -1,8 +1,8 @@
-/** Orders that differ from the pod because a step of the plan asks for that. Both come after `asCreated`. */
+/** Orders that differ from the pod because a step of the plan asks for that. All come after `asCreated`. */
 import type { V1Affinity, V1PodSpec, V1TopologySpreadConstraint, V1Volume } from '@kubernetes/client-node';
 import { digest } from '../canonical.ts';
 import { deviceClaimsOf, fitOf } from './fit.ts';
-import { effectiveRequests, resourcesFor, type Quantities } from './requests.ts';
+import { effectiveRequests, numbersOf, resourcesFor, type Quantities } from './requests.ts';
 import { hostPortsOf, pick, placementOf } from './scheduling-spec.ts';
 import { allOf, asSet, requiredNodes, type Labels } from './selectors.ts';
 import { sharedTolerations } from './tolerations.ts';
@@ -10,6 +10,16 @@ import { sharedTolerations } from './tolerations.ts';
 export interface Omission {
   readonly resources?: readonly string[] | undefined;
   readonly volumes?: boolean | undefined;
+}
+
+/** As a sidecar that a webhook adds, so it counts beside every other container. */
+export function withAdded(spec: V1PodSpec, resources: Readonly<Record<string, string | number>>): V1PodSpec {
+  const amounts = numbersOf(
+    Object.fromEntries(Object.entries(resources).map(([name, amount]) => [name, String(amount)])),
+  );
+  const { image } = spec.containers[0] ?? {};
+  const sidecar = { name: 'usher-added', image, restartPolicy: 'Always', resources: resourcesFor(amounts) };
+  return { ...spec, initContainers: [sidecar, ...(spec.initContainers ?? [])] };
 }
 
 export function omitted(spec: V1PodSpec, omit: Omission): V1PodSpec {

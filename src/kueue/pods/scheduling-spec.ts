@@ -71,6 +71,11 @@ export function hostPortsOf(spec: V1PodSpec): V1ContainerPort[] {
     }));
 }
 
+/** Such as `tcp-8471`. Two pods that bind it on different addresses are taken to clash. */
+export function hostPortNames(spec: V1PodSpec): string[] {
+  return [...new Set(hostPortsOf(spec).map(({ protocol = '', hostPort }) => `${protocol.toLowerCase()}-${hostPort}`))];
+}
+
 /** Workers keep this for every Workload, so it has no image, command, variable or secret. It shares parts with `spec`. */
 export function schedulingSpec(spec: V1PodSpec): V1PodSpec {
   const trim = (container: V1Container): V1Container => {

@@ -35,10 +35,16 @@ export function workerPermissions(options: PermissionOptions): Record<Purpose, P
     ],
     accuracy: [
       ...(lifecycle === 'self' ? [] : patchWorkloads),
-      ...mayFollow(kinds.CLUSTER_QUEUES, kinds.LIMIT_RANGES, kinds.RUNTIME_CLASSES, kinds.PRIORITY_CLASSES),
+      ...mayFollow(
+        kinds.CLUSTER_QUEUES,
+        kinds.LIMIT_RANGES,
+        kinds.RUNTIME_CLASSES,
+        kinds.PRIORITY_CLASSES,
+        kinds.TOPOLOGIES,
+      ),
     ],
     planStatus: [...may(kinds.PLANS, 'get'), patchStatus(kinds.PLANS)],
-    optIn: providers.flatMap(({ permissions, optIn }) => (optIn ? permissions : [])),
+    optIn: providers.flatMap(({ permissions, improving = [], optIn }) => (optIn ? [...permissions, ...improving] : [])),
   };
 }
 
@@ -86,10 +92,10 @@ export async function examinePermissions(client: KubeClient, options: Permission
   const plans = await client.list<Plan>(kinds.PLANS).catch(() => []);
   const namesOf = (uses: (plan: Plan) => boolean): string => some(plans.filter(uses).map((plan) => plan.metadata.name));
   const withStatus = namesOf(usesStatus);
-  const optedIn = providerPermissions(options).flatMap(({ provider, permissions, optIn }) => {
+  const optedIn = providerPermissions(options).flatMap(({ provider, permissions, improving = [], optIn }) => {
     const users = namesOf(({ spec }) => spec.steps.flatMap(providersOf).includes(provider));
     const why = ` These plans use ${provider.toLowerCase()}: ${users}.`;
-    return optIn && users ? [{ permissions, why, cure: `${optIn}${otherwise}.` }] : [];
+    return optIn && users ? [{ permissions, improving, why, cure: `${optIn}${otherwise}.` }] : [];
   });
   try {
     const faults = await Promise.all([
@@ -99,6 +105,13 @@ export async function examinePermissions(client: KubeClient, options: Permission
         ? review(error, rights.planStatus, ` These plans keep turns or cool-downs in their status: ${withStatus}.`)
         : review(warning, plans.length > 0 ? rights.planStatus : [], ' Plans work, but show no status.'),
       ...optedIn.map(({ permissions, why, cure }) => review(error, permissions, why, cure)),
+      ...optedIn.map(({ improving }) =>
+        review(
+          warning,
+          improving,
+          ' Workers run, but some kinds of job cannot be ordered, and a job that starts may cost another its nodes.',
+        ),
+      ),
     ]);
     return orOk('permissions', faults.flat(), `${who} may do all that a worker does.`);
   } catch (cause) {

@@ -44,7 +44,7 @@ export function readHealth(worker: Worker, registry: Registry, historyDropped: (
   };
   const single = (name: string, help: string, read: () => number): void => define(name, help, () => [[read()]]);
   const byWatch = (name: string, help: string, read: (watch: (typeof watches.all)[number]) => number): void =>
-    define(name, help, () => watches.all.map((watch) => [read(watch), watch.resource.plural]), 'resource');
+    define(name, help, () => watches.all.map((watch) => [read(watch), watch.name]), 'resource');
 
   const states = (): Sample[] =>
     Object.keys(workerMachine.states).map((state) => [+(state === membership.state), state]);

@@ -1,10 +1,13 @@
+import { CannotOrder } from '../refusal.ts';
+
 /** The pod needs something that a placeholder cannot have, so a bound placeholder would prove nothing. */
-export class CannotStandIn extends Error {
+export class CannotStandIn extends CannotOrder {
   constructor(
     readonly podSet: string,
     readonly field: string,
     reason: string,
+    inDomain?: boolean,
   ) {
-    super(`a placeholder cannot stand for ${field} of pod set "${podSet}": ${reason}`);
+    super(`a placeholder cannot stand for ${field} of pod set "${podSet}": ${reason}`, inDomain);
   }
 }

@@ -1,15 +1,14 @@
 /** For `usher doctor`: whether placeholders can run. A dry run of one shows what a real one would meet. */
-import type { Catalog } from '../../../machines/rules/view.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { ApiError } from '../../kube/errors.ts';
 import { PODS } from '../../kube/resources.ts';
 import type { ProviderFault } from '../provider.ts';
-import { TOPOLOGY_OBJECTION } from './drafts.ts';
-import type { Pod } from './gang.ts';
+import { keepingAnnotations } from './drafts.ts';
+import type { Pod } from './placeholder.ts';
 import { placeholderSpec } from './pod.ts';
 import type { PlaceholderSettings } from './settings.ts';
 
-async function tryPlaceholder(client: KubeClient, settings: PlaceholderSettings): Promise<ProviderFault[]> {
+export async function examinePlaceholders(client: KubeClient, settings: PlaceholderSettings): Promise<ProviderFault[]> {
   const {
     placeholderNamespace: namespace,
     placeholderImage: image,
@@ -19,7 +18,10 @@ async function tryPlaceholder(client: KubeClient, settings: PlaceholderSettings)
   const options = { orderId: 'doctor', image, priorityClass, activeDeadlineSeconds: 1 };
   const { spec, labels } = placeholderSpec([{ name: 'main', template: { spec: { containers } } }], 0, options);
   try {
-    const draft = { metadata: { namespace, name: 'usher-doctor', labels }, spec };
+    const draft = {
+      metadata: { namespace, name: 'usher-doctor', labels, annotations: keepingAnnotations(settings) },
+      spec,
+    };
     const pod = await client.create<Pod>(PODS, draft, { query: { dryRun: 'All' } });
     return (pod.spec?.schedulingGates ?? []).map(({ name }) => ({
       level: 'error' as const,
@@ -30,23 +32,7 @@ async function tryPlaceholder(client: KubeClient, settings: PlaceholderSettings)
     if (!(error instanceof ApiError)) throw error;
     // The review of permissions covers the worker's. The caller need not have them.
     if (/cannot create resource "pods"/.test(error.message)) return [];
-    const cure = `Install usher's namespace ${namespace} and PriorityClass ${priorityClass}, and let no policy or quota there refuse its pods.`;
+    const cure = `Install usher's namespace ${namespace} and PriorityClass ${priorityClass}, and let no policy or quota there refuse its pods. If one forbids safe-to-evict, set --placeholder-safe-to-evict-annotation off.`;
     return [{ level: 'error', message: `A placeholder would be refused: ${error.message}.`, cure }];
   }
-}
-
-export async function examinePlaceholders(
-  client: KubeClient,
-  settings: PlaceholderSettings,
-  flavors: Catalog['flavors'],
-  used: readonly string[],
-): Promise<ProviderFault[]> {
-  const topology = used
-    .filter((name) => flavors.get(name)?.topologyAware)
-    .map((name) => ({
-      level: 'error' as const,
-      message: `Placeholders are refused on ResourceFlavor ${name}, which ${TOPOLOGY_OBJECTION}.`,
-      cure: 'Give that flavor a plan with no placeholders and no readyWhen: Placed.',
-    }));
-  return [...(await tryPlaceholder(client, settings)), ...topology];
 }

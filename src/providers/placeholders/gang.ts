@@ -1,52 +1,38 @@
-/** The placeholders of one order, as the watch shows them. Times that end in `Seen` are on the monotonic clock. */
-import type { V1Pod, V1PodSpec } from '@kubernetes/client-node';
+/** All that exists of one order in the placeholder namespace. Times are the API server's. */
 import { z } from 'zod';
-import type { Amounts, Stamp } from '../../../machines/rules/view.ts';
-import { keyOf, type KubeObject } from '../../kube/resources.ts';
+import type { Stamp } from '../../../machines/rules/view.ts';
+import { keyOf, type Metadata } from '../../kube/resources.ts';
 import { digest } from '../../kueue/canonical.ts';
-import { effectiveRequests } from '../../kueue/pods/requests.ts';
-import { schedulingSpec } from '../../kueue/pods/scheduling-spec.ts';
-import { shared, sharedText } from '../../kueue/sharing.ts';
-import { STAMP_ANNOTATION, readStamp } from '../../kueue/stamp.ts';
+import { STAMP_ANNOTATION } from '../../kueue/stamp.ts';
+import { isLive, type Placeholder } from './placeholder.ts';
+import type { Shape } from './shape.ts';
 
-export type Pod = KubeObject & Pick<V1Pod, 'spec' | 'status'>;
+/** A node that has turned a gang away. With a `fault` it is a bad node, and without one it only had no room. */
+const setbackSchema = z.object({ node: z.string(), until: z.number(), fault: z.string().optional() });
 
 /** What a placeholder's stamp has beyond the usual, since it is not in its Workload's namespace. */
 const particularsSchema = z.object({
   namespace: z.string(),
-  /** How many placeholders each pod set has. */
+  /** How many placeholders each pod set, or each slice of one, has. */
   counts: z.array(z.int().positive()),
   /** Whether the job's pods can preempt them. */
   preempts: z.boolean(),
+  /** Whether one that is pinned to a node can preempt other gangs' there. */
+  outranks: z.boolean().optional(),
+  /** Whether they claim devices, through copies of the job's claim templates. */
+  claims: z.boolean().optional(),
   /** A digest of the pods that it stands for. */
   needs: z.string().optional(),
+  pinnedTo: z.string().optional(),
+  /** The gang's, when this object was made. */
+  setbacks: z.array(setbackSchema).optional(),
 });
 
 export type Particulars = z.infer<typeof particularsSchema>;
+export type Setback = z.infer<typeof setbackSchema>;
 
-/** Where a placeholder may run, and the room that it takes. Those that are alike share one. */
-export interface Shape {
-  readonly spec: V1PodSpec;
-  readonly requests: Amounts;
-}
-
-export interface Placeholder {
-  readonly name: string;
-  readonly uid: string;
-  readonly shape: Shape;
-  readonly node?: string;
-  readonly boundSeen?: number;
-  readonly boundAt?: number;
-  readonly ended: boolean;
-  readonly deleting: boolean;
-  /** Why the scheduler has given it no node. */
-  readonly unscheduled?: { readonly gated: boolean; readonly message: string };
-}
-
-const sharedShapeOf = shared((spec: V1PodSpec): Shape => ({ spec, requests: effectiveRequests(spec) }));
-
-export function shapeOf(spec: V1PodSpec = { containers: [] }): Shape {
-  return sharedShapeOf(schedulingSpec({ ...spec, nodeName: undefined }));
+export function readParticulars({ annotations }: Metadata): Particulars | undefined {
+  return particularsSchema.safeParse(JSON.parse(annotations?.[STAMP_ANNOTATION] ?? '{}')).data;
 }
 
 /** Fixed by what is ordered, so that two workers cannot double a gang. It is a valid label value. */
@@ -62,45 +48,53 @@ export function orderIdOf({
   terms,
 }: Stamp): string {
   const stem = workload.slice(0, 24).replaceAll('.', '-').replace(/-+$/, '');
-  const asked = [terms?.providers, terms?.className, terms?.parameters, terms?.shaping];
+  const asked = [terms?.providers, terms?.className, terms?.parameters, terms?.shaping, ...(terms?.domains ?? [])];
   return `${stem}-${digest([workloadUid, check, evictions, assignment, attempt, step, podSets, asked], 12)}`;
 }
 
-export function orderIdIn(podName: string): string {
-  return podName.replace(/-\d+-\d+$/, '');
+/** Placeholders, markers and budgets are all named for their order, with two more parts. */
+export function orderIdIn(name: string): string {
+  return name.replace(/-[^-]+-[^-]+$/, '');
 }
 
-export function placeholderOf({ metadata, spec, status }: Pod, known?: Placeholder): Placeholder {
-  const same = known?.uid === metadata.uid ? known : undefined;
-  const scheduled = status?.conditions?.find(({ type }) => type === 'PodScheduled');
-  const node = spec?.nodeName && sharedText(spec.nodeName);
-  const gates = spec?.schedulingGates?.map(({ name }) => name) ?? [];
-  const message = gates.length > 0 ? `held by the scheduling gate ${gates.join(', ')}` : (scheduled?.message ?? '');
-  const isUnscheduled = !node && (gates.length > 0 || scheduled?.status === 'False');
-  return {
-    name: metadata.name,
-    uid: metadata.uid,
-    shape: same?.shape ?? shapeOf(spec),
-    node,
-    boundSeen: node ? (same?.boundSeen ?? performance.now()) : undefined,
-    boundAt: node ? Date.parse(String(scheduled?.lastTransitionTime ?? metadata.creationTimestamp)) : undefined,
-    ended: status?.phase === 'Failed' || status?.phase === 'Succeeded',
-    deleting: metadata.deletionTimestamp !== undefined,
-    unscheduled: isUnscheduled ? { gated: gates.length > 0, message: sharedText(message) } : undefined,
-  };
+export function partIn(placeholderName: string): number {
+  return Number(placeholderName.split('-').at(-2));
+}
+
+export const budgetName = (order: string, part: number): string => `${order}-${part}-budget`;
+export const markerName = (order: string, node: string): string => `${order}-marker-${digest(node, 8)}`;
+
+export interface Slot {
+  readonly name: string;
+  /** The index of its pod set or slice. */
+  readonly part: number;
 }
 
 export class Gang {
   readonly pods = new Map<string, Placeholder>();
-  /** The names that this worker has just created, each with the time until which the watch may lack it. */
-  readonly expected = new Map<string, number>();
-  readonly shapes = new Set<Shape>();
+  /** The placeholders that this worker has just created, each with the time until which the watch may lack it. */
+  readonly expected = new Map<string, { readonly until: number; readonly pinnedTo?: string }>();
+  /** By name, the node that each marker keeps the gang from. */
+  readonly markers = new Map<string, string>();
+  readonly budgets = new Set<string>();
+  /** By part. */
+  readonly shapes: (Shape | undefined)[] = [];
+  /** By node. */
+  readonly setbacks = new Map<string, Setback>();
+  /** By node, when a placeholder was seen to be preempted there, until it has been judged by whom. */
+  readonly preemptions = new Map<string, number>();
+  /** The budgets and markers that the cluster has refused. The gang does without them. */
+  readonly refused = new Set<string>();
   readonly workloadKey: string;
   readonly size: number;
-  /** Counts the placeholders that have gone, so that each loss is new work even under the same name. */
-  remakes = 0;
-  /** When a bound placeholder last went. */
-  lostSeen?: number;
+  /** Counts the objects that have gone, so that each loss is new work even under the same name. */
+  losses = 0;
+  /** A placeholder has gone for a cause that may be a loop, and has not been made again. */
+  hasSuspectLoss = false;
+  /** When a placeholder was last preempted. */
+  preemptedAt = -Infinity;
+  /** When it last had an object, or a reason to have none. */
+  seenAt: number;
 
   constructor(
     readonly id: string,
@@ -110,28 +104,31 @@ export class Gang {
   ) {
     this.workloadKey = keyOf({ namespace: particulars.namespace, name: stamp.workload });
     this.size = particulars.counts.reduce((sum, count) => sum + count, 0);
+    this.seenAt = createdAt;
   }
 
-  /** Undefined for a pod that is not ours. */
-  static of(id: string, { metadata }: Pod, controller: string): Gang | undefined {
-    const stamp = readStamp(metadata, controller);
-    const particulars =
-      stamp && particularsSchema.safeParse(JSON.parse(metadata.annotations?.[STAMP_ANNOTATION] ?? '')).data;
-    return stamp && particulars && new Gang(id, stamp, particulars, Date.parse(metadata.creationTimestamp));
+  get isEmpty(): boolean {
+    return this.pods.size + this.expected.size + this.markers.size + this.budgets.size === 0;
   }
 
-  /** The placeholders that should exist and do not, each with the index of its pod set. */
-  missing(): { name: string; podSet: number }[] {
-    const now = performance.now();
-    if (this.pods.size >= this.size) return [];
-    return this.particulars.counts
-      .flatMap((count, podSet) =>
-        Array.from({ length: count }, (_, n) => ({ name: `${this.id}-${podSet}-${n}`, podSet })),
-      )
-      .filter(({ name }) => !this.pods.has(name) && (this.expected.get(name) ?? 0) <= now);
+  slots(): Slot[] {
+    return this.particulars.counts.flatMap((count, part) =>
+      Array.from({ length: count }, (_, n) => ({ name: `${this.id}-${part}-${n}`, part })),
+    );
   }
 
   live(): Placeholder[] {
-    return [...this.pods.values()].filter(({ ended, deleting }) => !ended && !deleting);
+    return [...this.pods.values()].filter(isLive);
+  }
+
+  noteSetback({ node, until, fault }: Setback): void {
+    const known = this.setbacks.get(node);
+    this.setbacks.set(node, { node, until: Math.max(until, known?.until ?? 0), fault: fault ?? known?.fault });
+  }
+
+  /** What the stamp of its next object says. Bad nodes are never forgotten, since a few of them end the step. */
+  particularsAt(now: number, pinnedTo?: string): Particulars {
+    const setbacks = [...this.setbacks.values()].filter(({ until, fault }) => fault !== undefined || until > now);
+    return { ...this.particulars, pinnedTo, setbacks: setbacks.length > 0 ? setbacks : undefined };
   }
 }

@@ -1,175 +1,149 @@
-/** Every gang in the placeholder namespace, and the orders that they stand for. */
-import { isDeepStrictEqual } from 'node:util';
-import { isSameStep, type StoredOrder, type Surroundings } from '../provider.ts';
-import { Claims, holdsBack } from './claims.ts';
-import { Gang, orderIdIn, placeholderOf, type Pod } from './gang.ts';
-import { Nodes } from './nodes.ts';
-import { ORDER_LABEL } from './pod.ts';
-import { answerOf, orderOf, readGang, type Reading } from './reading.ts';
-import { Words } from './words.ts';
+/** The gangs in the placeholder namespace, put together from their placeholders, markers and budgets. */
+import type { KubeObject, Metadata } from '../../kube/resources.ts';
+import { readStamp } from '../../kueue/stamp.ts';
+import type { Surroundings } from '../provider.ts';
+import { Gang, orderIdIn, partIn, readParticulars } from './gang.ts';
+import { MARKER_LABEL, ORDER_LABEL } from './labels.ts';
+import type { Nodes } from './nodes.ts';
+import { isLive, placeholderOf, type Placeholder, type Pod } from './placeholder.ts';
 
-/** Pods change in bursts, which are read as one. */
-const GATHER_MS = 15;
-const RECHECK_MS = 250;
-/** Each new message costs a write to the Workload, so progress is told less often the longer it takes. */
-const PROGRESS_MS = { least: 1_000, most: 10_000 };
-const NO_ORDERS: readonly StoredOrder[] = [];
+const NO_GANGS: readonly Gang[] = [];
 
-interface Published {
-  readonly order: StoredOrder;
-  readonly firstSeen: number;
-  readonly toldSeen: number;
+const nameIn = (key: string): string => key.slice(key.indexOf('/') + 1);
+
+export interface GangListeners {
+  readonly changed: (gang: Gang) => void;
+  readonly removed: (gang: Gang) => void;
 }
 
 export class Gangs {
-  readonly nodes = new Nodes();
-  readonly words = new Words();
   readonly byId = new Map<string, Gang>();
   readonly #byWorkload = new Map<string, readonly Gang[]>();
-  readonly #published = new Map<Gang, Published>();
-  /** The uid of each pod that this worker has deleted, by key, until the watch shows that. */
+  /** By name, the uid of each pod that this worker has deleted, until the watch shows that. */
   readonly #deleted = new Map<string, string>();
-  /** The gangs whose orders have been asked for. Until then, what was published may be from half-read feeds. */
-  readonly #shown = new WeakSet<Gang>();
-  readonly #claims: Claims;
-  #stale = false;
-  #timer?: NodeJS.Timeout;
-  #dueSeen = Infinity;
 
   constructor(
-    private readonly around: Surroundings,
-    private readonly namespace: string,
-  ) {
-    this.#claims = new Claims(this.nodes, around.workloads);
+    private readonly around: Pick<Surroundings, 'controllerName' | 'now'>,
+    private readonly nodes: Nodes,
+    private readonly listeners: GangListeners,
+  ) {}
+
+  *podNames(): Generator<string> {
+    yield* this.#deleted.keys();
+    for (const { pods, markers } of this.byId.values()) yield* [...pods.keys(), ...markers.keys()];
   }
 
-  *podKeys(): Generator<string> {
-    yield* this.#deleted.keys();
-    for (const { pods } of this.byId.values()) for (const name of pods.keys()) yield `${this.namespace}/${name}`;
+  *budgetNames(): Generator<string> {
+    for (const { budgets } of this.byId.values()) yield* budgets;
   }
 
   workloadKeys(): Iterable<string> {
     return this.#byWorkload.keys();
   }
 
-  hasGangFor(workloadKey: string): boolean {
-    return this.#byWorkload.has(workloadKey);
+  of(workloadKey: string): readonly Gang[] {
+    return this.#byWorkload.get(workloadKey) ?? NO_GANGS;
   }
 
-  ordersOf(workloadKey: string): readonly StoredOrder[] {
-    const gangs = this.#byWorkload.get(workloadKey);
-    if (!gangs) return NO_ORDERS;
-    if (gangs.some((gang) => !this.#published.has(gang) || (this.#stale && !this.#shown.has(gang)))) this.#publish();
-    for (const gang of gangs) this.#shown.add(gang);
-    return gangs.flatMap((gang) => this.#published.get(gang)?.order ?? []);
-  }
-
+  /** No object means that it was deleted. */
   setPod(key: string, pod?: Pod): void {
-    if (pod && this.#deleted.get(key) === pod.metadata.uid) return;
-    this.#deleted.delete(key);
-    const name = key.slice(key.indexOf('/') + 1);
+    const name = nameIn(key);
     const id = orderIdIn(name);
-    const isLabelled = pod?.metadata.labels?.[ORDER_LABEL] === id;
-    const gang = this.byId.get(id) ?? (pod && isLabelled ? Gang.of(id, pod, this.around.controllerName) : undefined);
-    if (!gang) return;
-    if (pod && isLabelled) {
-      const placeholder = placeholderOf(pod, gang.pods.get(name));
-      this.add(gang).pods.set(name, placeholder);
-      gang.shapes.add(placeholder.shape);
-      gang.expected.delete(name);
-      gang.createdAt = Math.min(gang.createdAt, Date.parse(pod.metadata.creationTimestamp));
-    } else {
-      if (gang.pods.get(name)?.node) gang.lostSeen = performance.now();
-      if (gang.pods.delete(name)) gang.remakes += 1;
-    }
-    this.changed();
+    const isOwnDeletion = this.#deleted.has(name) && (!pod || this.#deleted.get(name) === pod.metadata.uid);
+    if (!pod || !isOwnDeletion) this.#deleted.delete(name);
+    // One that a finalizer holds still takes its name.
+    if (pod && isOwnDeletion && !(pod.metadata.deletionTimestamp && this.byId.has(id))) return;
+
+    const { [ORDER_LABEL]: placeholds, [MARKER_LABEL]: marks } = pod?.metadata.labels ?? {};
+    const gang = pod && (placeholds ?? marks) === id ? this.#gangOf(id, pod.metadata) : undefined;
+    if (!pod || !gang) return this.#lose(name, isOwnDeletion);
+    if (placeholds) this.#setPlaceholder(gang, pod);
+    else gang.markers.set(name, pod.spec?.nodeName ?? '');
+    this.listeners.changed(gang);
   }
 
+  setBudget(key: string, budget?: KubeObject): void {
+    const name = nameIn(key);
+    const id = orderIdIn(name);
+    const isOurs = budget?.metadata.labels?.[ORDER_LABEL] === id;
+    const gang = isOurs ? this.#gangOf(id, budget.metadata) : this.byId.get(id);
+    if (!gang || gang.budgets.has(name) === isOurs) return;
+    gang.budgets[isOurs ? 'add' : 'delete'](name);
+    gang.losses += 1;
+    this.listeners.changed(gang);
+  }
+
+  /** The gang that is known under its id, which is this one unless there was another. */
   add(gang: Gang): Gang {
-    if (this.byId.has(gang.id)) return gang;
+    const known = this.byId.get(gang.id);
+    if (known) return known;
+    const isReplaced = (other: Gang): boolean => other.stamp.check === gang.stamp.check && other.isEmpty;
+    for (const other of this.of(gang.workloadKey).filter(isReplaced)) this.remove(other);
     this.byId.set(gang.id, gang);
-    this.#byWorkload.set(gang.workloadKey, [...(this.#byWorkload.get(gang.workloadKey) ?? []), gang]);
+    this.#byWorkload.set(gang.workloadKey, [...this.of(gang.workloadKey), gang]);
+    gang.seenAt = this.around.now();
+    this.listeners.changed(gang);
     return gang;
   }
 
-  /** After this worker has deleted all its pods. */
-  forget(gang: Gang): void {
-    for (const { name, uid } of gang.pods.values()) this.#deleted.set(`${this.namespace}/${name}`, uid);
-    this.#remove(gang);
-    this.changed();
+  noteDeleted(gang: Gang, { name, uid }: Placeholder): void {
+    if (gang.pods.get(name)?.uid !== uid) return;
+    this.#deleted.set(name, uid);
+    this.#lose(name, true);
   }
 
-  read(gang: Gang): Reading {
-    const now = performance.now();
-    return readGang(gang, this.nodes, this.#claims.standingOf(gang, now), now);
-  }
-
-  changed(afterMs = GATHER_MS): void {
-    this.#stale = true;
-    const due = performance.now() + afterMs;
-    if (due >= this.#dueSeen || (this.byId.size === 0 && !this.#claims.active)) return;
-    clearTimeout(this.#timer);
-    this.#dueSeen = due;
-    this.#timer = setTimeout(() => this.#publish(), afterMs).unref();
-  }
-
-  #remove(gang: Gang): void {
+  /** After this worker has deleted all of it, or once it has had no object for a while. */
+  remove(gang: Gang): void {
     if (this.byId.get(gang.id) !== gang) return;
+    for (const pod of gang.pods.values()) this.noteDeleted(gang, pod);
     this.byId.delete(gang.id);
-    this.#published.delete(gang);
-    const others = this.#byWorkload.get(gang.workloadKey)?.filter((other) => other !== gang) ?? [];
+    const others = this.of(gang.workloadKey).filter((other) => other !== gang);
     if (others.length > 0) this.#byWorkload.set(gang.workloadKey, others);
     else this.#byWorkload.delete(gang.workloadKey);
-    this.around.changed(gang.workloadKey);
+    this.listeners.removed(gang);
   }
 
-  #publish(): void {
-    clearTimeout(this.#timer);
-    this.#dueSeen = Infinity;
-    const now = performance.now();
-    this.#claims.revise([...this.byId.values()], now);
-    let unsettled = this.#claims.active;
-    const changed: string[] = [];
-    for (const gang of this.byId.values()) {
-      for (const [name, until] of gang.expected) if (until <= now && gang.expected.delete(name)) this.around.overdue();
-      const reading = this.read(gang);
-      if (gang.pods.size + gang.expected.size === 0 && !holdsBack(reading.standing)) {
-        this.#remove(gang);
-        continue;
-      }
-      const before = this.#published.get(gang);
-      const { published, isBehind } = this.#next(gang, reading, before, now);
-      unsettled ||= reading.unsettled || isBehind;
-      if (before && isDeepStrictEqual(before.order, published.order)) continue;
-      this.#published.set(gang, published);
-      changed.push(gang.workloadKey);
+  #gangOf(id: string, metadata: Metadata): Gang | undefined {
+    const createdAt = Date.parse(metadata.creationTimestamp);
+    let gang = this.byId.get(id);
+    if (gang?.pods.get(metadata.name)?.uid === metadata.uid) return gang;
+    const stamp = readStamp(metadata, this.around.controllerName);
+    const particulars = stamp && readParticulars(metadata);
+    if (stamp && particulars) gang ??= this.add(new Gang(id, stamp, particulars, createdAt));
+    for (const setback of particulars?.setbacks ?? []) gang?.noteSetback(setback);
+    if (gang) gang.createdAt = Math.min(gang.createdAt, createdAt);
+    return gang;
+  }
+
+  #setPlaceholder(gang: Gang, object: Pod): void {
+    const { name, uid } = object.metadata;
+    const known = gang.pods.get(name);
+    const before = known?.uid === uid ? known : undefined;
+    const pinnedTo = before ? before.pinnedTo : readParticulars(object.metadata)?.pinnedTo;
+    const pod = placeholderOf(object, pinnedTo, before?.shape);
+    gang.pods.set(name, pod);
+    gang.shapes[partIn(name)] = pod.shape;
+    if (!pod.deleting) gang.expected.delete(name);
+    if (pod.ended && pod.rejection === undefined) gang.hasSuspectLoss = true;
+    if (pod.node && pod.isPreempted && !before?.isPreempted) {
+      gang.preemptedAt = this.around.now();
+      gang.preemptions.set(pod.node, gang.preemptedAt);
     }
-    if (unsettled) this.changed(RECHECK_MS);
-    this.#stale = false;
-    for (const key of changed) this.around.changed(key);
+
+    const node = isLive(pod) ? pod.node : undefined;
+    if (known?.node && known.node !== node) this.nodes.occupy(known.node, name);
+    const since = pod.boundAt ?? pod.createdAt;
+    if (node) this.nodes.occupy(node, name, { takes: pod.shape.takes, owner: gang.id, isPlaceholder: true, since });
   }
 
-  #next(
-    gang: Gang,
-    reading: Reading,
-    before: Published | undefined,
-    now: number,
-  ): { published: Published; isBehind: boolean } {
-    const latest = answerOf(gang, reading, this.words.about(gang.id));
-    const { firstSeen = now, toldSeen = now, order: { answer: told = latest } = {} } = before ?? {};
-    const pause = Math.min(Math.max((now - firstSeen) / 4, PROGRESS_MS.least), PROGRESS_MS.most);
-    const isPaused = this.#shown.has(gang) && told.kind === latest.kind && now - toldSeen < pause;
-    // A plan's rules act on the causes, so those are never out of date.
-    const answer = isPaused && latest.kind === 'waiting' ? { ...told, causes: latest.causes } : latest;
-    // The step's templates outlast its placeholders, so the deadline does not move when those are made again.
-    const starts = this.around.templates
-      .of(gang.workloadKey)
-      .flatMap(
-        ({ stamp, createdAt }) =>
-          (stamp?.check === gang.stamp.check && isSameStep(stamp, gang.stamp) && createdAt) || [],
-      );
-    const order = orderOf(gang, reading, answer, Math.min(gang.createdAt, ...starts), this.namespace);
-    const published = { order, firstSeen, toldSeen: answer.message === told.message ? toldSeen : now };
-    return { published, isBehind: answer.message !== latest.message };
+  #lose(name: string, isOwnDeletion: boolean): void {
+    const gang = this.byId.get(orderIdIn(name));
+    const pod = gang?.pods.get(name);
+    if (!gang || !(gang.pods.delete(name) || gang.markers.delete(name))) return;
+    if (pod?.node) this.nodes.occupy(pod.node, name);
+    if (pod && !pod.isPreempted && !isOwnDeletion) gang.hasSuspectLoss = true;
+    gang.losses += 1;
+    gang.seenAt = this.around.now();
+    this.listeners.changed(gang);
   }
 }

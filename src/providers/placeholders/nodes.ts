@@ -1,52 +1,160 @@
-/** Which nodes a job's pod could start on now. */
-import type { V1Node } from '@kubernetes/client-node';
+/** The cluster's nodes, and what usher knows to be on them. */
+import type { V1Node, V1Taint } from '@kubernetes/client-node';
+import type { Amounts } from '../../../machines/rules/view.ts';
 import type { KubeObject } from '../../kube/resources.ts';
 import { matchesNode, type NodeTraits } from '../../kueue/pods/fit.ts';
-import type { Shape } from './gang.ts';
+import { numbersOf } from '../../kueue/pods/requests.ts';
+import { sharedShape } from '../../kueue/sharing.ts';
+import type { Shape } from './shape.ts';
 
-interface NodeView extends NodeTraits {
-  readonly open: boolean;
-  /** On the monotonic clock: until then, a node that has never been open is expected to open. */
-  readonly joinsBy?: number;
-  readonly changedSeen: number;
-  readonly text: string;
-  readonly allows: WeakMap<Shape, boolean>;
+export type Node = KubeObject & Pick<V1Node, 'spec' | 'status'>;
+
+interface Observed extends NodeTraits {
+  readonly createdAt: number;
+  readonly allocatable: Amounts;
+  readonly capacity: Amounts;
+  readonly isReady: boolean;
+  readonly isLeaving: boolean;
 }
 
-/** A node registers some seconds before it is Ready. One that takes longer may never be. */
-const JOIN_MS = 30_000;
+/** Its `taints` leave out those that a new node is expected to lose. */
+export interface NodeView extends Observed {
+  readonly isOpen: boolean;
+  /** It is new, and is expected to open. */
+  readonly isComing: boolean;
+  /** It is new, and its drivers may still be installing. */
+  readonly mayGainDevices: boolean;
+  /** When this worker saw it change. */
+  readonly changedAt: number;
+}
+
+/** A pod of a followed job, or a placeholder. */
+export interface Occupant {
+  readonly takes: Amounts;
+  /** For a placeholder, its order. For a job's pod, its `followedId`. */
+  readonly owner: string;
+  readonly isPlaceholder: boolean;
+  readonly since: number;
+}
+
+/** GPU drivers take minutes to install. A node that is older and not yet usable may never be. */
+export const YOUNG_MS = 600_000;
+/** How long the scheduler may take to use room that has come free. */
+export const FRESH_MS = 3_000;
+const STARTUP_TAINT = /not-ready|unregistered|uninitialized|network-unavailable|startup-taint|ignore-taint/;
+const NOBODY: ReadonlyMap<string, Occupant> = new Map();
+
+function observe({ metadata, spec, status }: Node): Observed {
+  return {
+    name: metadata.name,
+    labels: metadata.labels,
+    taints: spec?.taints,
+    createdAt: Date.parse(metadata.creationTimestamp),
+    allocatable: sharedShape(numbersOf(status?.allocatable)),
+    capacity: sharedShape(numbersOf(status?.capacity)),
+    isReady: status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') === true,
+    isLeaving: spec?.unschedulable === true || metadata.deletionTimestamp !== undefined,
+  };
+}
+
+function viewOf(node: Observed, hasBeenOpen: boolean, now: number): NodeView {
+  const { labels = {}, taints = [], isReady, isLeaving } = node;
+  // Karpenter says when a node has lost its startup taints and gained its devices.
+  const isInitialized = labels['karpenter.sh/initialized'] === 'true';
+  const isYoung = now < node.createdAt + YOUNG_MS && !isLeaving && !isInitialized;
+  const isPassing = ({ key }: V1Taint): boolean =>
+    !isReady || STARTUP_TAINT.test(key) || 'karpenter.sh/nodepool' in labels;
+  const isComing = isYoung && !hasBeenOpen && (!isReady || taints.some(({ key }) => STARTUP_TAINT.test(key)));
+  return {
+    ...node,
+    taints: isComing ? taints.filter((taint) => !isPassing(taint)) : taints,
+    isOpen: isReady && !isLeaving && !isComing,
+    isComing,
+    mayGainDevices: isYoung,
+    changedAt: now,
+  };
+}
 
 export class Nodes {
   readonly byName = new Map<string, NodeView>();
+  /** Changes whenever the room on some node does. */
+  version = 0;
+  readonly #texts = new Map<string, string>();
+  readonly #opened = new Set<string>();
+  readonly #occupants = new Map<string, Map<string, Occupant>>();
+  /** The nodes that have just changed or lost a pod, and the young ones, each with the timer that ends that. */
+  readonly #fresh = new Map<string, NodeJS.Timeout>();
+  readonly #young = new Map<string, NodeJS.Timeout>();
 
-  /** Whether anything has changed that bears on a placeholder. */
-  set(name: string, node?: KubeObject & Pick<V1Node, 'spec' | 'status'>): boolean {
-    if (!node) return this.byName.delete(name);
-    const { metadata, spec, status } = node;
-    const isReady = status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') === true;
-    const traits = { name, labels: metadata.labels, taints: spec?.taints };
-    const open = isReady && !spec?.unschedulable && !metadata.deletionTimestamp;
-    const text = JSON.stringify([traits, open]);
-    const known = this.byName.get(name);
-    if (known?.text === text) return false;
-    const changedSeen = performance.now();
-    const joinsBy = open ? undefined : known ? known.joinsBy : changedSeen + JOIN_MS;
-    this.byName.set(name, { ...traits, open, joinsBy, text, changedSeen, allows: new WeakMap() });
-    return true;
+  /** `changed` hears of each node whose room has changed, and whether the node itself has. */
+  constructor(
+    private readonly now: () => number,
+    private readonly changed: (name: string, itself: boolean) => void,
+  ) {}
+
+  set(name: string, node?: Node): void {
+    const observed = node && observe(node);
+    const text = JSON.stringify(observed);
+    if (this.#texts.get(name) === text) return;
+    clearTimeout(this.#young.get(name));
+    this.#young.delete(name);
+    if (!observed) {
+      for (const each of [this.byName, this.#texts, this.#opened]) each.delete(name);
+      return this.#announce(name, true);
+    }
+    this.#texts.set(name, text);
+    this.#show(observed);
+    const youngMs = observed.createdAt + YOUNG_MS - this.now();
+    if (youngMs > 0) this.#young.set(name, setTimeout(() => this.#show(observed), youngMs + 1_000).unref());
   }
 
-  /** The nodes that are about to open. They come without taints, since a new node has some that will go. */
-  joining(now: number): NodeTraits[] {
-    return [...this.byName.values()].flatMap(({ name, labels, joinsBy = 0 }) =>
-      joinsBy > now ? { name, labels } : [],
-    );
+  /** `key` names the pod. No occupant means that it has left. */
+  occupy(node: string, key: string, occupant?: Occupant): void {
+    const occupants = this.#occupants.get(node) ?? new Map<string, Occupant>();
+    if (occupants.has(key) === (occupant !== undefined)) return;
+    if (occupant) this.#occupants.set(node, occupants.set(key, occupant));
+    else {
+      occupants.delete(key);
+      if (occupants.size === 0) this.#occupants.delete(node);
+      this.#refresh(node);
+    }
+    this.#announce(node, false);
   }
 
-  allows(name: string | undefined, shape: Shape): boolean {
-    const node = this.byName.get(name ?? '');
-    if (!node?.open) return false;
-    const allowed = node.allows.get(shape) ?? matchesNode(shape.spec, node);
-    node.allows.set(shape, allowed);
-    return allowed;
+  occupantsOf(node: string): ReadonlyMap<string, Occupant> {
+    return this.#occupants.get(node) ?? NOBODY;
+  }
+
+  isFresh(node: string): boolean {
+    return this.#fresh.has(node);
+  }
+
+  /** Whether a job's pod could start there now, given room. */
+  allows(name: string, { spec }: Pick<Shape, 'spec'>): boolean {
+    const node = this.byName.get(name);
+    return node?.isOpen === true && matchesNode(spec, node);
+  }
+
+  #show(observed: Observed): void {
+    const { name } = observed;
+    const view = viewOf(observed, this.#opened.has(name), this.now());
+    this.byName.set(name, view);
+    if (view.isOpen) this.#opened.add(name);
+    this.#refresh(name);
+    this.#announce(name, true);
+  }
+
+  #refresh(name: string): void {
+    clearTimeout(this.#fresh.get(name));
+    const end = (): void => {
+      this.#fresh.delete(name);
+      this.changed(name, false);
+    };
+    this.#fresh.set(name, setTimeout(end, FRESH_MS).unref());
+  }
+
+  #announce(name: string, itself: boolean): void {
+    this.version += 1;
+    this.changed(name, itself);
   }
 }

@@ -5,13 +5,12 @@ import type {
   V1PodTemplateSpec,
   V1TopologySpreadConstraint,
 } from '@kubernetes/client-node';
-import { JOB_LABELS, PER_POD_LABELS } from '../../kueue/pods/labels.ts';
+import { PER_POD_LABELS } from '../../kueue/pods/labels.ts';
 import { pick } from '../../kueue/pods/scheduling-spec.ts';
-import { keyRequirements, meets, requirementsOf, type Requirement } from '../../kueue/pods/selectors.ts';
+import { keyRequirements, labelOf, meets, requirementsOf, type Requirement } from '../../kueue/pods/selectors.ts';
 import { CannotStandIn } from './cannot-stand-in.ts';
+import { ORDER_LABEL, POD_SET_LABEL } from './labels.ts';
 
-export const ORDER_LABEL = 'kueue-usher.dev/order';
-export const POD_SET_LABEL = 'kueue-usher.dev/pod-set';
 const NAMESPACE_LABEL = 'kubernetes.io/metadata.name';
 
 export interface OrderedPodSet {
@@ -68,28 +67,24 @@ function selectedBy(term: Term, owner: OrderedPodSet, { podSets, namespace }: Ga
   return podSets.flatMap(({ template }, index) => (meets(template.metadata?.labels, demands) ? index : []));
 }
 
-/** The pod set's label is there only if some rule has to tell its placeholders from the others of the order. */
-export function labelsOf(gang: Gang, index: number): Record<string, string> {
-  const isSingledOut = gang.podSets.some((owner) => {
-    const { affinity, antiAffinity, spread } = requiredRules(owner);
-    return [...affinity, ...antiAffinity, ...spread]
-      .map((term) => selectedBy(term, owner, gang))
-      .some((selected) => selected.includes(index) && selected.length < gang.podSets.length);
-  });
-  return { [ORDER_LABEL]: gang.orderId, ...(isSingledOut && { [POD_SET_LABEL]: String(index) }) };
+export function labelsOf({ orderId, podSets }: Gang, index: number): Record<string, string> {
+  return { [ORDER_LABEL]: orderId, ...(podSets.length > 1 && { [POD_SET_LABEL]: String(index) }) };
 }
 
 export function peerRules(gang: Gang, owner: OrderedPodSet): PeerRules {
+  const cure = 'make the rule a preferred one, or use a step that is Ready when its request is provisioned';
   const selectorFor = (term: Term, field: string): V1LabelSelector => {
     const keys = demandsOf(term, owner).map(({ key }) => key);
     const perPod = [...keys, ...(term.matchLabelKeys ?? []), ...(term.mismatchLabelKeys ?? [])].find((key) =>
       PER_POD_LABELS.has(key),
     );
-    if (perPod) throw new CannotStandIn(owner.name, field, `it selects by ${perPod}, which differs from pod to pod`);
+    if (perPod)
+      throw new CannotStandIn(owner.name, field, `it selects by ${perPod}, which differs from pod to pod; ${cure}`);
     const selected = selectedBy(term, owner, gang);
-    if (selected.length === 0) throw new CannotStandIn(owner.name, field, 'it selects pods outside this order');
+    if (selected.length === 0)
+      throw new CannotStandIn(owner.name, field, `it selects pods outside this order; ${cure}`);
     if (gang.joinsRunningPods)
-      throw new CannotStandIn(owner.name, field, 'it selects pods of the job that already run');
+      throw new CannotStandIn(owner.name, field, `it selects pods of the job that already run; ${cure}`);
     const matchLabels = { [ORDER_LABEL]: gang.orderId };
     if (selected.length === gang.podSets.length) return { matchLabels };
     return { matchLabels, matchExpressions: [{ key: POD_SET_LABEL, operator: 'In', values: selected.map(String) }] };
@@ -97,16 +92,10 @@ export function peerRules(gang: Gang, owner: OrderedPodSet): PeerRules {
 
   const { affinity, antiAffinity, spread } = requiredRules(owner);
   return {
-    affinity: affinity.map((term) => {
-      const labelSelector = selectorFor(term, 'affinity.podAffinity');
-      // One matching pod of another job would draw this job's pods to itself, away from their machines.
-      const isOfOneJob = ({ key, operator, values }: Requirement): boolean =>
-        JOB_LABELS.has(key) && operator === 'In' && values?.length === 1;
-      if (!demandsOf(term, owner).some(isOfOneJob)) {
-        throw new CannotStandIn(owner.name, 'affinity.podAffinity', 'it may select the pods of other jobs');
-      }
-      return { topologyKey: term.topologyKey, labelSelector };
-    }),
+    // Pods that select one domain are in it together anyway.
+    affinity: affinity
+      .filter(({ topologyKey }) => labelOf(owner.template.spec?.nodeSelector, topologyKey) === undefined)
+      .map((term) => ({ topologyKey: term.topologyKey, labelSelector: selectorFor(term, 'affinity.podAffinity') })),
     antiAffinity: antiAffinity.map((term) => ({
       topologyKey: term.topologyKey,
       labelSelector: selectorFor(term, 'affinity.podAntiAffinity'),

@@ -1,22 +1,35 @@
 /** What a worker must be allowed, to place placeholders. */
 import { may, mayFollow, type Permission } from '../../kube/permissions.ts';
-import { CLAIMS, CORE_EVENTS, NODES, PODS, VOLUMES } from '../../kube/resources.ts';
+import * as kinds from '../../kube/resources.ts';
 import type { ProviderPermissions } from '../provider.ts';
-import { DEFAULT_SETTINGS, PLACEHOLDERS, type PlaceholderSettings } from './settings.ts';
+import { PLACEHOLDERS, settingsFrom, type PlaceholderSettings } from './settings.ts';
 
 export function placeholderPermissions(settings: Partial<PlaceholderSettings>): ProviderPermissions {
-  const { placeholderNamespace: namespace = DEFAULT_SETTINGS.placeholderNamespace } = settings;
-  const inNamespace: Permission[] = [
-    ...may(PODS, 'get', 'list', 'watch', 'create', 'delete', 'deletecollection'),
-    ...mayFollow(CORE_EVENTS),
-  ];
+  const { placeholderNamespace: namespace } = settingsFrom(settings);
+  const inNamespace = (...permissions: Permission[][]): Permission[] =>
+    permissions.flat().map((each) => ({ ...each, namespace }));
   return {
     provider: PLACEHOLDERS,
     permissions: [
-      ...mayFollow(NODES),
-      ...may(CLAIMS, 'get'),
-      ...may(VOLUMES, 'get'),
-      ...inNamespace.map((permission) => ({ ...permission, namespace })),
+      ...mayFollow(kinds.NODES),
+      ...may(kinds.CLAIMS, 'get'),
+      ...may(kinds.VOLUMES, 'get'),
+      ...inNamespace(
+        may(kinds.PODS, 'get', 'list', 'watch', 'create', 'delete', 'deletecollection'),
+        mayFollow(kinds.CORE_EVENTS),
+      ),
+    ],
+    improving: [
+      ...mayFollow(kinds.PODS),
+      ...may(kinds.STORAGE_CLASSES, 'get', 'list'),
+      ...[kinds.STATEFUL_SETS, kinds.DEVICE_CLAIMS, kinds.DEVICE_CLAIM_TEMPLATES].flatMap((resource) =>
+        may(resource, 'get'),
+      ),
+      ...inNamespace(
+        may(kinds.BUDGETS, 'list', 'watch', 'create', 'delete', 'deletecollection'),
+        may(kinds.JOBS, 'get', 'list', 'watch', 'create', 'patch'),
+        may(kinds.DEVICE_CLAIM_TEMPLATES, 'create', 'deletecollection'),
+      ),
     ],
     optIn: 'Set placeholders.enabled in the chart, or apply deploy/ and deploy/placeholders',
   };

@@ -1,21 +1,32 @@
 /** The shape of a placeholder. Tenants write the source, so it is built from an allow-list. */
-import type { V1Affinity, V1NodeSelector, V1PodSpec } from '@kubernetes/client-node';
+import type {
+  V1Affinity,
+  V1NodeSelector,
+  V1PodAffinityTerm,
+  V1PodResourceClaim,
+  V1PodSpec,
+} from '@kubernetes/client-node';
+import { portLabels } from '../../../machines/rules/pod-set-updates.ts';
 import { effectiveRequests, resourcesFor } from '../../kueue/pods/requests.ts';
-import { hostPortsOf, pick, placementOf } from '../../kueue/pods/scheduling-spec.ts';
+import { hostPortNames, pick, placementOf } from '../../kueue/pods/scheduling-spec.ts';
 import { allOf, requiredNodes } from '../../kueue/pods/selectors.ts';
 import { CannotStandIn } from './cannot-stand-in.ts';
+import { HOSTNAME } from './labels.ts';
 import { labelsOf, peerRules, type OrderedPodSet, type PeerRules } from './peers.ts';
-
-export { CannotStandIn } from './cannot-stand-in.ts';
-export { ORDER_LABEL, POD_SET_LABEL } from './peers.ts';
 
 export interface PlaceholderOptions {
   readonly orderId: string;
   readonly image: string;
   readonly priorityClass: string;
-  readonly activeDeadlineSeconds: number;
-  /** The node affinities of the PersistentVolumes that the pod's claims are bound to. */
-  readonly volumeTerms?: readonly V1NodeSelector[] | undefined;
+  readonly activeDeadlineSeconds?: number | undefined;
+  /** The nodes that can reach each of the pod's volumes, and each device that it shares with others. */
+  readonly reaches?: readonly V1NodeSelector[] | undefined;
+  /** The labels that Kueue needs on a node of a topology. */
+  readonly topologyLevels?: readonly string[] | undefined;
+  /** In place of the pod's own. */
+  readonly resourceClaims?: readonly V1PodResourceClaim[] | undefined;
+  /** Those that the step allows. */
+  readonly schedulers?: readonly string[] | undefined;
   /** The job's namespace, for terms of anti-affinity that name it. */
   readonly namespace?: string | undefined;
   /** The order is for the growth of an elastic job. */
@@ -24,52 +35,88 @@ export interface PlaceholderOptions {
 
 /** The user of the pause image. Naming it lets any other image pass `runAsNonRoot` too. */
 const PAUSE_USER = 65535;
-const VOLUME_CURE = 'the step can leave volumes out with omit.volumes';
+/** They place and preempt pods as kube-scheduler does. GKE's only packs them tighter. */
+const KNOWN_SCHEDULERS = ['default-scheduler', 'gke.io/optimize-utilization-scheduler'];
+/** Nothing sets it, so a placeholder is never Ready, and a drain can evict it in spite of its budget. */
+const NEVER_READY = 'kueue-usher.dev/never-ready';
 
-/** The names of the PersistentVolumeClaims that a pod uses. */
-export function claimsOf(spec: V1PodSpec): string[] {
-  return [...new Set((spec.volumes ?? []).flatMap((volume) => volume.persistentVolumeClaim?.claimName ?? []))];
-}
+export const hasKnownScheduler = ({ schedulerName }: V1PodSpec): boolean =>
+  !schedulerName || KNOWN_SCHEDULERS.includes(schedulerName);
 
-function refuseWhatCannotBeCarried(podSet: string, spec: V1PodSpec): void {
+function refuseWhatCannotBeCarried(podSet: string, spec: V1PodSpec, schedulers: readonly string[] = []): void {
   const refuse = (field: string, reason: string): never => {
     throw new CannotStandIn(podSet, field, reason);
   };
-  if (spec.nodeName) refuse('nodeName', 'the pod bypasses the scheduler, so it would not preempt its placeholder');
-  if (spec.schedulerName && spec.schedulerName !== 'default-scheduler') {
-    refuse('schedulerName', `"${spec.schedulerName}" may place and preempt pods by other rules`);
-  }
-  if (spec.resourceClaims?.length) refuse('resourceClaims', 'a claim cannot be used from another namespace');
-  const [port] = hostPortsOf(spec);
-  if (port) refuse(`hostPort ${port.hostPort}`, 'the restricted Pod Security level allows no host port');
+  if (spec.nodeName)
+    refuse('nodeName', 'the pod bypasses the scheduler; select the node by its hostname label instead');
+  if (!hasKnownScheduler(spec) && !schedulers.includes(spec.schedulerName ?? ''))
+    refuse('schedulerName', `the step's allow.schedulers does not list "${spec.schedulerName}"`);
   for (const volume of spec.volumes ?? []) {
     const [kind] = Object.keys(placementOf(volume) ?? {});
-    if (kind && !volume.persistentVolumeClaim) {
-      refuse(`the ${kind} volume "${volume.name}"`, `the nodes that can use it are not known; ${VOLUME_CURE}`);
-    }
+    if (kind && !volume.persistentVolumeClaim && !volume.ephemeral)
+      refuse(
+        `the ${kind} volume "${volume.name}"`,
+        'the nodes that can use it are not known; use a PersistentVolumeClaim, or set omit.volumes on the step',
+      );
   }
 }
 
-function affinityOf(podSet: string, spec: V1PodSpec, peers: PeerRules, volumes: readonly V1NodeSelector[]): V1Affinity {
+function affinityOf(podSet: string, spec: V1PodSpec, peers: PeerRules, options: PlaceholderOptions): V1Affinity {
   const affinity: V1Affinity = {};
   const nodeAffinity = pick(spec.affinity?.nodeAffinity ?? {}, [
     'requiredDuringSchedulingIgnoredDuringExecution',
     'preferredDuringSchedulingIgnoredDuringExecution',
   ]);
-  if (volumes.length > 0) {
-    const nodes = allOf([requiredNodes(spec) ?? [], volumes].flat(), spec.nodeSelector);
-    if (nodes.nodeSelectorTerms.length === 0) {
-      throw new CannotStandIn(podSet, 'volumes', 'no node that the pod selects can reach all its PersistentVolumes');
-    }
+  // Every node has a hostname, and Karpenter makes none for a pod that asks about it.
+  const matchExpressions = (options.topologyLevels ?? []).flatMap((key) =>
+    key === HOSTNAME ? [] : { key, operator: 'Exists' },
+  );
+  const more = [
+    ...(options.reaches ?? []),
+    ...(matchExpressions.length > 0 ? [{ nodeSelectorTerms: [{ matchExpressions }] }] : []),
+  ];
+  if (more.length > 0) {
+    const nodes = allOf([requiredNodes(spec) ?? [], more].flat(), spec.nodeSelector);
+    if (nodes.nodeSelectorTerms.length === 0)
+      throw new CannotStandIn(
+        podSet,
+        'volumes',
+        'no node that the pod selects can reach all its PersistentVolumes',
+        true,
+      );
     nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution = nodes;
   }
   if (Object.keys(nodeAffinity).length > 0) affinity.nodeAffinity = nodeAffinity;
   if (peers.affinity.length > 0)
     affinity.podAffinity = { requiredDuringSchedulingIgnoredDuringExecution: peers.affinity };
-  if (peers.antiAffinity.length > 0) {
-    affinity.podAntiAffinity = { requiredDuringSchedulingIgnoredDuringExecution: peers.antiAffinity };
-  }
+  const apart = [...peers.antiAffinity, ...Object.keys(portLabels(hostPortNames(spec))).map(awayFrom)];
+  if (apart.length > 0) affinity.podAntiAffinity = { requiredDuringSchedulingIgnoredDuringExecution: apart };
   return affinity;
+}
+
+/** The restricted Pod Security level allows no host port, so pods that share one are kept apart by a label. */
+function awayFrom(key: string): V1PodAffinityTerm {
+  return {
+    topologyKey: HOSTNAME,
+    namespaceSelector: {},
+    labelSelector: { matchExpressions: [{ key, operator: 'Exists' }] },
+  };
+}
+
+/** A pod that does nothing, and that the restricted Pod Security level allows. */
+export function idlePod(image: string, requests: Readonly<Record<string, number>> = {}): V1PodSpec {
+  const securityContext = {
+    allowPrivilegeEscalation: false,
+    capabilities: { drop: ['ALL'] },
+    readOnlyRootFilesystem: true,
+  };
+  return {
+    containers: [{ name: 'pause', image, resources: resourcesFor(requests), securityContext }],
+    terminationGracePeriodSeconds: 0,
+    automountServiceAccountToken: false,
+    enableServiceLinks: false,
+    securityContext: { runAsNonRoot: true, runAsUser: PAUSE_USER, seccompProfile: { type: 'RuntimeDefault' } },
+  };
 }
 
 /** For the pod set at `index`. The templates are as the job's pods will be created, with their labels. */
@@ -81,34 +128,21 @@ export function placeholderSpec(
   const podSet = podSets[index];
   if (!podSet) throw new RangeError(`the order has no pod set at index ${index}`);
   const source = podSet.template.spec ?? { containers: [] };
-  refuseWhatCannotBeCarried(podSet.name, source);
+  refuseWhatCannotBeCarried(podSet.name, source, options.schedulers);
 
   const gang = { ...options, podSets };
   const peers = peerRules(gang, podSet);
-  const affinity = affinityOf(podSet.name, source, peers, options.volumeTerms ?? []);
+  const affinity = affinityOf(podSet.name, source, peers, options);
   const spec: V1PodSpec = {
-    containers: [
-      {
-        name: 'pause',
-        image: options.image,
-        // A runtime's overhead is in this sum, so the placeholder needs no RuntimeClass.
-        resources: resourcesFor(effectiveRequests(source)),
-        securityContext: {
-          allowPrivilegeEscalation: false,
-          capabilities: { drop: ['ALL'] },
-          readOnlyRootFilesystem: true,
-        },
-      },
-    ],
-    ...pick(source, ['nodeSelector', 'tolerations']),
+    // A runtime's overhead is in this sum, so the placeholder needs no RuntimeClass.
+    ...idlePod(options.image, effectiveRequests(source)),
+    ...pick(source, ['nodeSelector', 'tolerations', 'schedulerName']),
+    ...pick(options, ['activeDeadlineSeconds']),
     ...(Object.keys(affinity).length > 0 && { affinity }),
     ...(peers.spread.length > 0 && { topologySpreadConstraints: peers.spread }),
+    ...(options.resourceClaims?.length ? { resourceClaims: [...options.resourceClaims] } : undefined),
     priorityClassName: options.priorityClass,
-    activeDeadlineSeconds: options.activeDeadlineSeconds,
-    terminationGracePeriodSeconds: 0,
-    automountServiceAccountToken: false,
-    enableServiceLinks: false,
-    securityContext: { runAsNonRoot: true, runAsUser: PAUSE_USER, seccompProfile: { type: 'RuntimeDefault' } },
+    readinessGates: [{ conditionType: NEVER_READY }],
   };
-  return { spec: structuredClone(spec), labels: labelsOf(gang, index) };
+  return { spec: structuredClone(spec), labels: { ...labelsOf(gang, index), ...portLabels(hostPortNames(source)) } };
 }

@@ -1,99 +1,127 @@
-/** Orders machines from any autoscaler, with one idle pod for each of the job's. Their binding proves the machines. */
-import type { OrderView } from '../../../machines/rules/view.ts';
-import type { DeleteWrite } from '../../../machines/rules/writes.ts';
-import { METADATA_ONLY, type KubeClient } from '../../kube/client.ts';
-import { hasCode } from '../../kube/errors.ts';
+/** Orders machines from any autoscaler, with one idle pod for each of the job's. Once they run, the machines are proved. */
+import { FOLLOW_LABEL } from '../../../machines/rules/pod-set-updates.ts';
+import type { OrderView, Room, Stamp } from '../../../machines/rules/view.ts';
+import type { DeleteWrite, RepairWrite } from '../../../machines/rules/writes.ts';
+import type { KubeClient } from '../../kube/client.ts';
 import type { Feed } from '../../kube/feed.ts';
-import { CORE_EVENTS, NODES, PODS, type Resource } from '../../kube/resources.ts';
+import { BUDGETS, CORE_EVENTS, JOBS, NODES, PODS, keyOf, type Resource } from '../../kube/resources.ts';
 import type { Lack } from '../../kueue/catalog.ts';
-import type {
-  Diagnosis,
-  Examination,
-  OrderJob,
-  Place,
-  Placed,
-  Provider,
-  StoredOrder,
-  Surroundings,
-} from '../provider.ts';
-import { Refusal, unlessTaken } from '../refusal.ts';
-import { draftsFor, type Drafts } from './drafts.ts';
+import type { OrderedPodSet } from '../../kueue/pod-templates.ts';
+import type { StoredWorkload } from '../../kueue/workload-view.ts';
+import type { Diagnosis, Examination, OrderJob, Place, Provider, StoredOrder, Surroundings } from '../provider.ts';
+import { Refusal, ViewBehind } from '../refusal.ts';
+import { Census } from './census.ts';
+import { draftsFor, type Installation } from './drafts.ts';
 import { examinePlaceholders } from './examination.ts';
-import { Gang, orderIdOf, shapeOf, type Pod } from './gang.ts';
-import { Gangs } from './gangs.ts';
-import { ORDER_LABEL } from './pod.ts';
-import { DEFAULT_SETTINGS, PLACEHOLDERS, type PlaceholderSettings } from './settings.ts';
-
-const CALLS_AT_ONCE = 16;
-/** How long the watch may take to show a pod that was created. */
-const EXPECT_MS = 5_000;
-
-/** Stops at the first failure, once the calls in flight have ended. */
-async function forEach<T>(items: readonly T[], call: (item: T) => Promise<unknown>): Promise<void> {
-  const left = items.toReversed();
-  const failures: unknown[] = [];
-  const work = async (): Promise<void> => {
-    for (let item = left.pop(); item && failures.length === 0; item = left.pop())
-      await call(item).catch((error: unknown) => failures.push(error));
-  };
-  await Promise.all(Array.from({ length: CALLS_AT_ONCE }, work));
-  if (failures.length > 0) throw failures[0];
-}
+import { GangWriter } from './gang-writer.ts';
+import { orderIdOf } from './gang.ts';
+import { ORDER_LABEL } from './labels.ts';
+import { Lease } from './lease.ts';
+import type { Pod } from './placeholder.ts';
+import { roomsFor } from './rooms.ts';
+import { PLACEHOLDERS, settingsFrom, type PlaceholderSettings } from './settings.ts';
 
 export class Placeholders implements Provider {
   readonly name = PLACEHOLDERS;
   readonly feeds: [Feed, ...Feed[]];
+  readonly auxiliaryFeeds: Feed[];
   readonly #settings: PlaceholderSettings;
-  readonly #gangs: Gangs;
+  readonly #installation: Installation;
+  readonly #census: Census;
+  readonly #lease: Lease;
+  readonly #writer: GangWriter;
   readonly #forbidden = new Set<Resource>();
 
   constructor(
     private readonly around: Surroundings,
-    { placeholderNamespace, placeholderImage, placeholderPriorityClass }: Partial<PlaceholderSettings>,
+    given: Partial<PlaceholderSettings>,
   ) {
-    const namespace = placeholderNamespace ?? DEFAULT_SETTINGS.placeholderNamespace;
-    this.#settings = {
-      placeholderNamespace: namespace,
-      placeholderImage: placeholderImage ?? DEFAULT_SETTINGS.placeholderImage,
-      placeholderPriorityClass: placeholderPriorityClass ?? DEFAULT_SETTINGS.placeholderPriorityClass,
-    };
-    const gangs = (this.#gangs = new Gangs(around, namespace));
-    const needed = (resource: Resource): Pick<Feed, 'resource' | 'optional' | 'onAvailability'> => ({
+    const settings = (this.#settings = settingsFrom(given));
+    const { placeholderNamespace: namespace } = settings;
+    const { controllerName, shapes } = around;
+    this.#installation = { settings, controllerName, priorityClasses: shapes.priorityClasses };
+    const census = (this.#census = new Census(around, namespace));
+    const lease = (this.#lease = new Lease(settings));
+    this.#writer = new GangWriter(around, this.#installation, census, lease);
+
+    const { gangs, nodes, events, jobPods, orders } = census;
+    const keysOf = (names: Iterable<string>): string[] => [...names].map((name) => keyOf({ namespace, name }));
+    const optional = (
+      resource: Resource,
+      note: (isAvailable: boolean) => void,
+    ): Pick<Feed, 'resource' | 'optional' | 'onAvailability'> => ({
       resource,
       optional: true,
       onAvailability: (availability) => {
-        this.#forbidden[availability === 'available' ? 'delete' : 'add'](resource);
-        around.lackChanged();
+        note(availability === 'available');
+        for (const gang of gangs.byId.values()) census.notice(gang);
       },
     });
+    const needed = (resource: Resource): ReturnType<typeof optional> =>
+      optional(resource, (isAvailable) => {
+        this.#forbidden[isAvailable ? 'delete' : 'add'](resource);
+        around.lackChanged();
+      });
     this.feeds = [
-      { ...needed(PODS), namespace, keys: () => gangs.podKeys(), set: (key, pod) => gangs.setPod(key, pod) },
+      { ...needed(PODS), namespace, keys: () => keysOf(gangs.podNames()), set: (key, pod) => gangs.setPod(key, pod) },
       {
         ...needed(NODES),
         clusterScoped: true,
-        keys: () => gangs.nodes.byName.keys(),
-        set: (name, node) => gangs.nodes.set(name, node) && gangs.changed(),
+        keys: () => nodes.byName.keys(),
+        set: (name, node) => nodes.set(name, node),
       },
       {
         resource: CORE_EVENTS,
         optional: true,
         namespace,
-        keys: () => gangs.words.keys(),
-        set: (key, event) => gangs.words.set(key, event) && gangs.changed(),
+        keys: () => events.keys(),
+        set: (key, event) => census.notice(gangs.byId.get(events.set(key, event) ?? '')),
+      },
+    ];
+    this.auxiliaryFeeds = [
+      {
+        ...optional(PODS, (isAvailable) => (jobPods.areVisible = isAvailable)),
+        name: 'followedpods',
+        clusterScoped: true,
+        labelSelector: FOLLOW_LABEL,
+        keys: () => jobPods.keys(),
+        set: (key, pod) => jobPods.set(key, pod),
+      },
+      {
+        ...optional(BUDGETS, (isAvailable) => (orders.hasBudgets = isAvailable)),
+        namespace,
+        keys: () => keysOf(gangs.budgetNames()),
+        set: (key, budget) => gangs.setBudget(key, budget),
+      },
+      {
+        ...optional(JOBS, (isAvailable) => (lease.isVisible = isAvailable)),
+        namespace,
+        keys: () => lease.keys(),
+        set: (key, job) => lease.set(key, job),
       },
     ];
   }
 
   workloadKeys(): Iterable<string> {
-    return this.#gangs.workloadKeys();
+    return this.#census.gangs.workloadKeys();
   }
 
   ordersOf(key: string): readonly StoredOrder[] {
-    return this.#gangs.ordersOf(key);
+    return this.#census.ordersOf(key);
   }
 
   noticeWorkload(key: string): void {
-    if (this.#gangs.hasGangFor(key)) this.#gangs.changed();
+    this.#census.jobPods.noticeWorkload(key, this.around.workloads.get(key));
+    for (const gang of this.#census.gangs.of(key)) this.#census.notice(gang);
+  }
+
+  rooms(workload: StoredWorkload, _stamp: Stamp, podSets: readonly OrderedPodSet[]): readonly Room[] {
+    const own = this.#census.gangs.of(keyOf(workload)).map(({ id }) => id);
+    return roomsFor(podSets, this.#census.nodes, (order) => own.includes(order));
+  }
+
+  podsLackedNodes(workload: StoredWorkload): boolean {
+    return workload.evictions > 0 && this.#census.jobPods.lackedNodes(workload);
   }
 
   lack(): Lack | undefined {
@@ -116,30 +144,34 @@ export class Placeholders implements Provider {
   async prepare(job: OrderJob): Promise<Place> {
     const lack = this.lack();
     if (lack) throw new Refusal(PODS.kind, `${orderIdOf(job.write.stamp)}-0-0`, lack.message);
-    const priority = this.around.shapes.priorityClasses.get(this.#settings.placeholderPriorityClass)?.value;
-    const drafts = await draftsFor(job, this.#settings, this.around.controllerName, priority);
-    return () => this.#place(job, drafts);
+    const drafts = await draftsFor(job, this.#installation);
+    return () => this.#writer.place(job, drafts);
   }
 
-  async cancel(client: KubeClient, _namespace: string, { name }: Pick<DeleteWrite, 'name'>): Promise<boolean> {
-    await client.deleteCollection(PODS, this.#settings.placeholderNamespace, `${ORDER_LABEL}=${name}`);
-    const gang = this.#gangs.byId.get(name);
-    if (gang) this.#gangs.forget(gang);
-    return gang !== undefined;
+  repair(client: KubeClient, { uid }: RepairWrite): Promise<void> {
+    return this.#writer.repair(client, uid);
   }
 
-  async isCurrent(client: KubeClient, _namespace: string, { name, answer }: OrderView): Promise<boolean> {
-    const gang = this.#gangs.byId.get(name);
-    const selection = { namespace: this.#settings.placeholderNamespace, labelSelector: `${ORDER_LABEL}=${name}` };
-    const bound = (await client.list<Pod>(PODS, selection)).filter(({ spec }) => spec?.nodeName);
-    // All that matters is whether the gang has been completed behind the view's back.
-    const isKnown = ({ metadata, spec }: Pod): boolean => gang?.pods.get(metadata.name)?.node === spec?.nodeName;
-    return answer.kind === 'arrived' || bound.length < (gang?.size ?? 0) || bound.every(isKnown);
+  async cancel(client: KubeClient, _namespace: string, { name, resourceVersion }: DeleteWrite): Promise<boolean> {
+    if (resourceVersion !== undefined && !(await this.#isAsSeen(client, name, resourceVersion))) throw new ViewBehind();
+    return this.#writer.cancel(client, name);
   }
 
-  async examine({ client, steps, flavors }: Examination): Promise<Diagnosis | undefined> {
+  async isCurrent(
+    client: KubeClient,
+    _namespace: string,
+    { name, answer, resourceVersion }: OrderView,
+  ): Promise<boolean> {
+    return answer.kind === 'arrived' || this.#isAsSeen(client, name, resourceVersion);
+  }
+
+  async tend(client: KubeClient): Promise<void> {
+    if (this.#census.gangs.byId.size > 0) await this.#lease.keep(client);
+  }
+
+  async examine({ client, steps }: Examination): Promise<Diagnosis | undefined> {
     if (steps.length === 0) return undefined;
-    const faults = await examinePlaceholders(client, this.#settings, this.around.catalog().flavors, flavors);
+    const faults = await examinePlaceholders(client, this.#settings);
     return {
       topic: 'placeholders',
       faults,
@@ -147,54 +179,14 @@ export class Placeholders implements Provider {
     };
   }
 
-  async #place(job: OrderJob, drafts: Drafts): Promise<Placed | undefined> {
-    const { client, write } = job;
-    const known = this.#gangs.byId.get(drafts.id);
-    const gang = known ?? new Gang(drafts.id, write.stamp, drafts.particulars, Math.floor(client.now() / 1000) * 1000);
-    for (const spec of drafts.specs) gang.shapes.add(shapeOf(spec));
-    const { toDelete, toCreate } = this.#gangs.read(gang);
-    await forEach(toDelete, ({ name, uid }) =>
-      client.delete(PODS, { namespace: this.#settings.placeholderNamespace, name }, { uid }).catch((error: unknown) => {
-        if (!hasCode(error, 409)) throw error;
-      }),
-    );
-    // A write that deletes may have no turn, so what it deletes is made again by the next.
-    const made = toDelete.length > 0 ? 0 : await this.#create(job, drafts, gang, toCreate);
-    if (toCreate.length === 0) this.#gangs.add(gang);
-    this.#gangs.changed(0);
-    if (known || made === 0) return undefined;
-    const message = `Created ${gang.size} placeholder pods in namespace "${this.#settings.placeholderNamespace}": "${gang.id}"`;
-    return { createdAt: gang.createdAt, event: { type: 'Normal', reason: 'PlaceholdersCreated', message } };
-  }
-
-  async #create(
-    job: OrderJob,
-    drafts: Drafts,
-    draft: Gang,
-    pods: readonly { name: string; podSet: number }[],
-  ): Promise<number> {
-    const { client, workload } = job;
-    let made = 0;
-    const create = async ({ name, podSet }: { name: string; podSet: number }): Promise<void> => {
-      // A large gang takes seconds, in which its Workload may be evicted or deleted.
-      const latest = this.around.workloads.get(draft.workloadKey);
-      if (!latest || latest.evictions > workload.evictions) return;
-      const creation = client.create(PODS, drafts.draft(name, podSet), { headers: METADATA_ONLY });
-      if (await unlessTaken(PODS.kind, name, creation)) made += 1;
-      const gang = this.#gangs.byId.get(draft.id) ?? this.#gangs.add(draft);
-      if (!gang.pods.has(name)) gang.expected.set(name, performance.now() + EXPECT_MS);
-    };
-    try {
-      // One first, so that a refusal costs one call.
-      await forEach(pods.slice(0, 1), create);
-      await forEach(pods.slice(1), create);
-    } catch (error) {
-      // Part of a gang is of no use, and would hold quota or machines that another could have.
-      const gang = this.#gangs.byId.get(draft.id);
-      const hasWaited = job.write.mends !== undefined && gang?.live().some(({ node }) => node);
-      if (error instanceof Refusal && gang && !hasWaited) await this.cancel(client, '', { name: draft.id });
-      throw error;
-    }
-    return made;
+  /** False for a gang that has been completed behind the view's back, or whose order has changed since. */
+  async #isAsSeen(client: KubeClient, id: string, resourceVersion: string): Promise<boolean> {
+    const selection = { namespace: this.#settings.placeholderNamespace, labelSelector: `${ORDER_LABEL}=${id}` };
+    const bound = (await client.list<Pod>(PODS, selection)).filter(({ spec }) => spec?.nodeName);
+    const gang = this.#census.gangs.byId.get(id);
+    if (!gang || bound.length < gang.size) return true;
+    this.#census.reviseFor(gang);
+    const isKnown = ({ metadata, spec }: Pod): boolean => gang.pods.get(metadata.name)?.node === spec?.nodeName;
+    return bound.every(isKnown) && this.#census.orders.of(gang)?.order.resourceVersion === resourceVersion;
   }
 }

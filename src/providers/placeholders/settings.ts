@@ -11,13 +11,31 @@ export interface PlaceholderSettings {
   readonly placeholderNamespace: string;
   readonly placeholderImage: string;
   readonly placeholderPriorityClass: string;
+  /** `on` or `off`. */
+  readonly placeholderSafeToEvictAnnotation: string;
 }
 
 export const DEFAULT_SETTINGS: PlaceholderSettings = {
   placeholderNamespace: 'usher-placeholders',
   placeholderImage: 'registry.k8s.io/pause:3.10',
   placeholderPriorityClass: 'usher-placeholder',
+  placeholderSafeToEvictAnnotation: 'on',
 };
+
+export function settingsFrom(given: Partial<PlaceholderSettings>): PlaceholderSettings {
+  const names = Object.keys(DEFAULT_SETTINGS) as (keyof PlaceholderSettings)[];
+  return {
+    ...DEFAULT_SETTINGS,
+    ...Object.fromEntries(names.flatMap((name) => (given[name] ? [[name, given[name]]] : []))),
+  };
+}
+
+/** `plain` never preempts. `preempting` takes nodes from balloon pods, and `ahead` also from other gangs. */
+export function priorityClassesOf({
+  placeholderPriorityClass: plain,
+}: PlaceholderSettings): Record<'plain' | 'preempting' | 'ahead', string> {
+  return { plain, preempting: `${plain}-preempting`, ahead: `${plain}-ahead` };
+}
 
 export const PLACEHOLDER_FLAGS: readonly ProviderFlag[] = [
   {
@@ -40,5 +58,12 @@ export const PLACEHOLDER_FLAGS: readonly ProviderFlag[] = [
     fallback: DEFAULT_SETTINGS.placeholderPriorityClass,
     pattern: /^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/,
     cure: 'Give the name of a PriorityClass.',
+  },
+  {
+    flags: '--placeholder-safe-to-evict-annotation <on|off>',
+    description: 'whether placeholders tell cluster-autoscaler to keep their nodes; GKE Autopilot forbids that on spot',
+    fallback: DEFAULT_SETTINGS.placeholderSafeToEvictAnnotation,
+    pattern: /^(on|off)$/,
+    cure: 'Give on or off.',
   },
 ];

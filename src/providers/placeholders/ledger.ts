@@ -1,0 +1,115 @@
+/** The account of a pool's nodes, in which gangs are given room one after another. */
+import { pack, slotsIn, spaceOf, take, bySize, type Space } from './packing.ts';
+import type { Contender, Fit, Machine, Member, Pool } from './pool.ts';
+
+export interface Account {
+  readonly machine: Machine;
+  /** What no pod takes now, and no gang ahead is about to. */
+  readonly free: Space;
+  /** The same, once the gangs behind have given way. */
+  readonly left: Space;
+  /** The same, once the jobs that are Ready or running have ended too. */
+  readonly eventual: Space;
+  /** The last job that was given room here, or that runs here. */
+  user?: string;
+  /** The last gang that was given room here which it does not have yet. */
+  claimant?: string;
+  /** When a gang with a placeholder here last became whole. The scheduler might preempt that one for a pin. */
+  wholeAt?: number;
+  /** A placeholder that is pinned here exists. */
+  hasPin?: boolean;
+  /** The gangs behind must get out of the way by themselves. */
+  isCleared?: boolean;
+}
+
+/** A gang's members by their fit, the largest first. */
+export type Groups = readonly (readonly [Fit, readonly Member[]])[];
+
+export function grouped(members: readonly Member[]): Groups {
+  const groups = new Map<Fit, Member[]>();
+  for (const member of members) (groups.get(member.fit) ?? groups.set(member.fit, []).get(member.fit))?.push(member);
+  return [...groups].sort(([a], [b]) => bySize(b.takes, a.takes));
+}
+
+export function isComing({ isOpen, awaited }: Machine, { takes }: Fit): boolean {
+  return !isOpen || awaited.some((device) => takes[device]);
+}
+
+function memo<Key, Value>(known: Map<Key, Value>, key: Key, make: () => Value): Value {
+  if (!known.has(key)) known.set(key, make());
+  return known.get(key) as Value;
+}
+
+export class Ledger {
+  /** The smallest node first, so that large ones stay whole. */
+  readonly accounts = new Map<string, Account>();
+  readonly #usable = new Map<Fit, Account[]>();
+  readonly #unspent = new Map<Fit, Account[]>();
+  readonly #slots = new Map<Fit, number>();
+  readonly #hasComing = new Map<Fit, boolean>();
+  readonly #fitIds = new Map<Fit, number>();
+  readonly #holds = new Map<string, boolean>();
+
+  constructor({ machines, gangs }: Pool) {
+    for (const machine of machines.toSorted(
+      (a, b) => bySize(a.allocatable, b.allocatable) || (a.name < b.name ? -1 : 1),
+    )) {
+      const [left, eventual] = [spaceOf(machine.allocatable), spaceOf(machine.allocatable)];
+      for (const { takes } of machine.running) take(left, takes);
+      const user = machine.running.flatMap(({ job }) => job ?? []).sort()[0];
+      this.accounts.set(machine.name, { machine, free: new Map(left), left, eventual, user });
+    }
+    for (const gang of gangs) for (const member of gang.members) if (member.node) this.#noteBound(gang, member);
+  }
+
+  usableBy(fit: Fit): Account[] {
+    return memo(this.#usable, fit, () =>
+      [...this.accounts.values()].filter(({ machine }) => fit.nodes.has(machine.name)),
+    );
+  }
+
+  /** Those that the gangs ahead have not used up. Call it before a gang is given room, since it forgets the others. */
+  unspentFor(fit: Fit): Account[] {
+    const before = this.#unspent.get(fit) ?? this.usableBy(fit);
+    if (before.length === 0) return before;
+    const unspent = before.filter(({ eventual }) => slotsIn(eventual, fit) > 0);
+    this.#unspent.set(fit, unspent);
+    return unspent;
+  }
+
+  hasComing(fit: Fit): boolean {
+    const helps = ({ machine }: Account): boolean =>
+      isComing(machine, fit) && slotsIn(spaceOf(machine.allocatable), fit) > 0;
+    return memo(this.#hasComing, fit, () => this.usableBy(fit).some(helps));
+  }
+
+  /** Whether the nodes would hold these pods, were they empty. */
+  wouldHold(groups: Groups, shunned: ReadonlySet<string>): boolean {
+    const spacesIn = (accounts: Iterable<Account>): (readonly [string, Space])[] =>
+      [...accounts].flatMap(({ machine: { name, allocatable } }) =>
+        shunned.has(name) ? [] : [[name, spaceOf(allocatable)] as const],
+      );
+    const count = (fit: Fit): number =>
+      spacesIn(this.usableBy(fit)).reduce((sum, [, space]) => sum + slotsIn(space, fit), 0);
+    const slotsOf = (fit: Fit): number => (shunned.size > 0 ? count(fit) : memo(this.#slots, fit, () => count(fit)));
+    if (groups.some(([fit, members]) => slotsOf(fit) < members.length)) return false;
+    if (groups.length <= 1) return true;
+    const asked = groups.map(([fit, members]) => [memo(this.#fitIds, fit, () => this.#fitIds.size), members.length]);
+    const fits = (): Fit[] => groups.flatMap(([fit, members]) => members.map(() => fit));
+    return memo(
+      this.#holds,
+      `${asked.join()}/${[...shunned].join()}`,
+      () => pack(fits(), spacesIn(this.accounts.values())) !== undefined,
+    );
+  }
+
+  #noteBound({ settledAt, rank }: Contender, { node = '', fit }: Member): void {
+    const account = this.accounts.get(node);
+    if (!account) return;
+    take(account.free, fit.takes);
+    if (settledAt === undefined) return;
+    take(account.left, fit.takes);
+    account.wholeAt = Math.max(account.wholeAt ?? 0, settledAt);
+    if (account.user === undefined || rank.workload < account.user) account.user = rank.workload;
+  }
+}

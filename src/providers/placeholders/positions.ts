@@ -1,0 +1,53 @@
+/** Applies the rules for competing and for handing over to all the gangs of one pool. */
+import { compete } from './competition.ts';
+import type { Facts } from './facts.ts';
+import { COVERED, handOvers } from './hand-over.ts';
+import { UNCONTESTED, type Machine, type Standing } from './pool.ts';
+import { surplusOf, type Position } from './work.ts';
+
+export const ALONE: Position = { standing: UNCONTESTED, handOver: COVERED, hasRival: false, mayGetLeftover: false };
+
+const isLeavingNodes = ({ job, bound }: Facts): boolean =>
+  job.stage === 'admitted' &&
+  job.podSets.some((podSet) => surplusOf(podSet, bound, podSet.lacking - podSet.nominated).length > 0);
+
+/** In the order of `gangs`. */
+export function positionsOf(gangs: readonly Facts[], machines: readonly Machine[], now: number): Position[] {
+  const standings = compete({ machines, gangs: gangs.map(({ contender }) => contender), now });
+  const standingOf = ({ contender }: Facts): Standing => standings.get(contender.id) ?? UNCONTESTED;
+  const holders = gangs.flatMap((facts) => (facts.holder && standingOf(facts).yields.size === 0 ? facts.holder : []));
+  const turns = handOvers(holders, now);
+  const hasRival = gangs.some(
+    (facts) => standingOf(facts).isWithheld && facts.contender.members.some(({ exists, node }) => exists && !node),
+  );
+  const hasLeftover = gangs.some(isLeavingNodes);
+  return gangs.map((facts) => {
+    const { id, vacatesSince, members } = facts.contender;
+    return {
+      standing: standingOf(facts),
+      handOver: turns.get(id) ?? COVERED,
+      hasRival: hasRival && vacatesSince !== undefined,
+      mayGetLeftover: hasLeftover && members.some(({ exists }) => !exists),
+    };
+  });
+}
+
+/** By hand, since it runs for every gang of a pool at each change. */
+export function isSamePosition(a: Position, b: Position): boolean {
+  const [x, y] = [a.standing, b.standing];
+  const same = (one: Iterable<unknown>, other: Iterable<unknown>): boolean =>
+    one === other || [...one].join() === [...other].join();
+  return (
+    a.hasRival === b.hasRival &&
+    a.mayGetLeftover === b.mayGetLeftover &&
+    a.handOver.after === b.handOver.after &&
+    same(a.handOver.uncovered, b.handOver.uncovered) &&
+    x.awaitsNodes === y.awaitsNodes &&
+    x.isWithheld === y.isWithheld &&
+    x.waitsFor === y.waitsFor &&
+    x.lapsesAt === y.lapsesAt &&
+    same(x.pins, y.pins) &&
+    same(x.yields, y.yields) &&
+    same(x.leaves, y.leaves)
+  );
+}

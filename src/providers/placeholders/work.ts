@@ -1,0 +1,128 @@
+/** What must be created and deleted, so that a gang is as its place in its pool asks. */
+import type { Alarm } from './alarm.ts';
+import { inPodSet, type Facts } from './facts.ts';
+import { budgetName, markerName, partIn, type Gang, type Slot } from './gang.ts';
+import type { HandOver } from './hand-over.ts';
+import type { PodSetProgress } from './job-progress.ts';
+import type { Nodes } from './nodes.ts';
+import type { Placeholder } from './placeholder.ts';
+import type { Standing } from './pool.ts';
+
+/** What the other gangs of its pool mean for one gang. */
+export interface Position {
+  readonly standing: Standing;
+  readonly handOver: HandOver;
+  /** For a job whose pods cannot preempt: another gang has a placeholder that would take the room that it vacates. */
+  readonly hasRival: boolean;
+  /** A job that has just started is about to free a node, which can replace one that this gang has lost. */
+  readonly mayGetLeftover: boolean;
+}
+
+export interface Work {
+  readonly toCreate: readonly (Slot & { readonly pinnedTo?: string })[];
+  readonly toDelete: readonly Placeholder[];
+  /** Parts. */
+  readonly toCover: readonly number[];
+  /** The names of budgets. */
+  readonly toUncover: readonly string[];
+  /** Nodes. */
+  readonly toMark: readonly string[];
+  /** The names of markers. */
+  readonly toUnmark: readonly string[];
+}
+
+/** How long to wait for another worker to withdraw its gang's placeholders. */
+const WITHDRAW_MS = 3_000;
+/** How long a gang waits for the node that a starting job leaves over, before it orders a new one. */
+export const LEFTOVER_WITHIN_MS = 15_000;
+
+/** The placeholders beyond `keep`. One that shares its node with a pod of the job has the least use. */
+export function surplusOf(podSet: PodSetProgress, bound: readonly Placeholder[], keep = podSet.lacking): Placeholder[] {
+  const taken = new Set(podSet.nodes);
+  const held = inPodSet(podSet, bound).sort(
+    (a, b) => +taken.has(a.node ?? '') - +taken.has(b.node ?? '') || (a.name < b.name ? -1 : 1),
+  );
+  return held.slice(Math.max(0, keep));
+}
+
+/** One placeholder goes for each pod that gets a node. A pod that cannot preempt needs that done first. */
+function handedOver(gang: Gang, { job, bound }: Facts, { hasRival }: Position, alarm: Alarm): Placeholder[] {
+  const unbound = gang.live().filter(({ node }) => !node);
+  const released = job.podSets.flatMap((podSet) => {
+    const { lacking, waiting, expected } = podSet;
+    const isHeldUp = hasRival && expected !== undefined && !alarm.hasPassed(expected.since + WITHDRAW_MS);
+    if (gang.particulars.preempts || isHeldUp) return surplusOf(podSet, bound);
+    return surplusOf(podSet, bound, job.isFollowed ? lacking - waiting : 0);
+  });
+  return [...unbound, ...released];
+}
+
+/** A pod's node affinity cannot be changed, so one that must go elsewhere is made again. */
+function misplaced(gang: Gang, { pins, leaves, isWithheld }: Standing): Placeholder[] {
+  return gang
+    .live()
+    .filter(({ name, node, pinnedTo }) =>
+      node ? leaves.has(name) || pins.has(name) : isWithheld || pins.get(name) !== pinnedTo,
+    );
+}
+
+function missing(gang: Gang, { proof }: Facts, { standing, mayGetLeftover }: Position, alarm: Alarm): Work['toCreate'] {
+  const awaitsLeftover = mayGetLeftover && !alarm.hasPassed(gang.preemptedAt + LEFTOVER_WITHIN_MS);
+  if (standing.isWithheld || proof.isShaken || awaitsLeftover) return [];
+  const slots = gang.slots().filter(({ name }) => !gang.pods.has(name) && !gang.expected.has(name));
+  return slots.map((slot) => ({ ...slot, pinnedTo: standing.pins.get(slot.name) }));
+}
+
+function budgetWork(gang: Gang, { proof }: Facts, { uncovered }: HandOver): Pick<Work, 'toCover' | 'toUncover'> {
+  const held = new Set(proof.counted.map(({ name }) => partIn(name)));
+  const isWanting = (name: string): boolean => !gang.budgets.has(name) && !gang.refused.has(name);
+  return {
+    toCover: [...held].filter((part) => !uncovered.includes(part) && isWanting(budgetName(gang.id, part))),
+    toUncover: uncovered.map((part) => budgetName(gang.id, part)).filter((name) => gang.budgets.has(name)),
+  };
+}
+
+/** A gang that still lacks nodes tries a bad one again after a while. The job's own pods never do. */
+function markerWork(gang: Gang, { proof, contender, holder }: Facts, nodes: Nodes): Pick<Work, 'toMark' | 'toUnmark'> {
+  const serves = (node: string): boolean => proof.counted.some((pod) => pod.node === node);
+  const bad = [...gang.setbacks.values()].flatMap(({ node, fault }) =>
+    fault !== undefined &&
+    nodes.byName.has(node) &&
+    !serves(node) &&
+    (holder !== undefined || contender.shunned.has(node))
+      ? node
+      : [],
+  );
+  const isWanting = (name: string): boolean => !gang.markers.has(name) && !gang.refused.has(name);
+  return {
+    toMark: bad.filter((node) => isWanting(markerName(gang.id, node))),
+    toUnmark: [...gang.markers].flatMap(([name, node]) => (bad.includes(node) ? [] : name)),
+  };
+}
+
+export const NO_WORK: Work = { toCreate: [], toDelete: [], toCover: [], toUncover: [], toMark: [], toUnmark: [] };
+
+export function workFor(
+  gang: Gang,
+  facts: Facts,
+  position: Position,
+  cluster: { nodes: Nodes; hasBudgets: boolean },
+  alarm: Alarm,
+): Work {
+  const { stage } = facts.job;
+  if (stage === 'over') return NO_WORK;
+  const isWaiting = stage === 'waiting';
+  const unwanted =
+    stage === 'admitted'
+      ? handedOver(gang, facts, position, alarm)
+      : isWaiting
+        ? misplaced(gang, position.standing)
+        : [];
+  return {
+    ...NO_WORK,
+    toCreate: isWaiting ? missing(gang, facts, position, alarm) : [],
+    toDelete: [...new Set([...facts.proof.doomed, ...unwanted])],
+    ...(cluster.hasBudgets && budgetWork(gang, facts, position.handOver)),
+    ...markerWork(gang, facts, cluster.nodes),
+  };
+}
