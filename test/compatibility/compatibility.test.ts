@@ -24,7 +24,7 @@ import { effectsOf, overlayNames, rendered } from './manifests.ts';
 import { FIXTURES, RELEASES, TSC, buildRelease, fixture, pathsOf, since, storeHistory } from './release.ts';
 import { onCall } from './stories.ts';
 import { consumerOutput, flagsOf, startServing } from './surface.ts';
-import { isAddedToGang, upgradeWithGangs } from './upgrade.ts';
+import { isAddedToGang, replaceWorkerOfGangs } from './upgrade.ts';
 
 const world = useWorld({ lifecycle: false });
 const lost = (before: string[], now: string[]) => before.filter((name) => !now.includes(name));
@@ -271,18 +271,20 @@ test.concurrent.for(RELEASES)(
   },
 );
 
-describe.for(since('5151c54'))(
-  'a waiting, a Ready and a just-admitted gang of %s run on its placeholders',
-  (release) => {
-    beforeAll(async () => {
-      const parties = [await sandbox.startControlPlane(world.cluster), await sandbox.startKubelet(world.client)];
-      return () => Promise.all(parties.map(({ stop }) => stop()));
-    });
+describe.for(since('5151c54'))('a waiting, a Ready and a just-admitted gang keep their placeholders', (release) => {
+  const [old, today] = [pathsOf(release), { bin: sandbox.USHER_BIN, deploy: DEPLOY }];
 
-    // This one is first, since applying manifests removes no PriorityClass.
-    test('when only the image is new, with the old role, CRD and PriorityClass', () =>
-      upgradeWithGangs(world, release, pathsOf(release).deploy));
+  beforeAll(async () => {
+    const parties = [await sandbox.startControlPlane(world.cluster), await sandbox.startKubelet(world.client)];
+    return () => Promise.all(parties.map(({ stop }) => stop()));
+  });
 
-    test('when the manifests are new too', () => upgradeWithGangs(world, release, DEPLOY));
-  },
-);
+  // This one is first, since applying manifests removes no PriorityClass.
+  test(`when only the image is new, with the role, CRD and PriorityClass of ${release}`, () =>
+    replaceWorkerOfGangs(world, old, { ...today, deploy: old.deploy }));
+
+  test(`in an upgrade from ${release}`, () => replaceWorkerOfGangs(world, old, today));
+
+  // A rolling upgrade does this too, when a shard moves from a new worker to an old one.
+  test(`in a rollback to ${release}`, () => replaceWorkerOfGangs(world, today, old));
+});

@@ -1,4 +1,4 @@
-/** An upgrade in place, with the real scheduler and Job controller, while a release's placeholders hold nodes. */
+/** An upgrade or a rollback in place, with the real scheduler and Job controller, while placeholders hold nodes. */
 import { join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
 import * as sandbox from '../../tools/sandbox/index.ts';
@@ -7,7 +7,6 @@ import { kubectl } from '../support/commands.ts';
 import { ownScene } from '../support/proxied.ts';
 import { Mirror, auditedCalls, isWrite, type AuditedCall } from '../support/record.ts';
 import type { World } from '../support/world.ts';
-import { pathsOf, type Release } from './release.ts';
 
 const { build } = sandbox;
 const ACCOUNT = 'system:serviceaccount:usher-system:usher';
@@ -25,8 +24,14 @@ async function install({ cluster }: World, deploy: string) {
     await kubectl(cluster, ['apply', '-k', join(deploy, target)]);
 }
 
-/** `deploy` is what is applied with the new worker, which has only the rights that it grants. */
-export async function upgradeWithGangs(world: World, release: Release, deploy: string) {
+/** A worker's program, and the manifests that grant its rights. */
+export interface Version {
+  readonly bin: string;
+  readonly deploy: string;
+}
+
+/** `from` makes the gangs, and `to` takes them over. */
+export async function replaceWorkerOfGangs(world: World, from: Version, to: Version) {
   const { client, cluster } = world;
   const pool = `pool-${crypto.randomUUID().slice(0, 8)}`;
   const steps = [{ provider: 'Placeholders' as const, nodeSelector: { pool }, timeout: '1h' }];
@@ -43,12 +48,12 @@ export async function upgradeWithGangs(world: World, release: Release, deploy: s
   const node = (job: string, number: number) => build.node(`${pool}-${job}-${number}`, { name: pool, labels: { job } });
   const held = { admitted: 2, ready: 2, waiting: 1 };
 
-  await install(world, pathsOf(release).deploy);
+  await install(world, from.deploy);
   const token = await kubectl(cluster, ['create', 'token', 'usher', '-n', 'usher-system']);
   const kubeconfig = cluster.kubeconfigFor({ token: token.trim() });
   await s.add(node('admitted', 1), node('admitted', 2), node('ready', 1), node('ready', 2), node('waiting', 1));
-  const old = await start({ kubeconfig, bin: pathsOf(release).bin });
-  // Kueue is played by hand at first, so that each job stays where the upgrade is to find it.
+  const old = await start({ kubeconfig, bin: from.bin });
+  // Kueue is played by hand at first, so that each job stays where the next worker is to find it.
   const reconciler = await sandbox.startJobReconciler(client, { namespace });
   onTestFinished(reconciler.stop);
   for (const [job, count] of Object.entries(held)) {
@@ -59,7 +64,7 @@ export async function upgradeWithGangs(world: World, release: Release, deploy: s
     await expect.poll(() => running(placeholders(job))).toHaveLength(count);
   }
   reconciler.stop();
-  await install(world, deploy);
+  await install(world, to.deploy);
   await old.stop();
   await sandbox.admit(client, about('admitted').ref);
   const admittedAt = Date.parse((await about('admitted').untilTrue('Admitted')).lastTransitionTime!);
@@ -67,7 +72,7 @@ export async function upgradeWithGangs(world: World, release: Release, deploy: s
   const made = jobs.flatMap(placeholders);
 
   const before = auditedCalls(cluster, ACCOUNT).length;
-  await start({ kubeconfig });
+  await start({ kubeconfig, bin: to.bin });
   await s.settle();
   // On a slow machine, the time for the admitted job's hand-over runs out meanwhile.
   const isDue = ({ verb, uri }: AuditedCall) =>
