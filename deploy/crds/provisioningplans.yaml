@@ -291,7 +291,33 @@ spec:
                       uid: { type: string }
                       check: { type: string }
                       evictions: { type: integer, description: Tells the Workload's reservations apart. }
-                      revokedAt: { type: string, format: date-time, description: Its order is refused and others wait. }
+                      since: { type: string, format: date-time }
+                      step: { type: integer, description: The furthest step that it has reached. }
+                      stepSince: { type: string, format: date-time }
+                      revokedAt: { type: string, format: date-time, description: It is giving the turn up. }
+                      revokedFor: { type: string, description: Refused or Overdue. }
+                rests:
+                  description: The jobs that have lost a turn, and let others go first.
+                  type: array
+                  x-kubernetes-list-type: atomic
+                  items:
+                    type: object
+                    required: [workload, uid, check, reason, until]
+                    properties:
+                      workload: { type: string, description: NAMESPACE/NAME }
+                      uid: { type: string }
+                      check: { type: string }
+                      reason: { type: string, description: Refused or Overdue. }
+                      until: { type: string, format: date-time }
+                cappedChecks:
+                  description: When each AdmissionCheck came under maxInFlight. Its older orders need no turn.
+                  type: array
+                  x-kubernetes-list-type: atomic
+                  items:
+                    type: object
+                    required: [name, since]
+                    properties:
+                      name: { type: string }
                       since: { type: string, format: date-time }
                 coolDowns:
                   description: Recent failures. Jobs with the same constraints and at least this demand skip the step.

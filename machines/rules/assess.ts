@@ -15,7 +15,8 @@ import {
 } from './scope.ts';
 import { pinnedStep } from './skips.ts';
 import { withStep } from './steps.ts';
-import { maxWaitMessage } from './text.ts';
+import { NOT_NEEDED, maxWaitMessage } from './text.ts';
+import { withinCap } from './turns.ts';
 import { amended, at, inactive, notNeeded, unchanged, verdict, type Verdict } from './verdict.ts';
 import { isTrue, type OrderView } from './view.ts';
 
@@ -26,6 +27,8 @@ const LEAST_TOPOLOGY_WAIT_MS = 30_000;
 
 export function assessCheck(scope: Scope): Verdict {
   const { check, view, orders } = scope;
+  if (check.state === 'Pending' && scope.settings.isMarker)
+    return verdict(scope, 'ready.provisioned', { state: 'Ready', message: NOT_NEEDED });
   if (check.state === 'Pending') return scope.admitted ? assessAdmitted(scope) : withinMaxWait(scope, pursue(scope));
   if (check.state === 'Ready') return assessReady(scope);
   const order = orders.find((each) => isFirstOfStep(each) && isSinceLastEviction(each, view.workload));
@@ -65,7 +68,7 @@ function pursue(scope: Scope): Verdict {
   );
   if (elsewhere) return verdict(scope, 'provisioning.blocked', { message: elsewhere });
   const order = openOrderOf(scope);
-  if (order) return awaitAnswer(scope, order);
+  if (order) return withinCap(scope, order, awaitAnswer(scope, order));
   const reached = furthest(scope) ?? { step: pinnedStep(scope) ?? 1 };
   if (settings.problem !== undefined) return inactive(scope, { step: reached.step });
   if (!view.workload.revived) return enterStep(scope, { step: reached.step, previous: reached.previous });

@@ -112,6 +112,8 @@ export interface CheckSettings {
   readonly cappedSince?: number;
   /** A queue requires it only on some flavors, so Kueue drops it, and its retryCount, between attempts. */
   readonly onFlavors?: boolean;
+  /** It is the topology marker, which orders nothing, in a cluster where Kueue's own controller does not run. */
+  readonly isMarker?: boolean;
 }
 
 export interface FlavorView {

@@ -1,12 +1,16 @@
 /** After a failure at a step, jobs that could fare no better keep away from it for a while. */
 import { countToOrder, neededPodSets } from './orders.ts';
 import { entryOf } from './progress.ts';
-import type { Scope } from './scope.ts';
+import { recordOf, type Scope } from './scope.ts';
+import { CANNOT_ORDER, type Failure } from './steps.ts';
 import { leadingDomain } from './text.ts';
-import type { CheckSettings, CoolDown, Demand, DomainTry, Step, Terms, View } from './view.ts';
+import type { CheckSettings, CoolDown, Demand, DomainTry, OrderView, Step, Terms, View } from './view.ts';
 import type { Lesson } from './writes.ts';
 
-function demandOf(view: View, step: Step, flavorsThen?: Terms['flavors']): Demand[] {
+/** Without a word from the autoscaler, an order that has waited for this long shows a lack of machines. */
+const TELLING_WAIT_MS = 30_000;
+
+function demandOf(view: Pick<View, 'workload' | 'growth'>, step: Step, flavorsThen?: Terms['flavors']): Demand[] {
   return neededPodSets(view, step.config).map((podSet) => {
     const flavors = podSet.flavors ?? entryOf(flavorsThen, podSet.name) ?? [];
     const { constraints = '', requests = {} } = podSet.needs ?? {};
@@ -37,6 +41,16 @@ export function faresNoBetter(job: readonly Demand[], failed: readonly Demand[])
   });
 }
 
+export function bearsOn(view: Pick<View, 'workload' | 'growth'>, step: Step, failures: readonly CoolDown[]): boolean {
+  const demand = demandOf(view, step);
+  return failures.some((failure) => faresNoBetter(demand, failure.demand));
+}
+
+/** The others keep away until the job that tries again has had its answer. */
+export function trialMs({ coolDown, timeout }: Step): number {
+  return Math.max(coolDown?.milliseconds ?? 0, timeout?.milliseconds ?? 0);
+}
+
 /** The failures at this step, or in one domain of it, that bear on this Workload. Their cool-down may be over. */
 export function failuresLike(view: View, step: Step, domain?: string): CoolDown[] {
   const failures = step.coolDown?.failures.filter((failure) => failure.domain === domain);
@@ -59,6 +73,26 @@ export function isTriedByAnother(scope: Scope, step: Step, { colocations, hadRoo
   return !hadRoom && coolDownOf(scope, step, leadingDomain(colocations))?.triedBy !== undefined;
 }
 
+/**
+ * Whether the end of an order says anything to other jobs. Only the order itself is evidence: a tenant can write its
+ * Workload's record, and a step also ends while its order is refused, or waits for another job's nodes.
+ */
+export function showsLackOfMachines(
+  scope: Scope,
+  { answer, createdAt, stamp }: OrderView,
+  { kind, reason }: Partial<Failure>,
+): boolean {
+  const { causes = [] } = answer;
+  if (reason === CANNOT_ORDER) return false;
+  if (kind === 'failure' && answer.kind === 'failed') return true;
+  if (answer.kind !== 'waiting' || answer.waitsFor !== undefined) return false;
+  if (kind === 'failure') return causes.some((cause) => cause.reason === reason);
+  if (kind !== 'timeout' || recordOf(scope, stamp.step)?.refused) return false;
+  const { timeout, shaping } = scope.settings.steps[stamp.step - 1] ?? {};
+  const shareMs = (timeout?.milliseconds ?? Infinity) / (shaping?.sameDomain?.values?.length || 1);
+  return causes.length > 0 || scope.now - createdAt >= Math.min(shareMs / 2, TELLING_WAIT_MS);
+}
+
 /** Undefined for a step that does not cool down. Of the last one, only a domain does. */
 export function lessonOf(
   view: View,
@@ -70,8 +104,7 @@ export function lessonOf(
   const step = steps[number - 1];
   if (plan === undefined || !step?.coolDown || (number === steps.length && domain === undefined)) return undefined;
   const { pool, milliseconds: coolDown } = step.coolDown;
-  // The others keep away until the job that tries again has had its answer.
-  const milliseconds = result === 'trying' ? Math.max(coolDown, step.timeout?.milliseconds ?? 0) : coolDown;
+  const milliseconds = result === 'trying' ? trialMs(step) : coolDown;
   const demand = demandOf(view, step, terms?.flavors);
   return demand.length > 0 ? { plan, step: number, pool, domain, demand, result, reason, milliseconds } : undefined;
 }

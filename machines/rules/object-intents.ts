@@ -4,6 +4,7 @@ import type { Facts } from './facts.ts';
 import { ordersOf } from './request-view.ts';
 import { isSinceLastEviction } from './scope.ts';
 import { leadingDomain } from './text.ts';
+import { revocationOf } from './turns.ts';
 import type { ObjectView, OrderView, TemplateView } from './view.ts';
 import type { DeleteWrite, Lesson, Write } from './writes.ts';
 
@@ -27,7 +28,7 @@ function isWanted(object: ObjectView | OrderView, facts: Facts): boolean {
   // An AdmissionCheck that is only missing may come back.
   const mayBeOurs = catalog.checks.has(name) || catalog.otherChecks?.has(name) === false;
   // The next assignment may be the same. Kueue lists an `onFlavors` check only while there is one.
-  if (!facts.reserved) return mayBeOurs;
+  if (!facts.reserved) return mayBeOurs && revocationOf(facts.view, name) !== 'Overdue';
   // A job keeps its machines when its AdmissionCheck is deleted or, while it runs, taken off its queue.
   const check = workload.checks.find((listed) => listed.name === name);
   if (check) return !facts.active || check.state === 'Ready' || mayBeOurs;

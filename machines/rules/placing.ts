@@ -1,12 +1,11 @@
 /** The verdict on a step that has no order yet, and on one that has just ended. */
-import { coolDownOf, failuresLike, lessonOf, nextCoolDownEnd } from './cool-downs.ts';
+import { coolDownOf, failuresLike, lessonOf, nextCoolDownEnd, showsLackOfMachines } from './cool-downs.ts';
 import { domainToRecord, domainsToOrder, type DomainMove } from './domains.ts';
 import { createWrite, neededPodSets, obstacleTo, stampFor } from './orders.ts';
 import { showsRefusal } from './request-view.ts';
 import { deadlineOf, furthest, recordFor, recordOf, templatesAt, type Position, type Scope } from './scope.ts';
 import { afterSkips, hasStepAfter } from './skips.ts';
 import {
-  CANNOT_ORDER,
   SKIPPED,
   SKIPPED_BY_HAND,
   actionFor,
@@ -16,6 +15,7 @@ import {
   type Failure,
 } from './steps.ts';
 import { cut, domainsText, leadingDomain, selectorText } from './text.ts';
+import { inLineMessage } from './turns.ts';
 import { amended, at, hasTurn, inactive, notNeeded, verdict, type Verdict } from './verdict.ts';
 import type { ObjectView, OrderView, Step } from './view.ts';
 import type { Lesson, Outcome } from './writes.ts';
@@ -28,13 +28,13 @@ export interface OpenStep {
 }
 
 export function outcomeOf(
-  { view, settings }: Scope,
+  scope: Scope,
   { order, awaited }: OpenStep,
   result: Outcome['result'],
   { kind, reason }: Pick<Failure, 'reason'> & Partial<Failure>,
 ): Outcome {
   const { stamp, terms } = order;
-  const teaches = result === 'Ready' || (kind === 'failure' && reason !== CANNOT_ORDER) || kind === 'timeout';
+  const teaches = result === 'Ready' || showsLackOfMachines(scope, awaited ?? order, { kind, reason });
   const domain = leadingDomain(terms.domains, awaited?.answer.shortIn);
   const lesson = { result: result === 'Ready' ? 'served' : 'failed', reason, domain } as const;
   return {
@@ -48,7 +48,7 @@ export function outcomeOf(
     pool: selectorText(terms.shaping?.nodeSelector) || undefined,
     domain: domainsText(awaited?.domains ?? terms.domains),
     arrivedAt: awaited?.arrivedAt,
-    lesson: teaches ? lessonOf(view, settings, stamp.step, lesson) : undefined,
+    lesson: teaches ? lessonOf(scope.view, scope.settings, stamp.step, lesson) : undefined,
   };
 }
 
@@ -168,7 +168,7 @@ function trialOf(scope: Scope, step: Step, number: number, domain: string | unde
 }
 
 function prepare(scope: Scope, step: Step, position: Position, open?: OpenStep): Verdict {
-  const { check, view, settings } = scope;
+  const { check, view } = scope;
   const number = position.step;
   const stage = open || (number > 1 && position.previous?.reason !== SKIPPED) ? 'fallingBack' : 'requesting';
   // A step's own templates mark its progress. Until it has them, those of the step before do.
@@ -209,10 +209,8 @@ function prepare(scope: Scope, step: Step, position: Position, open?: OpenStep):
       needsTurn: true,
     });
   }
-  if (waitsForTurn && !refused) {
-    const message = `waiting for a turn: ProvisioningPlan "${settings.plan}" has maxInFlight ${settings.maxInFlight}`;
-    return verdict(scope, 'provisioning.inLine', { ...base, message, needsTurn: true });
-  }
+  if (waitsForTurn && !refused)
+    return verdict(scope, 'provisioning.inLine', { ...base, message: inLineMessage(scope), needsTurn: true });
   // What is stale goes first, so that there are never two orders to pay for.
   const mustSweep = [...scope.orders, ...scope.templates].some((object) => !object.deleting && !keep.includes(object));
   const domains = open ? undefined : domainsToOrder(scope, number);

@@ -47,7 +47,7 @@ export interface Verdict {
   readonly failure?: Failure;
   readonly create?: CreateWrite;
   readonly repair?: RepairWrite;
-  /** The order is due to be cancelled for the next step's. */
+  /** The order is due to be cancelled, for the next step's or for lack of a turn, unless it has changed meanwhile. */
   readonly superseded?: boolean;
   readonly outcome?: Outcome;
   /** When the step times out. */

@@ -142,6 +142,10 @@ export interface View {
   readonly templates: readonly TemplateView[];
   /** The checks that have a turn under their plan's `maxInFlight`. */
   readonly turns?: readonly string[];
+  /** The turns that it is giving up. An overdue one takes the order with it. */
+  readonly revokedTurns?: readonly { readonly check: string; readonly reason: 'Refused' | 'Overdue' }[];
+  /** By plan, the names of some Workloads of its own namespace that hold a turn. */
+  readonly turnHolders?: ReadonlyMap<string, readonly string[]>;
   readonly growth?: Growth;
   /** This slice of an elastic job has finished, but its pods run on under a later one. */
   readonly podsRunOn?: boolean;

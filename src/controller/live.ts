@@ -1,14 +1,17 @@
 /** Reads from the API server itself, for what a Workload's resourceVersion cannot prove. */
 import { setTimeout as sleep } from 'node:timers/promises';
+import { providersOf } from '../../machines/rules/steps.ts';
 import type { Catalog, OrderView } from '../../machines/rules/view.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { hasCode } from '../kube/errors.ts';
 import { readFeed } from '../kube/feed.ts';
-import { CLUSTER_QUEUES, PLANS, WORKLOADS, keyOf, type KubeObject, type Ref } from '../kube/resources.ts';
+import { CLUSTER_QUEUES, PLANS, TEMPLATES, WORKLOADS, refOf, type KubeObject } from '../kube/resources.ts';
 import type { CatalogObjects } from '../kueue/catalog.ts';
-import type { ClusterQueue, Workload } from '../kueue/objects.ts';
+import type { ClusterQueue, Turn, Workload } from '../kueue/objects.ts';
+import { readStamp } from '../kueue/stamp.ts';
 import type { StoredWorkload } from '../kueue/workload-view.ts';
 import { CATALOG_KINDS } from './feeds.ts';
+import { isUnanswered } from './plans/line.ts';
 import { Store } from './store.ts';
 
 export interface LiveWorkload {
@@ -63,11 +66,24 @@ export class LiveReads {
     return (await Promise.all(checks)).every(Boolean);
   }
 
-  /** Every order under a Workload's name, since absence from the cache proves nothing. */
-  async orders(ref: Required<Ref>): Promise<readonly OrderView[]> {
-    const scratch = new Store(this.store.identity);
-    await Promise.all(scratch.providers.map(({ feeds: [orders] }) => readFeed(this.client, orders, ref.namespace)));
-    return scratch.objectsOf(keyOf(ref)).orders;
+  /** Another worker may have granted the turn on a newer view than ours, so a turn ends only on live reads. */
+  async isOver(turn: Turn): Promise<boolean> {
+    const object = await this.client.get<Workload>(WORKLOADS, refOf(turn.workload));
+    const workload = object?.metadata.uid === turn.uid ? this.store.viewOfWorkload(object) : undefined;
+    const isReserved = workload?.evictions === turn.evictions;
+    if (workload && isReserved) {
+      if (workload.checks.some(({ name, state }) => name === turn.check && state === 'Ready')) return true;
+      if (workload.resourceVersion !== this.store.workloads.get(turn.workload)?.resourceVersion) return false;
+    }
+    // An order that was answered too late to be Ready counts until it is swept.
+    const isAbandoned = ({ stamp, deleting }: OrderView): boolean =>
+      stamp.evictions === turn.evictions && !isReserved && !deleting;
+    const holdsIt = (order: OrderView): boolean =>
+      order.stamp.workloadUid === turn.uid &&
+      order.stamp.check === turn.check &&
+      (isUnanswered(order) || isAbandoned(order));
+    // Absence from the store proves nothing, but presence spares the reads.
+    return !this.store.objectsOf(turn.workload).orders.some(holdsIt) && !(await this.#ordersUnder(turn)).some(holdsIt);
   }
 
   /**
@@ -83,6 +99,30 @@ export class LiveReads {
     const rule = queue?.spec?.admissionChecksStrategy?.admissionChecks?.find((each) => each.name === check);
     const [onFlavors, assigned] = [rule?.onFlavors ?? [], podSets.flatMap(({ flavors = [] }) => flavors)];
     return onFlavors.length > 0 && assigned.length > 0 && !assigned.some((flavor) => onFlavors.includes(flavor));
+  }
+
+  async #ordersUnder(turn: Turn): Promise<readonly OrderView[]> {
+    const scratch = new Store(this.store.identity);
+    const { namespace } = refOf(turn.workload);
+    const { steps = [] } = this.store.catalog.checks.get(turn.check) ?? {};
+    const reads = scratch.providers.map(async ({ name, feeds: [orders] }) => {
+      if (steps.length > 0 && !steps.some((step) => providersOf(step).includes(name))) return;
+      // A feed with a namespace of its own has every tenant's orders, so it is read only if it may have this one.
+      if (orders.namespace === undefined || (await this.#hasTemplateFor(turn, name)))
+        await readFeed(this.client, orders, namespace);
+    });
+    await Promise.all(reads);
+    return scratch.objectsOf(turn.workload).orders;
+  }
+
+  /** A step's templates are made before its order, and swept after it. */
+  async #hasTemplateFor({ workload, uid, check }: Turn, provider: string): Promise<boolean> {
+    const { namespace } = refOf(workload);
+    const templates = await this.client.list<KubeObject>(TEMPLATES, { namespace, metadataOnly: true });
+    return templates.some(({ metadata }) => {
+      const stamp = readStamp(metadata, this.store.identity.controllerName);
+      return stamp?.workloadUid === uid && stamp.check === check && stamp.terms?.providers.includes(provider);
+    });
   }
 
   #list(kind: Kind): Promise<Map<string, KubeObject> | undefined> {

@@ -1,9 +1,11 @@
 /** Compact views of everything that usher reads, joined by Workload. A key is `namespace/name`. */
 import { EventEmitter } from 'node:events';
-import type { Catalog, CheckSettings, Lifecycle, View } from '../../machines/rules/view.ts';
+import { bearsOn } from '../../machines/rules/cool-downs.ts';
+import { isTrue } from '../../machines/rules/view.ts';
+import type { Catalog, CheckSettings, CoolDown, Lifecycle, Step, View } from '../../machines/rules/view.ts';
 import { keyOf, type KubeObject } from '../kube/resources.ts';
 import { catalogOf, planSettings, type CatalogObjects, type Cluster } from '../kueue/catalog.ts';
-import type { ProvisioningPlan, Turn, Workload } from '../kueue/objects.ts';
+import type { ProvisioningPlan, Workload } from '../kueue/objects.ts';
 import { Owned, type OwnedListeners } from '../kueue/owned.ts';
 import { fieldManagerFor } from '../kueue/ownership.ts';
 import { PodShapes } from '../kueue/pod-shapes.ts';
@@ -13,6 +15,7 @@ import { NONE, workloadView, type StoredWorkload } from '../kueue/workload-view.
 import type { Provider, StoredOrder } from '../providers/provider.ts';
 import { createProviders, provesByPlacing, providersOf, type ProviderSettings } from '../providers/registry.ts';
 import { ElasticJobs } from './elastic.ts';
+import { TurnIndex } from './turn-index.ts';
 import { Verifier, type Objects } from './verification.ts';
 
 export interface StoredView extends View {
@@ -29,7 +32,7 @@ export interface Identity extends ProviderSettings {
 interface StoreEvents {
   /** The view of this Workload has changed, or the Workload is gone. */
   workload: [key: string];
-  /** A check, config, plan, flavor or queue has changed. `changed` says whether that reaches the views. */
+  /** A check, config, plan, flavor or queue has changed. `changed` says whether that reaches every view. */
   catalog: [changed: boolean];
   /** A watch has not shown one of our writes in time. */
   overdue: [];
@@ -39,8 +42,26 @@ function isStamped(template: StoredTemplate): template is StampedTemplate {
   return template.stamp !== undefined;
 }
 
-export function isTurnOf({ uid, evictions }: StoredWorkload, turn: Turn): boolean {
-  return turn.uid === uid && turn.evictions === evictions && turn.revokedAt === undefined;
+/** Cool-downs come and go, and bear on few Workloads, so they are compared apart from the rest. */
+function settingsText({ checks, flavors, otherChecks = new Map() }: Catalog): string {
+  const withoutFailures = (key: string, value: unknown): unknown =>
+    key === 'failures' && Array.isArray(value) ? undefined : value;
+  return JSON.stringify([[...checks], [...flavors], [...otherChecks]], withoutFailures);
+}
+
+/** The cool-downs that only one of two catalogs has. The catalogs are otherwise the same. */
+function changedCoolDowns(before: Catalog, after: Catalog): { check: string; step: Step; failures: CoolDown[] }[] {
+  const only = (these: readonly CoolDown[] = [], others: readonly CoolDown[] = []): CoolDown[] => {
+    const known = new Set(others.map((each) => JSON.stringify(each)));
+    return these.filter((each) => !known.has(JSON.stringify(each)));
+  };
+  return [...after.checks].flatMap(([check, { steps }]) =>
+    steps.flatMap((step, index) => {
+      const [was, is] = [before.checks.get(check)?.steps[index]?.coolDown?.failures, step.coolDown?.failures];
+      const failures = [...only(was, is), ...only(is, was)];
+      return failures.length > 0 ? { check, step, failures } : [];
+    }),
+  );
 }
 
 export class Store extends EventEmitter<StoreEvents> {
@@ -60,8 +81,11 @@ export class Store extends EventEmitter<StoreEvents> {
   readonly fieldManager: string;
   canReadPlans = true;
   readonly #elastic: ElasticJobs;
-  /** Kept apart from the catalog, so that a new turn reaches one actor and not the whole line. */
-  #turns = new Map<string, (Turn & { plan: string })[]>();
+  /** The keys of the Workloads that have quota and are not admitted, which are all that a cool-down can bear on. */
+  readonly #waiting = new Set<string>();
+  #turns = new TurnIndex();
+  /** For a catalog that was made from fresher plans than the store's. */
+  readonly #fresherTurns = new WeakMap<Catalog, TurnIndex>();
   #catalog: Catalog = { checks: new Map(), flavors: new Map() };
   #catalogText = '';
 
@@ -103,6 +127,8 @@ export class Store extends EventEmitter<StoreEvents> {
     const view = workload && this.viewOfWorkload(workload);
     if (view) this.workloads.set(sharedText(key), view);
     else this.workloads.delete(key);
+    if (view && isTrue(view, 'QuotaReserved') && !isTrue(view, 'Admitted')) this.#waiting.add(sharedText(key));
+    else this.#waiting.delete(key);
     for (const provider of this.providers) provider.noticeWorkload?.(key);
     for (const changed of [key, ...this.#elastic.set(key, known, view)]) this.emit('workload', changed);
   }
@@ -137,15 +163,26 @@ export class Store extends EventEmitter<StoreEvents> {
 
   resolveCatalog(): void {
     const catalog = this.catalogWith({});
-    const text = JSON.stringify([[...catalog.checks], [...catalog.flavors], [...(catalog.otherChecks ?? [])]]);
+    const text = settingsText(catalog);
     const changed = text !== this.#catalogText;
-    if (changed) [this.#catalog, this.#catalogText] = [catalog, text];
+    const coolDowns = changed ? [] : changedCoolDowns(this.#catalog, catalog);
+    if (changed || coolDowns.length > 0) [this.#catalog, this.#catalogText] = [catalog, text];
+    for (const key of coolDowns.length > 0 ? this.#waiting : []) {
+      const workload = this.workloads.get(key);
+      if (!workload) continue;
+      const job = { workload, growth: workload.slice && this.#elastic.growthOf(workload) };
+      const isListed = (check: string): boolean => workload.checks.some(({ name }) => name === check);
+      if (coolDowns.some(({ check, step, failures }) => isListed(check) && bearsOn(job, step, failures)))
+        this.emit('workload', key);
+    }
     this.emit('catalog', changed);
   }
 
   /** The catalog as it would be with fresher objects of some kinds. */
   catalogWith(fresher: Partial<CatalogObjects>): Catalog {
-    return catalogOf({ ...this.objects, ...fresher }, this.identity.controllerName, this.#cluster());
+    const catalog = catalogOf({ ...this.objects, ...fresher }, this.identity.controllerName, this.#cluster());
+    if (fresher.plans) this.#fresherTurns.set(catalog, new TurnIndex(fresher.plans));
+    return catalog;
   }
 
   settingsOfPlan({ metadata }: ProvisioningPlan): CheckSettings {
@@ -188,10 +225,7 @@ export class Store extends EventEmitter<StoreEvents> {
     const inputs = { flavors: catalog.flavors, defaults: this.shapes.defaultsIn(workload.namespace), growth };
     const countsUnknown = this.#elastic.hasLostTrack(workload);
     const { orders, templates } = this.verifier.verify(workload, this.objectsOf(key), inputs, countsUnknown);
-    const turns = this.#turns
-      .get(key)
-      ?.filter((turn) => isTurnOf(workload, turn) && turn.plan === catalog.checks.get(turn.check)?.plan)
-      .map(({ check }) => check);
+    const { turns, revokedTurns, turnHolders } = (this.#fresherTurns.get(catalog) ?? this.#turns).of(workload, catalog);
     const podsRunOn = workload.slice && this.#elastic.podsRunOn(workload);
     const podsLackedNodes = this.providers.some((provider) => provider.podsLackedNodes?.(workload));
     const [{ lifecycle }, rooms] = [this.identity, this.#rooms];
@@ -203,6 +237,8 @@ export class Store extends EventEmitter<StoreEvents> {
       requests: NONE,
       templates,
       turns,
+      revokedTurns,
+      turnHolders,
       growth,
       podsRunOn,
       rooms,
@@ -230,11 +266,7 @@ export class Store extends EventEmitter<StoreEvents> {
 
   #readTurns(): void {
     const before = this.#turns;
-    this.#turns = new Map();
-    for (const [plan, { status }] of this.objects.plans)
-      for (const turn of status?.turns ?? [])
-        this.#turns.set(turn.workload, [...(this.#turns.get(turn.workload) ?? []), { ...turn, plan }]);
-    for (const key of new Set([...before.keys(), ...this.#turns.keys()]))
-      if (JSON.stringify(before.get(key)) !== JSON.stringify(this.#turns.get(key))) this.emit('workload', key);
+    this.#turns = new TurnIndex(this.objects.plans);
+    for (const key of this.#turns.changedSince(before)) this.emit('workload', key);
   }
 }

@@ -1,4 +1,5 @@
 /** Resolves our AdmissionChecks to their configs and plans. */
+import { DEFAULT_PROVIDER } from '../../machines/rules/request-view.ts';
 import { DEFAULT_RETRY_STRATEGY } from '../../machines/rules/steps.ts';
 import type {
   Catalog,
@@ -12,8 +13,12 @@ import type {
 import { parseDuration } from '../duration.ts';
 import { CONFIGS, PLANS, groupOf, type Resource } from '../kube/resources.ts';
 import { digest } from './canonical.ts';
+import { BUILT_IN_CONTROLLER_NAME } from './objects.ts';
 import type { AdmissionCheck, ClusterQueue, PlanStep, ProvisioningPlan } from './objects.ts';
 import type { ProvisioningRequestConfig, ResourceFlavor, Topology } from './objects.ts';
+
+/** No pod uses it. See deploy/examples/topology-marker.yaml. */
+const MARKER_RESOURCE = 'kueue-usher.dev/unused';
 
 /** Each by name. */
 export interface CatalogObjects {
@@ -168,15 +173,36 @@ export function planSettings(name: string, objects: CatalogObjects, cluster: Clu
   return { ...settings, onFailure: plan?.spec.onFailure ?? [], maxInFlight: plan?.spec.maxInFlight };
 }
 
+/** The name of the object of this kind that a check's parameters refer to, if they do. */
+export function namedBy({ spec }: AdmissionCheck, resource: Resource): string | undefined {
+  const { kind, apiGroup, name } = spec?.parameters ?? {};
+  return kind === resource.kind && apiGroup === groupOf(resource) ? name : undefined;
+}
+
+/** Without the ProvisioningRequest API, Kueue does not start the controller that would answer the topology marker. */
+function markerSettings(check: AdmissionCheck, objects: CatalogObjects, cluster: Cluster): CheckSettings | undefined {
+  const name = namedBy(check, CONFIGS);
+  if (check.spec?.controllerName !== BUILT_IN_CONTROLLER_NAME || name === undefined) return undefined;
+  const isMarker = String(objects.configs.get(name)?.spec?.managedResources) === MARKER_RESOURCE;
+  if (!isMarker || !cluster.lackOf(DEFAULT_PROVIDER)?.unserved) return undefined;
+  return { steps: [{ config: configNamed(objects, name) }], onFailure: [], isMarker };
+}
+
 export function settingsOf(check: AdmissionCheck, objects: CatalogObjects, cluster: Cluster): CheckSettings {
   const reference = check.spec?.parameters;
-  const names = (resource: Resource): boolean =>
-    reference?.kind === resource.kind && reference.apiGroup === groupOf(resource);
-  if (reference && names(PLANS)) return planSettings(reference.name, objects, cluster);
+  const plan = namedBy(check, PLANS);
+  if (plan !== undefined) {
+    const settings = planSettings(plan, objects, cluster);
+    const capped = objects.plans.get(plan)?.status?.cappedChecks?.find(({ name }) => name === check.metadata.name);
+    return capped && settings.maxInFlight !== undefined
+      ? { cappedSince: Date.parse(capped.since), ...settings }
+      : settings;
+  }
   return orProblem(undefined, () => {
     const expected = [CONFIGS, PLANS].map((resource) => `a ${resource.kind} of ${groupOf(resource)}`).join(' or ');
     if (!reference) throw new Broken(`missing parameters reference: spec.parameters must name ${expected}`);
-    if (names(CONFIGS)) return { steps: [stepOf({ config: reference.name }, objects, cluster)], onFailure: [] };
+    if (namedBy(check, CONFIGS) !== undefined)
+      return { steps: [stepOf({ config: reference.name }, objects, cluster)], onFailure: [] };
     throw new Broken(
       `bad parameters reference: expected ${expected}, but got kind "${reference.kind}" of "${reference.apiGroup}"`,
     );
@@ -192,8 +218,11 @@ export function catalogOf(objects: CatalogObjects, controller: string, cluster: 
   const otherChecks = new Map<string, string>();
   for (const [name, check] of objects.checks) {
     const controllerName = check.spec?.controllerName ?? '';
-    if (controllerName !== controller) otherChecks.set(name, controllerName);
-    else checks.set(name, { ...settingsOf(check, objects, cluster), onFlavors: onFlavors.has(name) });
+    const settings =
+      markerSettings(check, objects, cluster) ??
+      (controllerName === controller ? settingsOf(check, objects, cluster) : undefined);
+    if (settings) checks.set(name, { ...settings, onFlavors: onFlavors.has(name) });
+    else otherChecks.set(name, controllerName);
   }
   const flavors = [...objects.flavors].map(([name, { spec }]): [string, FlavorView] => [
     name,

@@ -126,8 +126,18 @@ export interface Turn {
   check: string;
   evictions: number;
   since: string;
+  /** The furthest step that it has reached, and when, if that is after `since`. */
+  step?: number;
+  stepSince?: string;
   /** It may no longer be used, and still counts until it is sure that no order was being made. */
   revokedAt?: string;
+  revokedFor?: Rest['reason'];
+}
+
+/** A job that has lost a turn, and lets others go first. */
+export interface Rest extends Pick<Turn, 'workload' | 'uid' | 'check'> {
+  reason: 'Refused' | 'Overdue';
+  until: string;
 }
 
 export interface PlanCoolDown {
@@ -146,6 +156,9 @@ export interface PlanStatus {
   inLine?: number;
   coolingDown?: string;
   turns?: Turn[];
+  rests?: Rest[];
+  /** When each AdmissionCheck came under the cap. Its older orders need no turn. */
+  cappedChecks?: { name: string; since: string }[];
   coolDowns?: PlanCoolDown[];
 }
 

@@ -2,9 +2,10 @@
 import { describe, test } from 'vitest';
 import * as kinds from '../../src/kube/resources.ts';
 import { conditionOf } from '../../src/kueue/objects.ts';
+import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
 import { build, createAll, finish, preempt, release, setActive } from '../../tools/sandbox/index.ts';
 import { kubectl, usher } from '../support/commands.ts';
-import { ownScene } from '../support/proxied.ts';
+import { ownScene, proxiedScene } from '../support/proxied.ts';
 import { auditedCalls, isWrite } from '../support/record.ts';
 import type { Scene } from '../support/scene.ts';
 import { useWorld } from '../support/world.ts';
@@ -200,6 +201,108 @@ describe.concurrent('in turn', () => {
   });
 });
 
+describe.concurrent('no job costs another its turn', () => {
+  const holders = async (s: Scene) => (await s.planStatus())?.turns?.map(({ workload }) => workload.split('/')[1]);
+  const withFinalizer = (s: Scene, { metadata }: kinds.KubeObject) =>
+    s.client.merge(REQUESTS, metadata, { metadata: { finalizers: ['example.com/never'] } });
+
+  test('a job in line is told of a holder in its own namespace, and of no other', async ({ expect }) => {
+    const s = await world.scene({ plan: { steps, maxInFlight: 1 } });
+    await s.add(build.namespace(`${s.namespace}-b`));
+    await s.start();
+    const [neighbour, stranger] = [await joinLine(s.about('next')), await joinLine(s.about('far', `${s.namespace}-b`))];
+    const message = `waiting for a turn: ProvisioningPlan "${s.check}" has maxInFlight 1`;
+    expect([neighbour.status()?.message, stranger.status()?.message]).toEqual([
+      `${message}; Workload "train" held one when this job joined the line`,
+      message,
+    ]);
+  });
+
+  test('a job that extends its step by a year loses its turn to one that waits, and orders again later', async ({
+    expect,
+  }) => {
+    const s = await world.scene({ plan: { steps: [{ ...steps[0]!, timeout: '1h' }], maxInFlight: 1 } });
+    const first = await s.start({ priority: 1000 });
+    const { kubeconfig } = world.cluster;
+    const extension = await usher(['extend', 'train', '8760h', '-n', s.namespace, '--kubeconfig', kubeconfig]);
+    expect(extension.code).toBe(0);
+    const next = await joinLine(s.about('next'));
+    // In place of waiting for two hours.
+    await s.editPlan({ steps: [{ config: `${s.check}-reserved`, timeout: '5s' }] });
+    await next.request();
+    await provision(next);
+    await s.until('its second order', () => s.classes.length === 2);
+    expect(s.versions.some(({ status }) => IN_LINE.test(status?.admissionChecks?.[0]?.message ?? ''))).toBe(true);
+    expect((await s.request()).metadata.uid).not.toBe(first.metadata.uid);
+    expect([mostOpen(s), s.condition('Evicted')?.status]).toEqual([1, undefined]);
+  });
+
+  test.for([
+    ['is deleted', (s) => s.client.delete(kinds.WORKLOADS, s.ref)],
+    ['finishes', (s) => finish(s.client, s.ref)],
+    ['is evicted', (s) => preempt(s.client, s.ref)],
+    ['deletes the request', (s) => s.client.delete(REQUESTS, { namespace: s.namespace, name: s.requestName() })],
+  ] as [string, (s: Scene) => Promise<unknown>][])(
+    'a finalizer on a request keeps no turn, once its job %s',
+    async ([, end], { expect }) => {
+      const s = await world.scene({ plan: { steps, maxInFlight: 1 } });
+      await withFinalizer(s, await s.start({ priority: 1000 }));
+      const next = await joinLine(s.about('next'));
+      await end(s);
+      await next.request();
+      expect([await holders(s), (await s.request()).metadata.deletionTimestamp]).toEqual([
+        ['next'],
+        expect.any(String),
+      ]);
+    },
+  );
+
+  test('a copy of an order does not pass the line, whether or not it is served', async ({ expect, onTestFinished }) => {
+    const { s, start } = await ownScene(world, onTestFinished, { plan: { steps, maxInFlight: 1 } });
+    const worker = await start();
+    const request = await s.start();
+    const template = await s.templateOf(request);
+    const first = await joinLine(s.about('first'), 10);
+    const [open, served] = [await joinLine(s.about('open')), await joinLine(s.about('served'))];
+    const copyFor = async ({ ref, workload }: Scene) => {
+      const copy = <T extends kinds.KubeObject>({ metadata: { name, namespace, labels, annotations }, ...rest }: T) => {
+        const metadata = { name, namespace, labels, annotations, creationTimestamp: '2020-01-01T00:00:00Z' };
+        const text = JSON.stringify({ ...rest, metadata }).replaceAll(s.workload.metadata.uid, workload.metadata.uid);
+        return JSON.parse(text.replaceAll(/\btrain\b/g, ref.name));
+      };
+      await s.client.create(kinds.TEMPLATES, copy(template));
+      return s.client.create(REQUESTS, copy(request));
+    };
+    await worker.kill();
+    await copyFor(open);
+    const kept = await copyFor(served);
+    await served.answer('Provisioned');
+    await open.request();
+    await start();
+    await s.until('the open copy to go', () => !world.requests.get(s.namespace, open.requestName()));
+    await provision(s);
+    await first.request();
+    expect([await holders(s), open.status()?.state, served.status()?.state]).toEqual([['first'], 'Pending', 'Pending']);
+
+    await s.editPlan({ maxInFlight: 3 });
+    await served.checkIs('Ready');
+    expect((await served.request()).metadata.uid, 'the copy lacked only a turn').toBe(kept.metadata.uid);
+  });
+
+  test('the end of a turn lists no placeholders, on a plan that has none', async ({ expect, onTestFinished }) => {
+    const { s, start, proxy } = await proxiedScene(world, onTestFinished, { plan: { steps, maxInFlight: 1 } });
+    await start();
+    await s.start();
+    const next = await joinLine(s.about('next'));
+    const before = proxy.calls.length;
+    await preempt(s.client, s.ref);
+    await next.request();
+    const lists = proxy.calls.slice(before).flatMap(({ what }) => (what.startsWith('LIST') ? what : []));
+    expect(lists).toContain('LIST provisioningrequests');
+    expect(lists).not.toContain('LIST pods');
+  });
+});
+
 describe.concurrent('learning', () => {
   const cooling = (coolDown: string, more = {}) => ({
     plan: { steps: [{ ...steps[0]!, coolDown, ...more }, steps[1]!] },
@@ -294,19 +397,15 @@ describe.concurrent('learning', () => {
     expect(await firstClassOf(s.about('next'))).toBe('queued');
   });
 
-  test.for([
-    ['PodsReadyTimeout', 'queued'],
-    ['Preempted', 'reserved'],
-  ])(
-    'after a running job is evicted for %s, the next starts at the %s step',
-    async ([reason, expected], { expect }) => {
+  test.for(['PodsReadyTimeout', 'Preempted'])(
+    'an eviction for %s cools nothing, when no pod lacked a node',
+    async (reason, { expect }) => {
       const s = await world.scene(cooling('1h'));
       await s.run();
       await preempt(s.client, s.ref, { reason });
       await s.swept();
-      if (expected === 'queued') await cooled(s);
       await s.settle();
-      expect(await firstClassOf(s.about('next'))).toBe(expected);
+      expect([(await s.planStatus())?.coolDowns, await firstClassOf(s.about('next'))]).toEqual([undefined, 'reserved']);
     },
   );
 

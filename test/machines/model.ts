@@ -317,6 +317,7 @@ export class Model {
       this.outcomes.push(outcome);
       this.learn(outcome.lesson);
     }
+    if (write.kind === 'delete') this.learn(write.lesson);
     if (write.kind === 'status') this.#applyStatus(write.change);
     else if (write.kind === 'repair') this.#editGangs({ repair: undefined });
     else if (write.kind === 'delete') this.remove(write.uid);

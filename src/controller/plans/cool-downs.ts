@@ -1,6 +1,7 @@
 /** The cool-downs in a plan's status. */
-import { faresNoBetter } from '../../../machines/rules/cool-downs.ts';
+import { faresNoBetter, trialMs } from '../../../machines/rules/cool-downs.ts';
 import { timestamp } from '../../../machines/rules/text.ts';
+import type { Step } from '../../../machines/rules/view.ts';
 import type { Lesson } from '../../../machines/rules/writes.ts';
 import { poolOf } from '../../kueue/catalog.ts';
 import type { PlanCoolDown, ProvisioningPlan } from '../../kueue/objects.ts';
@@ -8,6 +9,8 @@ import type { PlanCoolDown, ProvisioningPlan } from '../../kueue/objects.ts';
 const MOST_COOL_DOWNS = 64;
 /** A cool-down that is over still lets only one job try the step. After this long with none, it is forgotten. */
 const FORGET_MS = 3_600_000;
+/** A job that has claimed the try of a step may take this long to show in the line. */
+const TRIAL_GRACE_MS = 5_000;
 
 const isOver = ({ until }: PlanCoolDown, now: number): boolean => Date.parse(until) <= now;
 
@@ -29,7 +32,10 @@ export function withLesson(
   const isHere = (failure: PlanCoolDown): boolean => failure.pool === pool && failure.domain === domain;
   const bears = (failure: PlanCoolDown): boolean => isHere(failure) && faresNoBetter(demand, failure.demand);
   const letGo = (failure: PlanCoolDown): PlanCoolDown => (failure.triedBy === uid ? unclaimed(failure, now) : failure);
-  if (result === 'served') return known.filter((failure) => failure.triedBy !== uid || !isHere(failure)).map(letGo);
+  // The plan's owner may have seen the job leave the line, and ended its claim, before this lesson came.
+  const isDisproved = (failure: PlanCoolDown): boolean =>
+    isHere(failure) && (failure.triedBy === uid || (bears(failure) && isOver(failure, now)));
+  if (result === 'served') return known.filter((failure) => !isDisproved(failure)).map(letGo);
   if (result === 'trying') {
     if (known.some((failure) => bears(failure) && !isOver(failure, now) && failure.triedBy !== uid)) return undefined;
     return known.map((failure) => {
@@ -45,18 +51,29 @@ export function withLesson(
   return [...others, { step, pool, domain, until, reason, demand }].slice(-MOST_COOL_DOWNS);
 }
 
-/** `isTrying` says whether the job with this uid may still be trying a step. */
+/** Until when a claim stands, though the line does not show its job. */
+function graceEndOf({ step, until }: PlanCoolDown, steps: readonly Step[]): number {
+  const tried = steps[step - 1];
+  return Date.parse(until) - (tried ? trialMs(tried) : Infinity) + TRIAL_GRACE_MS;
+}
+
+/** What is left of them at this time, and when that next changes. `isInLine` says whether a job has or wants an order. */
 export function tidied(
   { spec }: ProvisioningPlan,
+  steps: readonly Step[],
   known: readonly PlanCoolDown[],
   now: number,
-  isTrying: (uid: string) => boolean,
-): PlanCoolDown[] {
+  isInLine: (uid: string) => boolean,
+): { coolDowns: PlanCoolDown[]; changesAt: number } {
   const pools = spec.steps.map((step) => step.coolDown && poolOf(step));
-  return known
+  const lapsesAt = (failure: PlanCoolDown): number =>
+    failure.triedBy && !isInLine(failure.triedBy) ? graceEndOf(failure, steps) : Infinity;
+  const coolDowns = known
     .filter(({ pool, until }) => pools.includes(pool) && Date.parse(until) + FORGET_MS > now)
     .map((failure) => ({ ...failure, step: pools.indexOf(failure.pool) + 1 }))
-    .map((failure) => (failure.triedBy && !isTrying(failure.triedBy) ? unclaimed(failure, now) : failure));
+    .map((failure) => (lapsesAt(failure) <= now ? unclaimed(failure, now) : failure));
+  const endOf = (failure: PlanCoolDown): number => Date.parse(failure.until) + (isOver(failure, now) ? FORGET_MS : 0);
+  return { coolDowns, changesAt: Math.min(...coolDowns.map(endOf), ...coolDowns.map(lapsesAt)) };
 }
 
 /** For `kubectl get`: the steps that some jobs now skip, with their domains if they skip only those. */
@@ -72,8 +89,4 @@ export function coolingSteps(
     return cooling.length > 0 ? (name ?? config ?? `step ${index + 1}`) + where : [];
   });
   return names.join() || undefined;
-}
-
-export function nextChange(known: readonly PlanCoolDown[], now: number): number {
-  return Math.min(...known.map(({ until }) => Date.parse(until)).map((end) => (end > now ? end : end + FORGET_MS)));
 }

@@ -4,28 +4,27 @@ import type { Lesson } from '../../../machines/rules/writes.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { hasCode } from '../../kube/errors.ts';
 import { PLANS } from '../../kube/resources.ts';
-import type { PlanStatus, ProvisioningPlan } from '../../kueue/objects.ts';
+import { namedBy } from '../../kueue/catalog.ts';
+import type { PlanStatus, ProvisioningPlan, Turn } from '../../kueue/objects.ts';
 import type { StoredWorkload } from '../../kueue/workload-view.ts';
 import { inSlices } from '../../slices.ts';
 import { conditionFor, warningsOf } from '../activation.ts';
 import type { LiveReads } from '../live.ts';
-import { isTurnOf, type Store } from '../store.ts';
-import { coolingSteps, nextChange, tidied } from './cool-downs.ts';
+import type { Store } from '../store.ts';
+import { isTurnOf } from '../turn-index.ts';
+import { coolingSteps, tidied } from './cool-downs.ts';
 import { Line, applicantsIn, idOf, type Applicant } from './line.ts';
 import { StatusWriter, type Revise } from './status-writer.ts';
-import { Turns } from './turns.ts';
+import { nextTurns, type Cap, type NextTurns } from './turns.ts';
 
+/** How often a turn that should end is read again, while its order is still there. */
 const RECHECK_MS = 500;
-/** A job that has claimed the try of a step may take this long to show in the line. */
-const TRIAL_GRACE_MS = 5_000;
 
 export class PlanKeeper {
   /** For the plans that this worker owns. */
   #lines = new Map<string, Line>();
   #applicants = new Map<string, readonly Applicant[]>();
   readonly #writers = new Map<string, StatusWriter>();
-  readonly #absentSince = new Map<string, number>();
-  readonly #turns: Turns;
   #isMine: (name: string) => boolean = () => false;
   #scans = 0;
   #scanning = false;
@@ -33,9 +32,8 @@ export class PlanKeeper {
   constructor(
     private readonly client: KubeClient,
     private readonly store: Store,
-    live: LiveReads,
+    private readonly live: LiveReads,
   ) {
-    this.#turns = new Turns(client, store, live);
     store.on('workload', (key) => this.#notice(key));
     store.on('catalog', (changed) => this.#reconsider(changed));
   }
@@ -61,10 +59,14 @@ export class PlanKeeper {
       if (hasCode(error, 403)) return this.store.objects.plans.get(name);
       throw error;
     });
-    const turns = plan?.status?.turns ?? [];
-    return (
-      plan?.spec.maxInFlight === undefined || turns.some((turn) => turn.check === check && isTurnOf(workload, turn))
-    );
+    const isUsable = (turn: Turn): boolean => turn.check === check && isTurnOf(workload, turn) && !turn.revokedAt;
+    return plan?.spec.maxInFlight === undefined || (plan.status?.turns ?? []).some(isUsable);
+  }
+
+  #checksOf(plan: string): string[] {
+    return [...this.store.objects.checks]
+      .flatMap(([name, check]) => (namedBy(check, PLANS) === plan ? name : []))
+      .sort();
   }
 
   #writerOf(name: string): StatusWriter {
@@ -77,10 +79,7 @@ export class PlanKeeper {
   #ownedPlans(): string[] {
     const { objects, catalog } = this.store;
     const named = (ours: boolean, plan: string): boolean =>
-      [...objects.checks].some(
-        ([name, { spec }]) =>
-          catalog.checks.has(name) === ours && spec?.parameters?.kind === PLANS.kind && spec.parameters.name === plan,
-      );
+      this.#checksOf(plan).some((name) => catalog.checks.has(name) === ours);
     return [...objects.plans.keys()].filter((plan) => this.#isMine(plan) && (named(true, plan) || !named(false, plan)));
   }
 
@@ -124,25 +123,27 @@ export class PlanKeeper {
     }
   }
 
-  #isTrying(line: Line, uid: string): boolean {
-    const isThere = [...line.byId.values()].some((applicant) => applicant.uid === uid);
-    const since = isThere ? Infinity : (this.#absentSince.get(uid) ?? performance.now());
-    const isTrying = performance.now() - since < TRIAL_GRACE_MS;
-    if (isThere || !isTrying) this.#absentSince.delete(uid);
-    else this.#absentSince.set(uid, since);
-    return isTrying;
+  async #nextTurns(stored: PlanStatus, line: Line, cap: Cap): Promise<NextTurns> {
+    const next = nextTurns(stored, line, cap, this.client.now());
+    if (next.unproven.length === 0) return next;
+    const proofs = next.unproven.map(async (turn) => ((await this.live.isOver(turn)) ? idOf(turn) : []));
+    const proven = new Set((await Promise.all(proofs)).flat());
+    // A watch that was behind can catch up during the live reads, and show the holder only then.
+    return nextTurns(stored, line, cap, this.client.now(), proven);
   }
 
   readonly #revise: Revise = async (plan, before) => {
-    const line = this.#lines.get(plan.metadata.name);
+    const { name } = plan.metadata;
+    const line = this.#lines.get(name);
     if (!line || this.#scanning) return { status: before, againInMs: Infinity };
     const scan = this.#scans;
-    const { maxInFlight } = plan.spec;
-    const next = maxInFlight === undefined ? undefined : await this.#turns.next(before.turns ?? [], line, maxInFlight);
+    const settings = this.store.settingsOfPlan(plan);
+    const { maxInFlight: most } = plan.spec;
+    const cap = most === undefined ? undefined : { most, checks: this.#checksOf(name), steps: settings.steps };
+    const next = cap && (await this.#nextTurns(before, line, cap));
     if (scan !== this.#scans) return { status: before, againInMs: Infinity };
     const now = this.client.now();
-    const coolDowns = tidied(plan, before.coolDowns ?? [], now, (uid) => this.#isTrying(line, uid));
-    const settings = this.store.settingsOfPlan(plan);
+    const { coolDowns, changesAt } = tidied(plan, settings.steps, before.coolDowns ?? [], now, (uid) => line.has(uid));
     const usable = conditionFor(
       plan,
       'Usable',
@@ -150,16 +151,16 @@ export class PlanKeeper {
       { good: 'Usable', bad: 'Unusable', message: warningsOf(settings) },
       now,
     );
-    const granted = next?.turns.filter((turn) => line.byId.get(idOf(turn))?.inLine && !turn.revokedAt);
+    const granted = next?.status.turns.filter((turn) => line.byId.get(idOf(turn))?.inLine && !turn.revokedAt);
     const status: PlanStatus = {
       conditions: usable && !settings.unreadable ? [usable] : before.conditions,
-      turns: next?.turns,
       coolDowns,
       coolingDown: coolingSteps(plan, coolDowns, now),
       openOrders: line.open.size,
       inLine: line.waiting.length - (granted?.length ?? 0),
+      ...next?.status,
     };
-    const isUnsettled = next?.unsettled || this.#absentSince.size > 0;
-    return { status, againInMs: Math.min(isUnsettled ? RECHECK_MS : Infinity, nextChange(coolDowns, now) - now) };
+    const recheckAt = next?.unproven.length ? now + RECHECK_MS : Infinity;
+    return { status, againInMs: Math.min(recheckAt, changesAt, next?.changesAt ?? Infinity) - now };
   };
 }

@@ -1,25 +1,24 @@
 /** Who has an open order under a plan, and who waits for a turn. */
 import { factsOf } from '../../../machines/rules/facts.ts';
+import { byRank, rankOf, type Rank } from '../../../machines/rules/ranking.ts';
 import { isSinceLastEviction } from '../../../machines/rules/scope.ts';
+import { needsNoTurn, revocationOf } from '../../../machines/rules/turns.ts';
 import type { OrderView } from '../../../machines/rules/view.ts';
-import { keyOf } from '../../kube/resources.ts';
 import type { Store, StoredView } from '../store.ts';
 
 /** One check of one Workload that has an open order, or would place one. */
-export interface Applicant {
+export interface Applicant extends Rank {
   readonly plan: string;
-  readonly workload: string;
   readonly uid: string;
-  readonly check: string;
   readonly evictions: number;
-  readonly priority: number;
-  readonly reservedAt: number;
-  readonly createdAt: number;
+  readonly step: number;
   /** It has an order that counts against the cap, which may be left from an earlier reservation. */
   readonly open: boolean;
-  readonly needsTurn: boolean;
+  /** When that order was made, if it is of this reservation. */
+  readonly orderedAt?: number;
   /** It needs a turn and has none, and this reservation has no open order. */
   readonly inLine: boolean;
+  /** Its order is refused, or its last one has been deleted and will not go. */
   readonly refused: boolean;
 }
 
@@ -27,53 +26,46 @@ export function idOf({ workload, check }: Pick<Applicant, 'workload' | 'check'>)
   return `${workload} ${check}`;
 }
 
-/** The highest priority first, then the oldest reservation. Kubernetes keeps whole seconds, so there are ties. */
-export function inTurn(a: Applicant, b: Applicant): number {
-  const byTime = a.reservedAt - b.reservedAt || a.createdAt - b.createdAt;
-  return b.priority - a.priority || byTime || (idOf(a) < idOf(b) ? -1 : +(idOf(a) > idOf(b)));
-}
-
-export function isUnanswered({ arrivedAt, answer }: OrderView): boolean {
-  return arrivedAt === undefined && answer.kind === 'waiting';
+/** An order that is being deleted is not, since a finalizer can keep it for ever. */
+export function isUnanswered({ arrivedAt, answer, deleting }: OrderView): boolean {
+  return arrivedAt === undefined && answer.kind === 'waiting' && !deleting;
 }
 
 export function applicantsIn(view: StoredView, now: number, wanted: (plan: string) => boolean): Applicant[] {
-  const { workload, catalog, orders } = view;
-  const names = new Set([...workload.checks.map(({ name }) => name), ...orders.map(({ stamp }) => stamp.check)]);
+  const { workload, catalog } = view;
+  const names = new Set([...workload.checks.map(({ name }) => name), ...view.orders.map(({ stamp }) => stamp.check)]);
   const checks = [...names].flatMap((check) => {
-    const { plan, maxInFlight } = catalog.checks.get(check) ?? {};
-    return plan !== undefined && wanted(plan) ? { check, plan, capped: maxInFlight !== undefined } : [];
+    const settings = catalog.checks.get(check);
+    return settings?.plan !== undefined && wanted(settings.plan) ? { check, plan: settings.plan, settings } : [];
   });
   if (checks.length === 0) return [];
-  const { verdicts, admitted } = factsOf(view, now);
-  return checks.flatMap(({ check, plan, capped }) => {
+  const { verdicts, admitted, finished } = factsOf(view, now);
+  return checks.flatMap(({ check, plan, settings }) => {
     const verdict = verdicts.find((each) => each.check.name === check);
-    const state = workload.checks.find(({ name }) => name === check)?.state;
-    const isOpen = (order: OrderView): boolean =>
-      isUnanswered(order) || (verdict?.order === order && verdict.state === 'Ready');
-    const isSettled = admitted || state === 'Ready';
-    const openOrders = isSettled ? [] : orders.filter((order) => order.stamp.check === check && isOpen(order));
+    const orders = view.orders.filter(({ stamp }) => stamp.check === check);
+    const hasTurn = view.turns?.includes(check) === true;
+    const isListed = hasTurn || revocationOf(view, check) !== undefined;
+    // A tenant can make any request, so one that has no right to be open must not hold up the line.
+    const counts = (order: OrderView): boolean =>
+      (isListed || needsNoTurn(order, settings)) &&
+      (isUnanswered(order) || (verdict?.order === order && verdict.state === 'Ready'));
+    const isSettled = admitted || workload.checks.some(({ name, state }) => name === check && state === 'Ready');
+    const openOrders = isSettled ? [] : orders.filter(counts);
     const open = openOrders.length > 0;
     const needsTurn = verdict?.needsTurn === true;
-    if (!open && !needsTurn) return [];
-    const { uid, evictions, createdAt, priority = 0, conditions } = workload;
-    const hasOrdered = openOrders.some((order) => isSinceLastEviction(order, workload));
-    const inLine = capped && needsTurn && !hasOrdered && !view.turns?.includes(check);
-    const reservedAt = conditions.QuotaReserved?.since ?? 0;
-    const refused = verdict?.refused === true && !open;
+    const isHeldUp = isListed && verdict?.stage === 'provisioning.blocked' && orders.some(({ deleting }) => deleting);
+    if (!open && !needsTurn && !isHeldUp) return [];
+    const own = finished ? undefined : openOrders.find((order) => isSinceLastEviction(order, workload));
     return {
       plan,
-      workload: keyOf(workload),
-      uid,
-      check,
-      evictions,
-      priority,
-      reservedAt,
-      createdAt,
+      uid: workload.uid,
+      evictions: workload.evictions,
+      step: verdict?.step ?? 1,
       open,
-      needsTurn,
-      inLine,
-      refused,
+      orderedAt: own?.createdAt,
+      inLine: settings.maxInFlight !== undefined && needsTurn && !own && !hasTurn,
+      refused: (verdict?.refused === true || isHeldUp) && !open,
+      ...rankOf(workload, check),
     };
   });
 }
@@ -86,7 +78,7 @@ export function placeInLine(store: Store, view: StoredView, check: string, now: 
   for (const workload of store.workloads.values()) {
     if ((workload.priority ?? 0) < own.priority || !workload.conditions.QuotaReserved?.status) continue;
     const others = applicantsIn(store.viewAround(workload), now, (plan) => plan === own.plan);
-    place += others.filter((other) => other.inLine && inTurn(other, own) < 0).length;
+    place += others.filter((other) => other.inLine && byRank(other, own) < 0).length;
   }
   return place;
 }
@@ -95,7 +87,7 @@ export function placeInLine(store: Store, view: StoredView, check: string, now: 
 export class Line {
   readonly byId = new Map<string, Applicant>();
   readonly open = new Set<Applicant>();
-  /** Those that are in line, in turn. */
+  /** Those that are in line, by rank. */
   readonly waiting: Applicant[] = [];
 
   set(id: string, applicant: Applicant | undefined): void {
@@ -108,11 +100,16 @@ export class Line {
     if (applicant.inLine) this.waiting.splice(this.#indexOf(applicant), 0, applicant);
   }
 
+  has(uid: string): boolean {
+    for (const applicant of this.byId.values()) if (applicant.uid === uid) return true;
+    return false;
+  }
+
   #indexOf(applicant: Applicant): number {
     let [low, high] = [0, this.waiting.length];
     while (low < high) {
       const middle = (low + high) >>> 1;
-      if (inTurn(this.waiting[middle] ?? applicant, applicant) < 0) low = middle + 1;
+      if (byRank(this.waiting[middle] ?? applicant, applicant) < 0) low = middle + 1;
       else high = middle;
     }
     return low;

@@ -22,7 +22,16 @@ interface Pending {
 const GAP_MS = { needed: 250, counts: 2_000 };
 const RETRY_MS = 2_000;
 const LONGEST_SLEEP_MS = 3_600_000;
-const FIELDS = ['conditions', 'turns', 'coolDowns', 'coolingDown', 'openOrders', 'inLine'] as const;
+const FIELDS = [
+  'conditions',
+  'turns',
+  'rests',
+  'cappedChecks',
+  'coolDowns',
+  'coolingDown',
+  'openOrders',
+  'inLine',
+] as const;
 
 export class StatusWriter {
   #pending: Pending[] = [];

@@ -1,6 +1,7 @@
 /** The open orders and the line of each plan, from one pass over the store that every page shares. */
+import { byRank } from '../../../machines/rules/ranking.ts';
 import { isTrue } from '../../../machines/rules/view.ts';
-import { applicantsIn, inTurn, type Applicant } from '../../controller/plans/line.ts';
+import { applicantsIn, type Applicant } from '../../controller/plans/line.ts';
 import type { Store } from '../../controller/store.ts';
 import { inSlices } from '../../slices.ts';
 import { domainOfOrder } from '../domains.ts';
@@ -46,7 +47,7 @@ async function survey(store: Store, now: number): Promise<ByPlan> {
       // Its actor throws too, and its worker logs why. It must not hide the others.
     }
   });
-  for (const { line } of traffic.values()) line.sort(inTurn);
+  for (const { line } of traffic.values()) line.sort(byRank);
   return traffic;
 }
 
