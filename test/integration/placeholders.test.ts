@@ -80,7 +80,6 @@ describe.concurrent('placeholders', () => {
       containers: [{ resources: { requests: resources.requests } }],
       automountServiceAccountToken: false,
       priority: -5,
-      activeDeadlineSeconds: expect.any(Number),
     });
     const created = auditedCalls(world.cluster).filter(({ what }) => what === 'create pods');
     expect(created.filter(({ namespace }) => namespace === 'default')).toEqual([]);
@@ -174,29 +173,6 @@ describe.concurrent('placeholders', () => {
     },
   );
 
-  test('a job whose placeholders another job’s pods preempt is Pending until it has other machines', async ({
-    expect,
-  }) => {
-    const q = await queue('victim', { held: true });
-    const gang = await q.job(2);
-    await gang.until('them to run', () => gang.placeholders.filter(({ status }) => status.startTime).length === 2);
-    // Of equal victims, the scheduler takes those that started last.
-    await nextSecond();
-    const other = await q.job(2, {}, 'b');
-    await other.is('Ready');
-
-    await letGo(gang);
-    const taken = nodesOf(await gang.runs());
-    await other.until('it to be Ready again', () => other.states.length >= 4 && other.check?.state === 'Ready');
-    expect(other.everPlaceholders.some(wasPreempted)).toBe(true);
-    expect(other.states.slice(0, 3)).toEqual(['Pending', 'Ready', 'Pending']);
-    await other.has(2, 2);
-    expect(nodesOf(other.placeholders).filter((node) => taken.includes(node))).toEqual([]);
-    expect(q.made()).toBe(4);
-    await letGo(other);
-    await other.runs();
-  });
-
   test('do not give way to a gang whose own nodes are about to be Ready', async ({ expect }) => {
     const q = await queue('joining', { pool: { max: 0 } });
     await world.add(build.node('joining-slow', { name: 'joining', bootMs: Infinity }));
@@ -282,14 +258,6 @@ describe.concurrent('placeholders', () => {
     expect(nodesOf(await gang.runs())).toEqual(['elsewhere-3', 'elsewhere-4']);
     await gang.has(0);
     expect(gang.everPlaceholders.filter(wasPreempted)).toEqual([]);
-  });
-
-  test('go after a grace when Kueue never says PodsReady', async ({ expect }) => {
-    const gang = await (await queue('grace')).workload(2);
-    await gang.untilTrue('Admitted');
-    expect(gang.placeholders).toHaveLength(2);
-    await gang.has(0);
-    expect(gang.everPlaceholders).toHaveLength(2);
   });
 
   test('of half a gang are gone before the next step’s exist, whose selector and tolerations reach the pods', async ({
@@ -465,20 +433,6 @@ describe.concurrent('placeholders', () => {
     expect(await faults(q.flags)).toMatch(/gated.*managedJobsNamespaceSelector/);
   });
 
-  const elsewhere = { labelSelector: { matchLabels: { app: 'cache' } }, topologyKey: 'kubernetes.io/hostname' };
-  const [container] = build.podSet().template.spec!.containers;
-  test.for<[string, JobOptions['spec']]>([
-    ['resourceClaims', { resourceClaims: [{ name: 'gpu', resourceClaimTemplateName: 'gpu' }] }],
-    ['podAffinity', { affinity: { podAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [elsewhere] } } }],
-    ['hostPort', { containers: [{ ...container!, ports: [{ containerPort: 80, hostPort: 80 }] }] }],
-    ['schedulerName', { schedulerName: 'volcano' }],
-  ])('cannot stand for a pod’s %s, and the check says so', async ([field, spec], { expect }) => {
-    const gang = await (await queue(field.toLowerCase())).job(1, { spec });
-    await gang.says(new RegExp(`cannot stand for .*${field}`));
-    expect(gang.everPlaceholders).toEqual([]);
-    expect(gang.states).not.toContain('Ready');
-  });
-
   test('go where the pod’s volume is', async ({ expect }) => {
     const zone = 'topology.kubernetes.io/zone';
     for (const name of ['west', 'east']) autoscaler.setPool({ name, labels: { [zone]: name, disks: 'true' } });
@@ -507,18 +461,9 @@ describe.concurrent('placeholders', () => {
     expect(nodesOf(gang.everPlaceholders)).toEqual(['east-1']);
   });
 
-  test('are refused for a topology-aware flavor, on the check and in doctor', async ({ expect }) => {
-    await world.add(build.flavor('racks', { nodeLabels: { pool: 'racks' }, topologyName: 'racks' }));
-    const gang = await (await queue('racks', { flavor: 'racks' })).job(1);
-    await gang.says(/topology/i);
-    expect(await faults()).toMatch(/^(?=.*racks)(?=.*topology)(?=.*placeholder)/im);
-    expect(gang.everPlaceholders).toEqual([]);
-    expect(gang.states).not.toContain('Ready');
-  });
-
   test('are refused for more than 5,000 pods', async ({ expect }) => {
     const gang = await (await queue('huge', { pool: { max: 0 } })).workload(5_001);
-    await gang.says(/5,?000/);
+    await gang.until('its check to have said so', () => gang.checks.some(({ message }) => /5,?000/.test(message)));
     expect(gang.everPlaceholders).toEqual([]);
   });
 

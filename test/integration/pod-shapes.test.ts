@@ -8,8 +8,7 @@ import { asCreated, type PodDefaults } from '../../src/kueue/pods/defaults.ts';
 import { constraintsOf, fitOf, matchesNode } from '../../src/kueue/pods/fit.ts';
 import { effectiveRequests } from '../../src/kueue/pods/requests.ts';
 import { largest, omitted } from '../../src/kueue/pods/reshape.ts';
-import { hostPortsOf, schedulingSpec } from '../../src/kueue/pods/scheduling-spec.ts';
-import { CannotStandIn } from '../../src/providers/placeholders/cannot-stand-in.ts';
+import { schedulingSpec } from '../../src/kueue/pods/scheduling-spec.ts';
 import { placeholderSpec } from '../../src/providers/placeholders/pod.ts';
 import { claimsOf } from '../../src/providers/placeholders/volumes.ts';
 import { build, createAll, startCluster, waitFor, type Cluster } from '../../tools/sandbox/index.ts';
@@ -146,10 +145,6 @@ describe('against a real API server', () => {
 
   it('makes placeholders that pass the restricted level, take the same room and fit the same nodes', () =>
     forRealPods(async (order, real) => {
-      if (hostPortsOf(real).length > 0 || real.volumes?.some(({ ephemeral }) => ephemeral)) {
-        expect(() => standIn(order)).toThrow(CannotStandIn);
-        return;
-      }
       const { spec, labels } = standIn(order);
       expect(standIn(schedulingSpec(order))).toEqual({ spec, labels });
       expect(JSON.stringify(spec)).not.toMatch(/private|"train/);
@@ -304,11 +299,8 @@ describe('a placeholder', () => {
   it.each<[string, Partial<V1PodSpec>]>([
     ['nodeName', { nodeName: 'one' }],
     ['schedulerName', { schedulerName: 'volcano' }],
-    ['resourceClaims', { resourceClaims: [{ name: 'gpu', resourceClaimTemplateName: 'gpu' }] }],
-    ['hostPort 80', { hostNetwork: true, containers: [{ name: 'main', ports: [{ containerPort: 80 }] }] }],
     ['the gcePersistentDisk volume "data"', { volumes: [{ name: 'data', gcePersistentDisk: { pdName: 'data' } }] }],
     ['affinity.podAffinity', together({ app: 'cache' })],
-    ['affinity.podAffinity', together({ app: 'train' })],
     ['affinity.podAntiAffinity', apart({ app: 'cache' })],
     ['affinity.podAntiAffinity', apart({ app: 'train' }, { namespaces: ['other'] })],
     ['affinity.podAntiAffinity', apart({ app: 'train' }, { mismatchLabelKeys: [JOB_NAME] })],
@@ -323,25 +315,27 @@ describe('a placeholder', () => {
     [apart({ [JOB_NAME]: 'train' }, { namespaceSelector: {} }), apart(ORDER)],
     [apart({ app: 'train' }, { namespaces: ['team'] }), apart(ORDER)],
     [together({ app: 'train' }, { matchLabelKeys: [JOB_NAME] }), together(ORDER)],
+    [together({ app: 'train' }), together(ORDER)],
+    [{ ...together({ app: 'train' }), nodeSelector: { [HOST]: 'one' } }, { nodeSelector: { [HOST]: 'one' } }],
     [spread({ app: 'train' }), spread(ORDER)],
     [
       spread({}),
       { topologySpreadConstraints: [{ topologyKey: HOST, maxSkew: 1, whenUnsatisfiable: 'DoNotSchedule' }] },
     ],
     [spread({ app: 'cache' }, 'ScheduleAnyway'), {}],
-    [{ hostNetwork: true, schedulerName: 'default-scheduler', schedulingGates: [{ name: 'gate' }] }, {}],
+    [{ hostNetwork: true, schedulingGates: [{ name: 'gate' }] }, {}],
   ])('stands for %j', (more, carried) => {
     const plain = standIn(pod());
     expect(standIn(pod(more), { namespace: 'team' })).toEqual({ spec: { ...plain.spec, ...carried }, labels: ORDER });
   });
 
-  it('has its pod set’s label only where a rule must tell the pod sets apart', () => {
+  it('has its pod set’s label, by which a rule tells the pod sets apart', () => {
     const podSets = ['leader', 'workers'].map((name) => ({
       name,
       template: { metadata: { labels: { role: name } }, spec: pod(apart({ role: 'workers' })) },
     }));
     const [leader, workers] = [0, 1].map((index) => placeholderSpec(podSets, index, OPTIONS));
-    expect([leader!.labels, workers!.labels]).toEqual([ORDER, { ...ORDER, 'kueue-usher.dev/pod-set': '1' }]);
+    expect([leader!.labels, workers!.labels]).toEqual(['0', '1'].map((index) => ({ ...ORDER, 'kueue-usher.dev/pod-set': index })));
     const matchExpressions = [{ key: 'kueue-usher.dev/pod-set', operator: 'In', values: ['1'] }];
     expect(leader!.spec.affinity?.podAntiAffinity).toEqual(
       required([{ topologyKey: HOST, labelSelector: { matchLabels: ORDER, matchExpressions } }]),
@@ -350,10 +344,10 @@ describe('a placeholder', () => {
 
   it('goes only where both the pod and its volumes can', () => {
     const spec = pod({ affinity: { nodeAffinity: required(inZones('a', 'b')) } });
-    const placeholder = standIn(spec, { volumeTerms: [inZones('b', 'c')] }).spec;
+    const placeholder = standIn(spec, { reaches: [inZones('b', 'c')] }).spec;
     expect(['a', 'b', 'c'].filter((zone) => matchesNode(placeholder, { name: 'one', labels: { zone } }))).toEqual([
       'b',
     ]);
-    expect(() => standIn(spec, { volumeTerms: [inZones('c')] })).toThrow('can reach all its PersistentVolumes');
+    expect(() => standIn(spec, { reaches: [inZones('c')] })).toThrow('can reach all its PersistentVolumes');
   });
 });

@@ -172,10 +172,10 @@ export class QueueWorld {
   };
 
   /** Gives each pod a node of its own. The nodes join the pool only then, so that the scheduler has no say. */
-  bindInPool = async (pool: string, pods: readonly Pod[]) => {
+  bindInPool = async (pool: string, pods: readonly Pod[], resources?: Pool['resources']) => {
     const { client, add } = this.world;
     const nodes = pods.map((_, index) => `${pool}-split-${index}`);
-    await add(...nodes.map((node) => build.node(node, { name: 'none' })));
+    await add(...nodes.map((node) => build.node(node, { name: 'none', resources })));
     await this.untilOpen(nodes);
     for (const [index, { metadata }] of pods.entries()) {
       const body = JSON.stringify({ metadata: { name: metadata.name }, target: { name: nodes[index] } });

@@ -10,6 +10,7 @@ import {
   type Workload,
   type WorkloadStatus,
 } from '../../src/kueue/objects.ts';
+import { effectiveRequests } from '../../src/kueue/pods/requests.ts';
 
 /** Edits a copy of the status. */
 export type Move = (status: WorkloadStatus, workload: Workload) => void;
@@ -74,7 +75,10 @@ export function reserving(reservation: Reservation = {}): Move {
         Object.keys({ ...resources?.limits, ...resources?.requests }),
       );
       const flavors = flavor ? Object.fromEntries(asked.map((resource) => [resource, flavor])) : undefined;
-      return { name, count: counts?.[name] ?? count, flavors, ...(delayedTopology && UNPLACED) };
+      const assigned = counts?.[name] ?? count;
+      const requests = Object.entries(effectiveRequests(template.spec ?? { containers: [] }));
+      const resourceUsage = Object.fromEntries(requests.map(([resource, amount]) => [resource, String(amount * assigned)]));
+      return { name, count: assigned, flavors, resourceUsage, ...(delayedTopology && UNPLACED) };
     });
     status.admission = { clusterQueue, podSetAssignments };
     setCondition(status, 'QuotaReserved', true, 'QuotaReserved', `Quota reserved in ClusterQueue ${clusterQueue}`);
