@@ -153,7 +153,7 @@ export function awaitAnswer(scope: Scope, order: OrderView): Verdict {
   if (end) return endStep(scope, stamp, end, open);
   // A worker that woke late may have made an earlier step's order again.
   const reached = furthest(scope);
-  if (reached?.previous && reached.step > stamp.step && settings.problem === undefined)
+  if (!isDue && reached?.previous && reached.step > stamp.step && settings.problem === undefined)
     return fallBack(scope, stamp, { kind: 'skip', ...reached.previous }, open);
 
   const create = check.state === 'Pending' ? upkeepOf(scope, open) : undefined;

@@ -1,7 +1,7 @@
 /** Reads from the API server itself, for what a Workload's resourceVersion cannot prove. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { providersOf } from '../../machines/rules/steps.ts';
-import type { Catalog, OrderView } from '../../machines/rules/view.ts';
+import type { Catalog, OrderView, Stamp } from '../../machines/rules/view.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { hasCode } from '../kube/errors.ts';
 import { readFeed } from '../kube/feed.ts';
@@ -105,24 +105,25 @@ export class LiveReads {
     const scratch = new Store(this.store.identity);
     const { namespace } = refOf(turn.workload);
     const { steps = [] } = this.store.catalog.checks.get(turn.check) ?? {};
-    const reads = scratch.providers.map(async ({ name, feeds: [orders] }) => {
-      if (steps.length > 0 && !steps.some((step) => providersOf(step).includes(name))) return;
-      // A feed with a namespace of its own has every tenant's orders, so it is read only if it may have this one.
-      if (orders.namespace === undefined || (await this.#hasTemplateFor(turn, name)))
-        await readFeed(this.client, orders, namespace);
+    const reads = scratch.providers.map(async (provider) => {
+      const [orders] = provider.feeds;
+      if (steps.length > 0 && !steps.some((step) => providersOf(step).includes(provider.name))) return;
+      if (!provider.selectorOf) return readFeed(this.client, orders, namespace);
+      const stamps = await this.#stampsUnder(turn, provider.name);
+      if (stamps.length > 0) await readFeed(this.client, { ...orders, labelSelector: provider.selectorOf(stamps) });
     });
     await Promise.all(reads);
     return scratch.objectsOf(turn.workload).orders;
   }
 
-  /** A step's templates are made before its order, and swept after it. */
-  async #hasTemplateFor({ workload, uid, check }: Turn, provider: string): Promise<boolean> {
+  /** A step's templates are made before its order, and swept after it. The order may since have changed its domain. */
+  async #stampsUnder({ workload, uid, check }: Turn, provider: string): Promise<Stamp[]> {
     const { namespace } = refOf(workload);
     const templates = await this.client.list<KubeObject>(TEMPLATES, { namespace, metadataOnly: true });
-    return templates.some(({ metadata }) => {
-      const stamp = readStamp(metadata, this.store.identity.controllerName);
-      return stamp?.workloadUid === uid && stamp.check === check && stamp.terms?.providers.includes(provider);
-    });
+    const stamps = templates.flatMap(({ metadata }) => readStamp(metadata, this.store.identity.controllerName) ?? []);
+    return [...stamps, ...this.store.objectsOf(workload).orders.map(({ stamp }) => stamp)].filter(
+      (stamp) => stamp.workloadUid === uid && stamp.check === check && stamp.terms?.providers.includes(provider),
+    );
   }
 
   #list(kind: Kind): Promise<Map<string, KubeObject> | undefined> {

@@ -91,6 +91,10 @@ export interface Provider {
   rooms?(workload: StoredWorkload, stamp: Stamp, podSets: readonly OrderedPodSet[]): readonly Room[];
   /** For one that follows jobs' pods: whether the scheduler had no machine for one, when this job was evicted. */
   podsLackedNodes?(workload: StoredWorkload): boolean;
+  /** For one that reads its feeds in bursts: works out now what they have changed. */
+  settle?(): void;
+  /** For one that keeps all tenants' orders in one namespace: a label selector for the orders with these stamps. */
+  selectorOf?(stamps: readonly Stamp[]): string;
   lack(): Lack | undefined;
   /** Throws a Refusal or CannotOrder, before anything is made, for an order that it cannot take. */
   prepare(job: OrderJob): Promise<Place>;

@@ -22,7 +22,11 @@ describe.concurrent('gangs that compete', () => {
     await nextSecond();
     const second = await q.job(4, sized('60'), 'b');
     await Promise.all([first.has(4), second.has(4)]);
-    await bindInPool('halves', [second, first].flatMap(({ placeholders }) => placeholders.slice(0, 3)), { cpu: '96', ...gpus(8) });
+    await bindInPool(
+      'halves',
+      [second, first].flatMap(({ placeholders }) => placeholders.slice(0, 3)),
+      { cpu: '96', ...gpus(8) },
+    );
 
     await Promise.all([first.runs(), second.runs()]);
     expect(first.startedAt).toBeLessThan(second.startedAt);
@@ -49,7 +53,9 @@ describe.concurrent('gangs that compete', () => {
     expect(messagesOf(large)).not.toMatch(/singly-[a-f]\b/);
   });
 
-  test('a job that its pool cannot hold lends its nodes, keeps ordering, and runs once the pool grows', async ({ expect }) => {
+  test('a job that its pool cannot hold lends its nodes, keeps ordering, and runs once the pool grows', async ({
+    expect,
+  }) => {
     const q = await queue('lender', { pool: { max: 3 }, steps: [stepOn('lender', { timeout: undefined })] });
     const large = await q.job(4);
     await large.says(/3 of 4 placed/);
@@ -62,7 +68,10 @@ describe.concurrent('gangs that compete', () => {
   });
 
   test('a gang that makes way again and again trips no brake, and cools nothing down', async ({ expect }) => {
-    const q = await queue('humble', { pool: { max: 1 }, steps: [stepOn('humble', { coolDown: '1h' }), stepOn('nowhere')] });
+    const q = await queue('humble', {
+      pool: { max: 1 },
+      steps: [stepOn('humble', { coolDown: '1h' }), stepOn('nowhere')],
+    });
     const gang = await q.job(2);
     for (const name of 'bcdefg') {
       await gang.has(2, 1);
@@ -82,7 +91,9 @@ describe.concurrent('gangs that compete', () => {
     await add(build.namespace('secretive'), { ...local!, metadata: { ...local!.metadata, namespace: 'secretive' } });
     const theirs = build.job('takeover', { queue: 'tenants', pods: 1 });
     await add({ ...theirs, metadata: { ...theirs.metadata, namespace: 'secretive' } });
-    await sandbox.waitFor('it to start', () => workloads.in('secretive').some((each) => sandbox.isTrue(each, 'PodsReady') || sandbox.isTrue(each, 'Admitted')));
+    await sandbox.waitFor('it to start', () =>
+      workloads.in('secretive').some((each) => sandbox.isTrue(each, 'PodsReady') || sandbox.isTrue(each, 'Admitted')),
+    );
     const gang = await q.job(1);
     await gang.says(/waits for a job of another namespace/);
     expect(messagesOf(gang)).not.toMatch(/takeover|secretive/);
@@ -93,7 +104,7 @@ describe.concurrent('a gang', () => {
   test('whose last placeholder binds just before its deadline is Ready, though the watch lags', async ({ expect }) => {
     const { add, cluster, startWorker } = site.world;
     await add(build.placeholderNamespace('lagging'));
-    const steps = [stepOn('lagging', { timeout: '8s' }), stepOn('nowhere')];
+    const steps = [stepOn('lagging', { timeout: '15s' }), stepOn('nowhere')];
     const q = await queue('lagging', { pool: { max: 0 }, steps, ownWorker: true, held: true });
     const proxy = await startProxy(cluster);
     site.defer(() => proxy.stop());
@@ -104,6 +115,7 @@ describe.concurrent('a gang', () => {
     q.resize(2);
     await q.grow(2);
     await gang.has(2, 2);
+    expect(Date.now()).toBeLessThan(deadline);
     await gang.until('its deadline to have passed', () => Date.now() > deadline + 2_000);
     resume();
 
@@ -123,12 +135,17 @@ describe.concurrent('a gang', () => {
     await add(build.namespace(namespace), { ...local!, metadata: { ...local!.metadata, namespace } });
     const job = build.job('limited', { queue: 'limited', pods: 4, resources: { cpu: '1' } });
     await add({ ...job, metadata: { ...job.metadata, namespace } });
-    const placeholders = () => pods.history(build.PLACEHOLDER_NAMESPACE).filter(({ object }) => object.metadata.name.startsWith('job-limited'));
+    const placeholders = () =>
+      pods.history(build.PLACEHOLDER_NAMESPACE).filter(({ object }) => object.metadata.name.startsWith('job-limited'));
     await expect.poll(placeholders).not.toEqual([]);
     const limits = [{ type: 'Container', default: gpus(8), defaultRequest: gpus(8) }];
     await client.create(kinds.LIMIT_RANGES, { metadata: { namespace, name: 'gpus' }, spec: { limits } });
 
-    await expect.poll(() => JSON.stringify(workloads.history(namespace))).toMatch(/a LimitRange gives pod set \\"main\\" 32 of/);
-    expect(placeholders().filter(({ object }) => JSON.stringify(object.spec.containers).includes(build.GPU))).toEqual([]);
+    await expect
+      .poll(() => JSON.stringify(workloads.history(namespace)))
+      .toMatch(/a LimitRange gives pod set \\"main\\" 32 of/);
+    expect(placeholders().filter(({ object }) => JSON.stringify(object.spec.containers).includes(build.GPU))).toEqual(
+      [],
+    );
   });
 });

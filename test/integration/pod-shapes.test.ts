@@ -335,7 +335,9 @@ describe('a placeholder', () => {
       template: { metadata: { labels: { role: name } }, spec: pod(apart({ role: 'workers' })) },
     }));
     const [leader, workers] = [0, 1].map((index) => placeholderSpec(podSets, index, OPTIONS));
-    expect([leader!.labels, workers!.labels]).toEqual(['0', '1'].map((index) => ({ ...ORDER, 'kueue-usher.dev/pod-set': index })));
+    expect([leader!.labels, workers!.labels]).toEqual(
+      ['0', '1'].map((index) => ({ ...ORDER, 'kueue-usher.dev/pod-set': index })),
+    );
     const matchExpressions = [{ key: 'kueue-usher.dev/pod-set', operator: 'In', values: ['1'] }];
     expect(leader!.spec.affinity?.podAntiAffinity).toEqual(
       required([{ topologyKey: HOST, labelSelector: { matchLabels: ORDER, matchExpressions } }]),

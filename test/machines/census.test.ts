@@ -15,7 +15,13 @@ const seeded = { seed: Number(process.env.USHER_TEST_SEED ?? 20), numRuns: 60 };
 const CONTROLLER = 'example.com/usher';
 const LONG_AGO = '2030-01-01T00:00:00Z';
 let revision = 0;
-const metadataOf = (name: string, namespace?: string) => ({ name, namespace, uid: name, resourceVersion: `${++revision}`, creationTimestamp: LONG_AGO });
+const metadataOf = (name: string, namespace?: string) => ({
+  name,
+  namespace,
+  uid: name,
+  resourceVersion: `${++revision}`,
+  creationTimestamp: LONG_AGO,
+});
 
 interface Job {
   name: string;
@@ -48,24 +54,49 @@ class Cluster {
   node(name: string, pool: string, gpus = 8, isReady = true) {
     const conditions = [{ type: 'Ready', status: isReady ? 'True' : 'False' }];
     const allocatable = { pods: '110', [build.GPU]: `${gpus}` };
-    this.set('nodes', name, { metadata: { ...metadataOf(name), labels: { pool } }, status: { conditions, allocatable } });
+    this.set('nodes', name, {
+      metadata: { ...metadataOf(name), labels: { pool } },
+      status: { conditions, allocatable },
+    });
   }
 
   workload({ name, count, priority }: Job, state = 'Pending') {
-    const conditions = [{ type: 'QuotaReserved', status: 'True', reason: '', message: '', lastTransitionTime: LONG_AGO }];
+    const conditions = [
+      { type: 'QuotaReserved', status: 'True', reason: '', message: '', lastTransitionTime: LONG_AGO },
+    ];
     const admissionChecks = [{ name: 'check', state, lastTransitionTime: LONG_AGO }];
     const spec = { priority, podSets: [build.podSet('main', count)] };
-    this.set('workloads', `default/${name}`, { metadata: metadataOf(name, 'default'), spec, status: { conditions, admissionChecks } });
+    this.set('workloads', `default/${name}`, {
+      metadata: metadataOf(name, 'default'),
+      spec,
+      status: { conditions, admissionChecks },
+    });
   }
 
   /** Gives its key. */
   placeholder({ name: workload, pool, count, gpus }: Job, index: number, nodeName?: string, more = {}) {
-    const stamp = { workload, workloadUid: workload, check: 'check', evictions: 0, assignment: '', attempt: 1, step: 1, podSets: ['main'] };
+    const stamp = {
+      workload,
+      workloadUid: workload,
+      check: 'check',
+      evictions: 0,
+      assignment: '',
+      attempt: 1,
+      step: 1,
+      podSets: ['main'],
+    };
     const name = `${orderIdOf(stamp)}-0-${index}`;
-    const annotations = stampAnnotation(stamp, CONTROLLER, name, { namespace: 'default', counts: [count], preempts: true, outranks: true });
+    const annotations = stampAnnotation(stamp, CONTROLLER, name, {
+      namespace: 'default',
+      counts: [count],
+      preempts: true,
+      outranks: true,
+    });
     const metadata = { ...metadataOf(name), labels: { 'kueue-usher.dev/order': orderIdOf(stamp) }, annotations };
     const containers = [{ name: 'pause', resources: { requests: { [build.GPU]: `${gpus}` } } }];
-    const status = nodeName ? { startTime: LONG_AGO, ...more } : { conditions: [{ type: 'PodScheduled', status: 'False', message: 'no room' }] };
+    const status = nodeName
+      ? { startTime: LONG_AGO, ...more }
+      : { conditions: [{ type: 'PodScheduled', status: 'False', message: 'no room' }] };
     const key = `${build.PLACEHOLDER_NAMESPACE}/${name}`;
     this.set('pods', key, { metadata, spec: { nodeName, nodeSelector: { pool }, containers }, status });
     return key;
@@ -86,10 +117,22 @@ class Cluster {
 
 describe('a fresh worker', () => {
   const pools = fc.constantFrom('a', 'b');
-  const jobs = fc.record({ pool: pools, count: fc.integer({ min: 1, max: 3 }), gpus: fc.constantFrom(1, 4, 8), priority: fc.nat(2) });
+  const jobs = fc.record({
+    pool: pools,
+    count: fc.integer({ min: 1, max: 3 }),
+    gpus: fc.constantFrom(1, 4, 8),
+    priority: fc.nat(2),
+  });
   const nodes = fc.record({ pool: pools, gpus: fc.constantFrom(4, 8) });
-  const moves = fc.record({ kind: fc.constantFrom('bind', 'bind', 'bind', 'remake', 'fail', 'mend', 'ready', 'drop'), job: fc.nat(), pod: fc.nat(), node: fc.nat(), pause: fc.constantFrom(0, 5, 100, 2_000) });
-  const some = <T>(items: fc.Arbitrary<T>, maxLength: number) => fc.array(items, { minLength: 2, maxLength, size: 'max' });
+  const moves = fc.record({
+    kind: fc.constantFrom('bind', 'bind', 'bind', 'remake', 'fail', 'mend', 'ready', 'drop'),
+    job: fc.nat(),
+    pod: fc.nat(),
+    node: fc.nat(),
+    pause: fc.constantFrom(0, 5, 100, 2_000),
+  });
+  const some = <T>(items: fc.Arbitrary<T>, maxLength: number) =>
+    fc.array(items, { minLength: 2, maxLength, size: 'max' });
 
   /** `isDeaf` keeps Workloads' changes from the old worker's gangs. */
   const agreement = (isDeaf = false) =>
@@ -104,9 +147,13 @@ describe('a fresh worker', () => {
         const [job, at] = [all[move.job % all.length]!, move.node % givenNodes.length];
         const [node, { pool, gpus }, index] = [`n${at}`, givenNodes[at]!, move.pod % job.count];
         const there = [...cluster.objects.pods.values()].filter(({ spec }) => spec.nodeName === node);
-        const taken = there.reduce((sum, { spec }) => sum + Number(spec.containers[0].resources.requests[build.GPU]), 0);
+        const taken = there.reduce(
+          (sum, { spec }) => sum + Number(spec.containers[0].resources.requests[build.GPU]),
+          0,
+        );
         const remake = () => cluster.set('pods', cluster.placeholder(job, index));
-        if (move.kind === 'bind' && pool === job.pool && taken + job.gpus <= gpus) cluster.placeholder(job, index, (remake(), node));
+        if (move.kind === 'bind' && pool === job.pool && taken + job.gpus <= gpus)
+          cluster.placeholder(job, index, (remake(), node));
         if (move.kind === 'remake') cluster.placeholder(job, index, void remake());
         if (move.kind === 'fail' || move.kind === 'mend') cluster.node(node, pool, gpus, move.kind === 'mend');
         if (move.kind === 'ready') cluster.workload(job, 'Ready');
@@ -116,12 +163,17 @@ describe('a fresh worker', () => {
       }
       const fresh = cluster.worker();
       vi.advanceTimersByTime(30_000);
-      const decisionOf = (order: ReturnType<typeof old>) => [order?.answer, Boolean(order?.repair), Boolean(order?.upkeep)];
+      const decisionOf = (order: ReturnType<typeof old>) => [
+        order?.answer,
+        Boolean(order?.repair),
+        Boolean(order?.upkeep),
+      ];
       for (const { name } of all) expect(decisionOf(fresh(name))).toEqual(decisionOf(old(name)));
     });
 
   it('decides as one that has run all along', () => fc.assert(agreement(), seeded));
-  it('differs from one that has missed a change', () => expect(fc.check(agreement(true), { ...seeded, endOnFailure: true }).failed).toBe(true));
+  it('differs from one that has missed a change', () =>
+    expect(fc.check(agreement(true), { ...seeded, endOnFailure: true }).failed).toBe(true));
 });
 
 describe('one placeholder’s change', () => {
@@ -132,7 +184,9 @@ describe('one placeholder’s change', () => {
     cluster.worker();
     for (const pool of ['a', 'b']) for (let index = 0; index < 8; index++) cluster.node(`${pool}${index}`, pool);
     const submit = (count: number, pool: string, stem: string) =>
-      Array.from({ length: count }, (_, index) => cluster.submit({ name: stem + index, pool, count: 2 + (index % 3), gpus: 2 ** (index % 4), priority: -index }));
+      Array.from({ length: count }, (_, index) =>
+        cluster.submit({ name: stem + index, pool, count: 2 + (index % 3), gpus: 2 ** (index % 4), priority: -index }),
+      );
     const [first] = submit(own, 'a', 'own');
     submit(others, otherPool, 'other');
     vi.advanceTimersByTime(60_000);
@@ -142,7 +196,8 @@ describe('one placeholder’s change', () => {
     cluster.placeholder(first!, 0, 'a0');
     vi.advanceTimersByTime(5_000);
     let reads = 0;
-    const counting = <T extends object>(target: T) => new Proxy(target, { get: (...read) => (reads++, Reflect.get(...read)) });
+    const counting = <T extends object>(target: T) =>
+      new Proxy(target, { get: (...read) => (reads++, Reflect.get(...read)) });
     for (const [pool] of [...spy.mock.calls])
       compete({ ...pool, gangs: pool.gangs.map((gang) => ({ ...gang, members: gang.members.map(counting) })) });
     return reads;

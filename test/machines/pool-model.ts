@@ -72,7 +72,8 @@ export class PoolModel {
       const usable = new Set(this.nodes.filter(({ zone }) => zone === (given.zone ?? zone)).map(({ name }) => name));
       for (const [part, { count, takes }] of given.podSets.entries()) {
         const fit = { takes, nodes: usable, isApart: false };
-        for (let n = 0; n < count; n++) job.pods.push({ name: `${id}-${part}-${n}`, job, fit, exists: false, isRefused: false });
+        for (let n = 0; n < count; n++)
+          job.pods.push({ name: `${id}-${part}-${n}`, job, fit, exists: false, isRefused: false });
       }
       return job;
     });
@@ -95,7 +96,8 @@ export class PoolModel {
         if (index < from) return false;
         const there = taken.get(name)!;
         there.push(pod.fit.takes as Takes);
-        const isPlaced = pod.fit.nodes.has(name) && holds(has, there) && place(rest, rest[0]?.fit === pod.fit ? index : 0);
+        const isPlaced =
+          pod.fit.nodes.has(name) && holds(has, there) && place(rest, rest[0]?.fit === pod.fit ? index : 0);
         there.pop();
         return isPlaced;
       });
@@ -109,18 +111,33 @@ export class PoolModel {
 
   #shuffled<T>(items: T[]) {
     const draw = () => (this.#luck = (this.#luck * 48_271) % 2_147_483_647);
-    return items.map((item) => [draw(), item] as const).sort(([a], [b]) => a - b).map(([, item]) => item);
+    return items
+      .map((item) => [draw(), item] as const)
+      .sort(([a], [b]) => a - b)
+      .map(([, item]) => item);
   }
 
   #pool(): Pool {
     const machines = this.nodes.map(({ name, has, opensAt }) => {
-      const running = this.#on(name).filter(({ job }) => this.#hasStarted(job)).map(({ fit, job }) => ({ takes: fit.takes, job: job.id }));
-      return { name, createdAt: 0, allocatable: has, isOpen: opensAt <= this.now, awaited: [], isFresh: false, running };
+      const running = this.#on(name)
+        .filter(({ job }) => this.#hasStarted(job))
+        .map(({ fit, job }) => ({ takes: fit.takes, job: job.id }));
+      return {
+        name,
+        createdAt: 0,
+        allocatable: has,
+        isOpen: opensAt <= this.now,
+        awaited: [],
+        isFresh: false,
+        running,
+      };
     });
-    const gangs = this.#present().filter((job) => !this.#hasStarted(job)).map(({ id, rank, pods, readyAt, canPreempt }) => {
-      const members = pods.map(({ job: _job, ...member }) => member);
-      return { id, rank, members, canPreempt, settledAt: readyAt && readyAt * 1000, shunned: new Set<string>() };
-    });
+    const gangs = this.#present()
+      .filter((job) => !this.#hasStarted(job))
+      .map(({ id, rank, pods, readyAt, canPreempt }) => {
+        const members = pods.map(({ job: _job, ...member }) => member);
+        return { id, rank, members, canPreempt, settledAt: readyAt && readyAt * 1000, shunned: new Set<string>() };
+      });
     return { machines, gangs, now: this.now * 1000 };
   }
 
@@ -130,7 +147,8 @@ export class PoolModel {
     this.pools.push(pool);
     const standings = this.rule(pool);
     const waiting = this.#present().filter(({ readyAt }) => readyAt === undefined);
-    for (const job of this.#present()) if (standings.has(job.id) && !this.#hasStarted(job)) this.#obey(job, standings.get(job.id)!, waiting);
+    for (const job of this.#present())
+      if (standings.has(job.id) && !this.#hasStarted(job)) this.#obey(job, standings.get(job.id)!, waiting);
     const unbound = this.#present().flatMap(({ pods }) => pods.filter(({ exists, node }) => exists && !node));
     for (const pod of this.#shuffled(unbound).sort((a, b) => +outranks(b) - +outranks(a))) this.#schedule(pod);
   }
@@ -138,13 +156,14 @@ export class PoolModel {
   #obey(job: Job, { pins, leaves, yields, isWithheld }: Standing, waiting: Job[]) {
     if (job.readyAt === undefined && yields.size === 0 && job.pods.every(({ node }) => node)) {
       job.readyAt = this.now;
-      const ahead = waiting.filter((other) => other.readyAt === undefined && byRank(other.rank, job.rank) < 0);
+      const ahead = waiting.filter((other) => byRank(other.rank, job.rank) < 0);
       const first = ahead.sort((a, b) => byRank(a.rank, b.rank)).find((other) => this.fits(other));
       if (first && !this.fits(first, job.pods)) this.overtakings.push(`${job.id} before ${first.id} at ${this.now}`);
     }
     for (const pod of job.pods) {
       const { name, node, pinnedTo, exists } = pod;
-      if (exists && (node ? leaves.has(name) || pins.has(name) : isWithheld || pins.get(name) !== pinnedTo)) this.#delete(pod);
+      if (exists && (node ? leaves.has(name) || pins.has(name) : isWithheld || pins.get(name) !== pinnedTo))
+        this.#delete(pod);
       else if (!exists && !isWithheld) Object.assign(pod, { exists: true, pinnedTo: pins.get(name) });
     }
   }
@@ -156,7 +175,9 @@ export class PoolModel {
 
   /** Any node with room will do. To preempt, it removes all pods of lower priority and puts back those that still fit. */
   #schedule(pod: Pod) {
-    const allowed = this.nodes.filter(({ name, opensAt }) => opensAt <= this.now && pod.fit.nodes.has(name) && name === (pod.pinnedTo ?? name));
+    const allowed = this.nodes.filter(
+      ({ name, opensAt }) => opensAt <= this.now && pod.fit.nodes.has(name) && name === (pod.pinnedTo ?? name),
+    );
     let node = this.#shuffled(allowed).find(({ name, has }) => holds(has, takesOf([pod, ...this.#on(name)])));
     const [target] = allowed;
     if (!node && target && outranks(pod)) {
@@ -167,7 +188,10 @@ export class PoolModel {
         if (holds(target.has, takesOf([...kept, other]))) kept.push(other);
         else this.#delete(other);
     }
-    Object.assign(pod, node ? { node: node.name, boundAt: this.now * 1000, isRefused: false } : { isRefused: !pod.pinnedTo });
+    Object.assign(
+      pod,
+      node ? { node: node.name, boundAt: this.now * 1000, isRefused: false } : { isRefused: !pod.pinnedTo },
+    );
   }
 }
 

@@ -77,7 +77,9 @@ export function reserving(reservation: Reservation = {}): Move {
       const flavors = flavor ? Object.fromEntries(asked.map((resource) => [resource, flavor])) : undefined;
       const assigned = counts?.[name] ?? count;
       const requests = Object.entries(effectiveRequests(template.spec ?? { containers: [] }));
-      const resourceUsage = Object.fromEntries(requests.map(([resource, amount]) => [resource, String(amount * assigned)]));
+      const resourceUsage = Object.fromEntries(
+        requests.map(([resource, amount]) => [resource, String(amount * assigned)]),
+      );
       return { name, count: assigned, flavors, resourceUsage, ...(delayedTopology && UNPLACED) };
     });
     status.admission = { clusterQueue, podSetAssignments };

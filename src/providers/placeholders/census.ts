@@ -75,10 +75,10 @@ export class Census {
   /** Before a write for the gang, which must not rest on less than the watches have shown. */
   reviseFor(gang: Gang): void {
     if (this.#changedGangs.has(gang) || this.pools.ofGang(gang).some((each) => this.#changedSelections.has(each)))
-      this.#revise();
+      this.revise();
   }
 
-  #revise(): void {
+  revise(): void {
     clearTimeout(this.#timer);
     this.#timer = undefined;
     const [began, now] = [performance.now(), this.around.now()];
@@ -109,7 +109,7 @@ export class Census {
   }
 
   #schedule(): void {
-    this.#timer ??= setTimeout(() => this.#revise(), this.#gatherMs).unref();
+    this.#timer ??= setTimeout(() => this.revise(), this.#gatherMs).unref();
   }
 
   #noticeNode(name: string, itself: boolean): void {
@@ -140,7 +140,7 @@ export class Census {
       this.#learn(gang, now);
       if (this.#publish(gang, this.orders.of(gang)?.position ?? ALONE, now))
         queueMicrotask(() => this.around.changed(gang.workloadKey));
-    } else this.#revise();
+    } else this.revise();
     this.orders.shown.add(gang);
   }
 

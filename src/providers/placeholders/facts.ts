@@ -90,7 +90,7 @@ function holderOf(
 export function factsOf(gang: Gang, workload: StoredWorkload | undefined, sources: Sources, alarm: Alarm): Facts {
   const { nodes, pools, jobPods, events } = sources;
   const job = progressOf(gang, workload, jobPods, alarm);
-  const proof = proofOf(gang, nodes, alarm);
+  const proof = proofOf(gang, nodes, jobPods.areVisible, alarm);
   if (job.stage === 'waiting' || job.stage === 'ready') for (const setback of proof.setbacks) gang.noteSetback(setback);
   if (!proof.isShaken) gang.preemptions.clear();
 

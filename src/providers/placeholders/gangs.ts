@@ -130,6 +130,7 @@ export class Gangs {
       gang.preemptions.set(pod.node, gang.preemptedAt);
     }
 
+    if (pinnedTo && !before?.node) this.nodes.noteSought(pinnedTo);
     const node = isLive(pod) ? pod.node : undefined;
     if (known?.node && known.node !== node) this.nodes.occupy(known.node, name);
     const since = pod.boundAt ?? pod.createdAt;

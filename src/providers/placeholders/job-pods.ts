@@ -105,6 +105,7 @@ export class JobPods {
       (this.#byReservation.get(reservation) ?? new Map<string, JobPod>()).set(key, pod),
     );
     const takes = node && takesOf(object?.spec ?? { containers: [] });
+    if (node && node !== old?.node) this.nodes.noteSought(node);
     if (takes) this.nodes.occupy(node, key, { takes, owner: reservation, isPlaceholder: false, since });
     this.changed(this.jobOf(reservation) ?? '');
   }

@@ -82,6 +82,8 @@ export class Nodes {
   readonly #texts = new Map<string, string>();
   readonly #opened = new Set<string>();
   readonly #occupants = new Map<string, Map<string, Occupant>>();
+  /** By node, when a pod that usher knows last came there, or was on its way. */
+  readonly #soughtAt = new Map<string, number>();
   /** The nodes that have just changed or lost a pod, and the young ones, each with the timer that ends that. */
   readonly #fresh = new Map<string, NodeJS.Timeout>();
   readonly #young = new Map<string, NodeJS.Timeout>();
@@ -99,7 +101,7 @@ export class Nodes {
     clearTimeout(this.#young.get(name));
     this.#young.delete(name);
     if (!observed) {
-      for (const each of [this.byName, this.#texts, this.#opened]) each.delete(name);
+      for (const each of [this.byName, this.#texts, this.#opened, this.#soughtAt]) each.delete(name);
       return this.#announce(name, true);
     }
     this.#texts.set(name, text);
@@ -119,6 +121,14 @@ export class Nodes {
       this.#refresh(node);
     }
     this.#announce(node, false);
+  }
+
+  noteSought(node: string): void {
+    if (this.byName.has(node)) this.#soughtAt.set(node, this.now());
+  }
+
+  soughtAt(node: string): number {
+    return this.#soughtAt.get(node) ?? -Infinity;
   }
 
   occupantsOf(node: string): ReadonlyMap<string, Occupant> {

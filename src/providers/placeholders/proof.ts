@@ -28,7 +28,7 @@ const PIN_WITHIN_MS = 12_000;
 /** How long the watches may take to show the pod that has preempted a placeholder. */
 const PREEMPTOR_WITHIN_MS = 1_500;
 /** How long a gang keeps off a node, before it tries whether the node has recovered. */
-const SHUN_MS = { bad: 120_000, full: 60_000 };
+const SHUN_MS = { bad: 120_000, full: 60_000, taken: 15_000 };
 
 /** Says which device the node no longer has for it. The pods that came last go without. */
 function shortfallFor({ name, node = '', shape }: Placeholder, nodes: Nodes): string | undefined {
@@ -52,11 +52,11 @@ function shortfallFor({ name, node = '', shape }: Placeholder, nodes: Nodes): st
 /** A node that was made for the order, and on which a pod that usher does not follow has displaced it, is too small. */
 function isSpoiledByOutsider(gang: Gang, node: string, preemptedAt: number, nodes: Nodes): boolean {
   const { createdAt = -Infinity } = nodes.byName.get(node) ?? {};
-  const hasNewcomer = [...nodes.occupantsOf(node).values()].some(({ owner }) => owner !== gang.id);
-  return createdAt >= gang.createdAt && preemptedAt < createdAt + YOUNG_MS && !hasNewcomer;
+  const isOutsider = nodes.soughtAt(node) < preemptedAt - PREEMPTOR_WITHIN_MS;
+  return isOutsider && createdAt >= gang.createdAt && preemptedAt < createdAt + YOUNG_MS;
 }
 
-export function proofOf(gang: Gang, nodes: Nodes, alarm: Alarm): Proof {
+export function proofOf(gang: Gang, nodes: Nodes, seesJobPods: boolean, alarm: Alarm): Proof {
   const [counted, doomed, setbacks]: [Placeholder[], Placeholder[], Setback[]] = [[], [], []];
   let doubt: string | undefined;
   const fail = (pod: Placeholder, node: string, fault?: string): void => {
@@ -95,10 +95,10 @@ export function proofOf(gang: Gang, nodes: Nodes, alarm: Alarm): Proof {
   let isShaken = false;
   for (const [node, at] of gang.preemptions) {
     if (!alarm.hasPassed(at + PREEMPTOR_WITHIN_MS)) isShaken = true;
-    else if (isSpoiledByOutsider(gang, node, at, nodes))
+    else if (seesJobPods && isSpoiledByOutsider(gang, node, at, nodes))
       setbacks.push({
         node,
-        until: at + SHUN_MS.bad,
+        until: at + SHUN_MS.taken,
         fault: 'let another pod, such as a DaemonSet’s, preempt its placeholder',
       });
   }

@@ -124,6 +124,14 @@ export class Placeholders implements Provider {
     return workload.evictions > 0 && this.#census.jobPods.lackedNodes(workload);
   }
 
+  settle(): void {
+    this.#census.revise();
+  }
+
+  selectorOf(stamps: readonly Stamp[]): string {
+    return `${ORDER_LABEL} in (${[...new Set(stamps.map(orderIdOf))].join()})`;
+  }
+
   lack(): Lack | undefined {
     const { placeholderNamespace, placeholderPriorityClass } = this.#settings;
     const [forbidden] = this.#forbidden;
