@@ -2,8 +2,9 @@
 import { createAll, node, type Pool } from './builders.ts';
 import { startChild, type Child } from './child.ts';
 import type { Cluster } from './cluster.ts';
-import { CONFIG_MAPS } from './kinds.ts';
+import { CONFIG_MAPS, NODES, type Node } from './kinds.ts';
 import { LOOPBACK, freePort } from './ports.ts';
+import { startLoop, type StandIn } from './stand-in.ts';
 import { waitFor } from './wait.ts';
 
 export interface RealAutoscalerOptions {
@@ -16,11 +17,12 @@ export interface RealAutoscalerOptions {
 const namespace = 'kube-system';
 /** Not the label `pool`, which several pools may be given alike. */
 const GROUP = 'node.kubernetes.io/instance-type';
+const HOSTNAME = 'kubernetes.io/hostname';
 
 function templateOf(pool: Pool): object {
   const { metadata, ...rest } = node(pool.name, pool);
   // Every node of the pool is a copy of this one.
-  const labels = { ...metadata.labels, 'kubernetes.io/hostname': undefined, [GROUP]: pool.name };
+  const labels = { ...metadata.labels, [HOSTNAME]: undefined, [GROUP]: pool.name };
   const annotations = { ...metadata.annotations, 'cluster-autoscaler.kwok.nodegroup/max-count': `${pool.max ?? 200}` };
   return { ...rest, metadata: { ...metadata, labels, annotations } };
 }
@@ -43,6 +45,15 @@ async function configure({ client }: Cluster, pools: readonly Pool[]): Promise<v
   // It does nothing until one node is Ready. No pod tolerates this one.
   const system = node('system', { name: 'system', taints: [{ key: 'CriticalAddonsOnly', effect: 'NoSchedule' }] });
   await createAll(client, { ...system, metadata: { name: 'system' } });
+}
+
+/** A kubelet would set this label, which rules between pods and Kueue's topologies go by. The kwok provider does not. */
+function labelHosts({ client }: Cluster): Promise<StandIn> {
+  return startLoop<Node>(client, NODES, {}, ({ metadata: { name, labels } }) =>
+    labels?.[GROUP] && !labels[HOSTNAME]
+      ? client.merge(NODES, { name }, { metadata: { labels: { [HOSTNAME]: name } } })
+      : undefined,
+  );
 }
 
 /** The program is AUTOSCALER_BIN. It needs the kubelet stand-in, and the ProvisioningRequest CRD. */
@@ -71,7 +82,9 @@ export async function startClusterAutoscaler(cluster: Cluster, options: RealAuto
     ...args,
   ];
   const env = { ...process.env, KUBECONFIG: kubeconfig, KWOK_PROVIDER_MODE: 'local', POD_NAMESPACE: namespace };
+  const hosts = await labelHosts(cluster);
   const child = startChild('cluster-autoscaler', command, env);
+  void child.exited.then(hosts.stop);
   const isRunning = async (): Promise<boolean | undefined> => {
     const ref = { namespace, name: 'cluster-autoscaler-status' };
     const report = await cluster.client.get<{ data?: { status?: string } }>(CONFIG_MAPS, ref);

@@ -26,4 +26,5 @@ export { waitFor } from './wait.ts';
 export { startWebhook, type Webhook, type WebhookOptions } from './webhook.ts';
 export { startWorker, type WorkerOptions, type WorkerProcess } from './worker.ts';
 export { startClusterAutoscaler, type RealAutoscalerOptions } from './cluster-autoscaler.ts';
-export { CAPACITY_TYPE, startKarpenter } from './karpenter.ts';
+export { CAPACITY_TYPE, ZONE, startKarpenter } from './karpenter.ts';
+export { JOB_SETS, JOB_SET_LABEL, startJobSet } from './jobset.ts';

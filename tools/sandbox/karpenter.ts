@@ -13,6 +13,7 @@ import { startIsolated } from './isolated.ts';
 import { waitFor } from './wait.ts';
 
 export const CAPACITY_TYPE = 'karpenter.sh/capacity-type';
+export const ZONE = 'topology.kubernetes.io/zone';
 
 const NODE_POOLS: Resource = { apiVersion: 'karpenter.sh/v1', kind: 'NodePool', plural: 'nodepools' };
 const NODE_CLASSES: Resource = {
@@ -23,11 +24,11 @@ const NODE_CLASSES: Resource = {
 
 const only = (key: string, value: string): object => ({ key, operator: 'In', values: [value] });
 
-/** Each pool has an instance type of its own name. */
+/** Each pool has an instance type of its own name, which is offered in the pool's zone alone. */
 function instanceTypeOf(pool: Pool): object {
   const offerings = ['spot', 'on-demand'].map((type, index) => ({
     Price: 1 + index,
-    Requirements: [only(CAPACITY_TYPE, type), only('topology.kubernetes.io/zone', 'zone-a')],
+    Requirements: [only(CAPACITY_TYPE, type), only(ZONE, pool.labels?.[ZONE] ?? 'zone-a')],
   }));
   const resources = poolResources(pool);
   return { name: pool.name, offerings, resources, architecture: 'amd64', operatingSystems: ['linux'] };

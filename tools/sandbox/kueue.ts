@@ -1,11 +1,13 @@
 /** A stock Kueue on loopback, beside a local cluster that has Kueue's published CRDs. */
-import { copyFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { messageOf } from '../../src/errors.ts';
 import { WORKLOADS } from '../../src/kube/resources.ts';
 import { podSet, workload } from './builders.ts';
 import { startChild, type Child } from './child.ts';
 import type { Cluster } from './cluster.ts';
+import { installWebhooks, isDenied, lendCertificate } from './controller-webhooks.ts';
+import { JOB_SETS } from './jobset.ts';
+import { JOBS } from './kinds.ts';
 import { LOOPBACK, freePort } from './ports.ts';
 import { waitFor } from './wait.ts';
 import { webhookConfigurations } from './webhook.ts';
@@ -17,54 +19,18 @@ export interface KueueOptions {
   /** This and `resources` are the fields of those names in Kueue's Configuration. */
   readonly waitForPodsReady?: object;
   readonly resources?: object;
+  /** Turns its JobSet integration on, which needs `startJobSet` first. */
+  readonly jobSets?: boolean;
   readonly qps?: number;
   readonly burst?: number;
 }
 
 const METRICS_CERTS = '/etc/kueue/metrics/certs';
 
-function lendCertificate(cluster: Cluster, directory: string): void {
-  mkdirSync(directory, { recursive: true });
-  for (const part of ['key', 'crt'])
-    copyFileSync(join(cluster.directory, `apiserver.${part}`), join(directory, `tls.${part}`));
-}
-
 /** While they are there and Kueue is not, no Workload can be written. */
 export async function removeKueueWebhooks({ client }: Cluster): Promise<void> {
   for (const kind of ['Mutating', 'Validating'] as const)
     await client.delete(webhookConfigurations(kind), { name: 'kueue' });
-}
-
-async function installWebhooks(cluster: Cluster, port: number): Promise<void> {
-  const caBundle = readFileSync(join(cluster.directory, 'apiserver.crt')).toString('base64');
-  for (const [kind, verb] of [
-    ['Mutating', 'mutate'],
-    ['Validating', 'validate'],
-  ] as const) {
-    const webhook = (group: string, version: string, name: string, resources: string[]): object => ({
-      name: `${verb}.${name}.kueue.x-k8s.io`,
-      admissionReviewVersions: ['v1'],
-      sideEffects: 'None',
-      clientConfig: {
-        caBundle,
-        url: `https://${LOOPBACK}:${port}/${verb}-${group.replaceAll('.', '-')}-${version}-${name}`,
-      },
-      rules: [
-        {
-          apiGroups: [group],
-          apiVersions: [version],
-          resources,
-          operations: verb === 'mutate' ? ['CREATE'] : ['CREATE', 'UPDATE'],
-        },
-      ],
-    });
-    const workloads = verb === 'mutate' ? ['workloads'] : ['workloads', 'workloads/status'];
-    const webhooks = [
-      webhook('kueue.x-k8s.io', 'v1beta2', 'workload', workloads),
-      webhook('batch', 'v1', 'job', ['jobs']),
-    ];
-    await cluster.client.apply(webhookConfigurations(kind), { metadata: { name: 'kueue' }, webhooks }, 'usher-sandbox');
-  }
 }
 
 /** It calls the API server as the user `kueue`, by default with the concurrency and rate limit that Kueue ships. */
@@ -96,7 +62,7 @@ export async function startKueue(cluster: Cluster, options: KueueOptions = {}): 
       featureGates: { VisibilityOnDemand: false, ...featureGates },
       controller: { groupKindConcurrency },
       clientConnection: { qps, burst },
-      integrations: { frameworks: ['batch/job'] },
+      integrations: { frameworks: ['batch/job', ...(options.jobSets ? ['jobset.x-k8s.io/jobset'] : [])] },
       waitForPodsReady,
       resources,
     }),
@@ -105,14 +71,13 @@ export async function startKueue(cluster: Cluster, options: KueueOptions = {}): 
   const kueue = startChild('kueue', command, { ...process.env, KUBECONFIG: cluster.kubeconfigFor('kueue') });
   const guard = kueue.assertRunning;
   await waitFor('Kueue', async () => (await fetch(`http://${LOOPBACK}:${healthPort}/readyz`)).ok, { guard });
-  await installWebhooks(cluster, port);
-  // The API server takes a moment to pick a webhook up. This one refuses a reserved resource name.
+  await installWebhooks(cluster, 'kueue', port, [
+    { resource: WORKLOADS, validates: { resources: ['workloads', 'workloads/status'] } },
+    { resource: JOBS },
+    ...(options.jobSets ? [{ resource: JOB_SETS }] : []),
+  ]);
+  // The name of this resource is reserved.
   const invalid = workload('probe', { podSets: [podSet('main', 1, { pods: '1' })] });
-  const isRefused = (): Promise<boolean> =>
-    cluster.client.create(WORKLOADS, invalid, { query: { dryRun: 'All' } }).then(
-      () => false,
-      (error: unknown) => messageOf(error).includes('denied the request'),
-    );
-  await waitFor('its webhook', isRefused, { guard });
+  await waitFor('its webhook', () => isDenied(cluster, WORKLOADS, invalid), { guard });
   return kueue;
 }
