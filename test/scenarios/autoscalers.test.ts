@@ -1,44 +1,38 @@
 /** The plans of deploy/examples, with real Kueue and real Jobs, against the real cluster-autoscaler and Karpenter. */
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { afterAll, beforeAll, describe, test, type ExpectStatic } from 'vitest';
-import { parseAllDocuments } from 'yaml';
+import { describe, test, type ExpectStatic } from 'vitest';
 import { conditionOf, type ProvisioningPlan } from '../../src/kueue/objects.ts';
 import { REQUESTS, type ProvisioningRequest } from '../../src/providers/provisioning-request/api.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import type { Pool } from '../../tools/sandbox/index.ts';
 import { revisionOf } from '../../tools/sandbox/stand-in.ts';
-import { Gang, nodesOf, startNodeWorld, type NodeWorld } from '../support/gangs.ts';
-import { CRDS, HAS_KUEUE } from '../support/kueue.ts';
+import { Gang, nodesOf } from '../support/gangs.ts';
+import {
+  CLUSTER_AUTOSCALER,
+  KARPENTER,
+  exampleFor,
+  nodesMade,
+  skipNote,
+  useAutoscaler,
+} from '../support/real-autoscalers.ts';
 
-const { build, CAPACITY_TYPE } = sandbox;
-const { AUTOSCALER_BIN, KARPENTER_BIN, KARPENTER_CRDS } = process.env;
+const { build } = sandbox;
 const LONG_MS = 240_000;
 
 const AUTOSCALERS = [
   {
-    name: 'cluster-autoscaler',
-    needs: HAS_KUEUE && AUTOSCALER_BIN ? '' : 'AUTOSCALER_BIN',
-    start: sandbox.startClusterAutoscaler,
+    ...CLUSTER_AUTOSCALER,
     plan: 'spot-or-atomic',
     // It looks at a pod that asks for GPUs only once that is 30 s old.
     patience: '50s',
     full: /max node group size reached/,
     refusal: 'NotTriggerScaleUp',
-    poolOf: (type: string) => ({
-      labels: { pool: type },
-      taints: type === 'spot' ? [{ key: 'spot', effect: 'NoSchedule' }] : [],
-    }),
   },
   {
-    name: 'karpenter',
-    needs: HAS_KUEUE && KARPENTER_BIN && KARPENTER_CRDS ? '' : 'KARPENTER_BIN, KARPENTER_CRDS',
-    start: sandbox.startKarpenter,
+    ...KARPENTER,
     plan: 'spot-first',
     patience: '25s',
     full: /exceed limits for nodepool/,
     refusal: 'FailedScheduling',
-    poolOf: (type: string) => ({ labels: { [CAPACITY_TYPE]: type } }),
   },
 ];
 
@@ -54,33 +48,21 @@ const MARKETS = {
 type Market = keyof typeof MARKETS;
 type Rules = ProvisioningPlan['spec']['onFailure'];
 
-for (const { name, needs, start, plan, patience, full, refusal, poolOf } of AUTOSCALERS) {
-  const note = needs && ` (skipped: set KUEUE_BIN, USHER_TEST_CRDS, ${needs})`;
-  const hasRequests = name === 'cluster-autoscaler';
+for (const autoscaler of AUTOSCALERS) {
+  const { name, needs, hasRequests, plan, patience, full, refusal, poolOf } = autoscaler;
 
-  describe.skipIf(needs)(`with ${name}${note}`, { timeout: LONG_MS }, () => {
-    const stops: (() => unknown)[] = [];
-    let world: NodeWorld;
-
-    beforeAll(async () => {
-      world = await startNodeWorld((stop) => stops.unshift(stop), { crds: CRDS, requestCrd: hasRequests });
-      const pools = Object.entries(MARKETS).flatMap(([market, types]) =>
-        Object.entries(types).map(([type, pool]) => {
-          const { labels, ...rest } = poolOf(type);
-          return { name: `${market}-${type}`, bootMs: 2_000, ...pool, ...rest, labels: { ...labels, market, type } };
-        }),
-      );
-      stops.unshift((await sandbox.startKueue(world.cluster)).kill);
-      stops.unshift((await start(world.cluster, { pools })).kill);
-    });
-    afterAll(async () => {
-      for (const stop of stops) await stop();
-    });
+  describe.skipIf(needs)(`with ${name}${skipNote(needs)}`, { timeout: LONG_MS }, () => {
+    const pools = Object.entries(MARKETS).flatMap(([market, types]) =>
+      Object.entries(types).map(([type, pool]) => {
+        const { labels, ...rest } = poolOf(type);
+        return { name: `${market}-${type}`, bootMs: 2_000, ...pool, ...rest, labels: { ...labels, market, type } };
+      }),
+    );
+    const world = useAutoscaler(autoscaler, { pools });
 
     /** The example as it is, under the market's name, and with a shorter wait for spot nodes if one is given. */
     async function applyExample(market: Market, timeout?: string, onFailure?: Rules) {
-      const text = readFileSync(join(sandbox.PACKAGE_ROOT, `deploy/examples/plan-${name}.yaml`), 'utf8');
-      const objects = parseAllDocuments(text.replaceAll(plan, market)).map((document) => document.toJS());
+      const objects = exampleFor(market, `plan-${name}.yaml`, plan);
       const { spec } = objects[0] as ProvisioningPlan;
       if (timeout) spec.steps[0]!.timeout = timeout;
       if (onFailure) spec.onFailure = onFailure;
@@ -95,14 +77,8 @@ for (const { name, needs, start, plan, patience, full, refusal, poolOf } of AUTO
 
     /** Every node that the pool has had, with the revision at which it became Ready. */
     function made(market: Market, type: string) {
-      const readyAt = new Map<string, number>();
-      for (const { object } of world.nodes.history(undefined)) {
-        const { name, labels } = object.metadata;
-        if (labels?.market !== market || labels.type !== type) continue;
-        const ready = sandbox.isTrue(object, 'Ready') ? revisionOf(object) : Infinity;
-        readyAt.set(name, Math.min(readyAt.get(name) ?? Infinity, ready));
-      }
-      return { names: [...readyAt.keys()].sort(), lastReadyAt: Math.max(...readyAt.values()) };
+      const nodes = nodesMade(world, { market, type });
+      return { names: nodes.map(({ name }) => name), lastReadyAt: Math.max(...nodes.map(({ readyAt }) => readyAt)) };
     }
 
     /** Once the job has finished, the autoscaler has had its pods' whole life in which to make a node too many. */
