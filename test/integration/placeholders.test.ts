@@ -463,7 +463,8 @@ describe.concurrent('placeholders', () => {
 
   test('are refused for more than 5,000 pods', async ({ expect }) => {
     const gang = await (await queue('huge', { pool: { max: 0 } })).workload(5_001);
-    await gang.until('its check to have said so', () => gang.checks.some(({ message }) => /5,?000/.test(message)));
+    await gang.untilTrue('Evicted');
+    expect(await explain(gang)).toMatch(/CannotOrder.*at most 5000 placeholders/);
     expect(gang.everPlaceholders).toEqual([]);
   });
 
