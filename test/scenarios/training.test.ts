@@ -52,13 +52,14 @@ for (const autoscaler of AUTOSCALERS) {
   const { name, needs, training, plain, poolOf } = autoscaler;
 
   describe.skipIf(needs)(`training with ${name}${real.skipNote(needs)}`, { timeout: LONG_MS + 60_000 }, () => {
-    const pools = Object.entries(MARKETS).flatMap(([market, offers]) =>
-      offers.map(({ zone, type = 'spot', block = `block-${zone}`, ...pool }, index) => {
+    const pools = Object.entries(MARKETS)
+      .flatMap(([market, offers]) => offers.map((offer) => ({ market, ...offer })))
+      .map(({ market, zone, type = 'spot', block = `block-${zone}`, ...pool }, index) => {
         const { labels, taints } = poolOf(type);
         const own = { market, type, [ZONE]: ZONES[zone]!, [BLOCK]: block };
-        return { name: `${market}-${index}`, max: 8, bootMs: 2_000, taints, labels: { ...labels, ...own }, ...pool };
-      }),
-    );
+        // Karpenter's node names are up to 60 characters longer than their pool's, and must fit the hostname label.
+        return { name: `p${index}`, max: 8, bootMs: 2_000, taints, labels: { ...labels, ...own }, ...pool };
+      });
     // The nodes of a zone that was left stay, and tempt the job's pods.
     const world = real.useAutoscaler(autoscaler, { pools, emptySeconds: 3_600 });
 

@@ -2,9 +2,9 @@
 import { createAll, node, type Pool } from './builders.ts';
 import { startChild, type Child } from './child.ts';
 import type { Cluster } from './cluster.ts';
-import { CONFIG_MAPS, NODES, type Node } from './kinds.ts';
+import { HOSTNAME, labelHosts } from './hostnames.ts';
+import { CONFIG_MAPS } from './kinds.ts';
 import { LOOPBACK, freePort } from './ports.ts';
-import { startLoop, type StandIn } from './stand-in.ts';
 import { waitFor } from './wait.ts';
 
 export interface RealAutoscalerOptions {
@@ -17,7 +17,6 @@ export interface RealAutoscalerOptions {
 const namespace = 'kube-system';
 /** Not the label `pool`, which several pools may be given alike. */
 const GROUP = 'node.kubernetes.io/instance-type';
-const HOSTNAME = 'kubernetes.io/hostname';
 
 function templateOf(pool: Pool): object {
   const { metadata, ...rest } = node(pool.name, pool);
@@ -47,15 +46,6 @@ async function configure({ client }: Cluster, pools: readonly Pool[]): Promise<v
   await createAll(client, { ...system, metadata: { name: 'system' } });
 }
 
-/** A kubelet would set this label, which rules between pods and Kueue's topologies go by. The kwok provider does not. */
-function labelHosts({ client }: Cluster): Promise<StandIn> {
-  return startLoop<Node>(client, NODES, {}, ({ metadata: { name, labels } }) =>
-    labels?.[GROUP] && !labels[HOSTNAME]
-      ? client.merge(NODES, { name }, { metadata: { labels: { [HOSTNAME]: name } } })
-      : undefined,
-  );
-}
-
 /** The program is AUTOSCALER_BIN. It needs the kubelet stand-in, and the ProvisioningRequest CRD. */
 export async function startClusterAutoscaler(cluster: Cluster, options: RealAutoscalerOptions): Promise<Child> {
   const { pools, emptySeconds = 600, args = [] } = options;
@@ -82,7 +72,7 @@ export async function startClusterAutoscaler(cluster: Cluster, options: RealAuto
     ...args,
   ];
   const env = { ...process.env, KUBECONFIG: kubeconfig, KWOK_PROVIDER_MODE: 'local', POD_NAMESPACE: namespace };
-  const hosts = await labelHosts(cluster);
+  const hosts = await labelHosts(cluster.client, GROUP);
   const child = startChild('cluster-autoscaler', command, env);
   void child.exited.then(hosts.stop);
   const isRunning = async (): Promise<boolean | undefined> => {

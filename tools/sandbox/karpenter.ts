@@ -9,6 +9,7 @@ import type { Child } from './child.ts';
 import type { RealAutoscalerOptions } from './cluster-autoscaler.ts';
 import { installCrds, type Cluster } from './cluster.ts';
 import { readCrds } from './crds.ts';
+import { labelHosts } from './hostnames.ts';
 import { startIsolated } from './isolated.ts';
 import { waitFor } from './wait.ts';
 
@@ -68,6 +69,8 @@ export async function startKarpenter(cluster: Cluster, options: RealAutoscalerOp
   const command = [bin, '--disable-leader-election', `--instance-types-file-path=${types}`, ...args];
   const env = { ...process.env, KUBECONFIG: cluster.kubeconfigFor('autoscaler') };
   const child = await startIsolated('karpenter', cluster, command, env);
+  const hosts = await labelHosts(client, 'karpenter.sh/registered');
+  void child.exited.then(hosts.stop);
   const isReady = async (): Promise<boolean> =>
     (await client.list<object>(NODE_POOLS)).every((pool) => isConditionTrue(pool, 'Ready'));
   await waitFor('Karpenter', isReady, { guard: child.assertRunning, everyMs: 500 });
