@@ -36,9 +36,12 @@ class Competition {
   readonly #cleared = new Map<string, string>();
   /** By fit, the last job so far that still lacks room. */
   readonly #lastInLine = new Map<Fit, string>();
+  /** Several gangs wait for room. The scheduler would give their placeholders any that comes free, before a new one. */
+  readonly #isCrowded: boolean;
 
   constructor(private readonly pool: Pool) {
     this.ledger = new Ledger(pool);
+    this.#isCrowded = pool.gangs.filter(({ members }) => members.some(({ isRefused }) => isRefused)).length > 1;
     this.#vacating = pool.gangs
       .filter(({ vacatesSince }) => vacatesSince !== undefined)
       .sort((a, b) => byRank(a.rank, b.rank));
@@ -125,15 +128,18 @@ class Competition {
     const isSteered =
       isRepacked ||
       (groupsOf(gang).length > 1 && gang.members.some(({ isRefused, pinnedTo }) => isRefused || pinnedTo));
+    // One that must let a gang ahead run first still has its room kept, and disturbs nobody for it yet.
+    const isNext = seats.size + allotment.promised === gang.members.length;
     for (const [member, { account, room }] of seats) {
       const { name: node } = account.machine;
       account.user = gang.rank.workload;
       if (wholeAt !== undefined) account.wholeAt = Math.max(account.wholeAt ?? 0, wholeAt);
       if (room === 'own') continue;
       account.claimant = gang.rank.workload;
-      if (isWithheld) continue;
+      if (isWithheld || !isNext) continue;
 
-      const mustMove = member.node !== undefined || member.pinnedTo === node || (isSteered && !member.exists);
+      const mustMove =
+        member.node !== undefined || member.pinnedTo === node || ((isSteered || this.#isCrowded) && !member.exists);
       const canPreempt = gang.canPreempt && account.wholeAt === undefined;
       const startsBy = (account.wholeAt ?? 0) + STARTS_WITHIN_MS;
       if (room === 'free' ? mustMove : room === 'held' && canPreempt) {

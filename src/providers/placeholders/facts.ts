@@ -106,7 +106,7 @@ export function factsOf(gang: Gang, workload: StoredWorkload | undefined, source
     id: gang.id,
     rank,
     members: membersOf(gang, fits),
-    settledAt: job.stage === 'waiting' ? undefined : (job.readyAt ?? 0),
+    settledAt: job.stage === 'waiting' ? undefined : (job.readyAt ?? -Infinity),
     canPreempt: gang.particulars.outranks === true,
     promise:
       promises.length > 0

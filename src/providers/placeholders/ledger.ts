@@ -109,7 +109,7 @@ export class Ledger {
     take(account.free, fit.takes);
     if (settledAt === undefined) return;
     take(account.left, fit.takes);
-    account.wholeAt = Math.max(account.wholeAt ?? 0, settledAt);
+    if (settledAt > -Infinity) account.wholeAt = Math.max(account.wholeAt ?? 0, settledAt);
     if (account.user === undefined || rank.workload < account.user) account.user = rank.workload;
   }
 }

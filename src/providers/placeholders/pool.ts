@@ -42,7 +42,7 @@ export interface Contender {
   /** Its `workload` is the job's name. */
   readonly rank: Rank;
   readonly members: readonly Member[];
-  /** When it turned Ready. From then on it yields to nobody. */
+  /** When it turned Ready. From then on it yields to nobody. -Infinity for one that is being deleted. */
   readonly settledAt?: number;
   /** A placeholder that it pins to a node preempts those of other gangs there. */
   readonly canPreempt: boolean;

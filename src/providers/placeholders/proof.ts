@@ -49,11 +49,10 @@ function shortfallFor({ name, node = '', shape }: Placeholder, nodes: Nodes): st
   return undefined;
 }
 
-/** A node that was made for the order, and on which a pod that usher does not follow has displaced it, is too small. */
-function isSpoiledByOutsider(gang: Gang, node: string, preemptedAt: number, nodes: Nodes): boolean {
+/** A node that was made for the order, and on which another pod has soon displaced its placeholder, is too small. */
+function isMadeFor(gang: Gang, node: string, preemptedAt: number, nodes: Nodes): boolean {
   const { createdAt = -Infinity } = nodes.byName.get(node) ?? {};
-  const isOutsider = nodes.soughtAt(node) < preemptedAt - PREEMPTOR_WITHIN_MS;
-  return isOutsider && createdAt >= gang.createdAt && preemptedAt < createdAt + YOUNG_MS;
+  return createdAt >= gang.createdAt && preemptedAt < createdAt + YOUNG_MS;
 }
 
 export function proofOf(gang: Gang, nodes: Nodes, seesJobPods: boolean, alarm: Alarm): Proof {
@@ -94,8 +93,10 @@ export function proofOf(gang: Gang, nodes: Nodes, seesJobPods: boolean, alarm: A
 
   let isShaken = false;
   for (const [node, at] of gang.preemptions) {
+    const isByKnownPod = nodes.soughtAt(node) >= at - PREEMPTOR_WITHIN_MS;
+    if (isByKnownPod) continue;
     if (!alarm.hasPassed(at + PREEMPTOR_WITHIN_MS)) isShaken = true;
-    else if (seesJobPods && isSpoiledByOutsider(gang, node, at, nodes))
+    else if (seesJobPods && isMadeFor(gang, node, at, nodes))
       setbacks.push({
         node,
         until: at + SHUN_MS.taken,
