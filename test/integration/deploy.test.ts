@@ -115,6 +115,7 @@ describe('the manifests', () => {
     expect((await faults()).slice(1)).toEqual([
       expect.stringMatching(/^error .* patch provisioningplans.kueue-usher.dev\/status.*: spot\.$/),
       expect.stringMatching(/^error .* create pods in usher-placeholders.*use placeholders: spot\.$/),
+      expect.stringMatching(/^warning .* watch pods.*some kinds of job cannot be ordered/),
     ]);
 
     await apply('-k', DEPLOY);

@@ -33,7 +33,7 @@ interface Job {
 
 /** The objects of a cluster, and the workers that watch them. */
 class Cluster {
-  readonly objects = { nodes: new Map(), workloads: new Map(), pods: new Map() };
+  readonly objects = { nodes: new Map(), workloads: new Map(), pods: new Map(), followedpods: new Map() };
   readonly #stores: Store[] = [];
 
   /** One that joins later lists the objects, in another order than they were made. */
@@ -110,7 +110,8 @@ class Cluster {
 
   #tell(store: Store, kind: string, key: string, object?: object) {
     if (kind === 'workloads') return store.setWorkload(key, object as never);
-    const feed = store.provider('Placeholders').feeds.find(({ resource }) => resource.plural === kind);
+    const { feeds, auxiliaryFeeds } = store.provider('Placeholders');
+    const feed = [...feeds, ...auxiliaryFeeds!].find(({ name, resource }) => (name ?? resource.plural) === kind);
     feed!.set(key, object as never);
   }
 }
@@ -229,4 +230,29 @@ describe('a placeholder that is lost', () => {
     vi.advanceTimersByTime(2_000);
     expect(orderOf('job')).toMatchObject({ upkeep: { isBlameless }, answer: { kind: 'waiting', causes: undefined } });
   });
+});
+
+it('a job that keeps making pods that get no node holds an unlike job up only for a while', () => {
+  const cluster = new Cluster();
+  const orderOf = cluster.worker();
+  const [greedy, next] = [4, 8].map((gpus, index) => {
+    const job = cluster.submit({ name: `j${index}`, pool: 'a', count: 1, gpus, priority: 0 });
+    cluster.node(`n${index}`, 'a');
+    cluster.placeholder(job, 0, `n${index}`);
+    return job.name;
+  });
+  const workload = structuredClone(cluster.objects.workloads.get(`default/${greedy}`));
+  const labels = { 'kueue-usher.dev/follow': `${greedy}.0.0` };
+  workload.metadata = metadataOf(greedy!, 'default');
+  workload.status.conditions.push({ ...workload.status.conditions[0], type: 'Admitted' });
+  Object.assign(workload.status.admissionChecks[0], { state: 'Ready', podSetUpdates: [{ name: 'main', labels }] });
+  cluster.set('workloads', `default/${greedy}`, workload);
+
+  const awaited = Array.from({ length: 60 }, () => {
+    const metadata = { ...metadataOf('pod', 'default'), labels, creationTimestamp: new Date().toISOString() };
+    cluster.set('followedpods', 'default/pod', { metadata, spec: { containers: [] } });
+    vi.advanceTimersByTime(5_000);
+    return orderOf(next!)?.answer.waitsFor;
+  });
+  expect([awaited[0], ...new Set(awaited.slice(24))]).toEqual([`default/${greedy}`, undefined]);
 });

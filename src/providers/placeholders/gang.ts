@@ -85,6 +85,8 @@ export class Gang {
   readonly preemptions = new Map<string, number>();
   /** The budgets and markers that the cluster has refused. The gang does without them. */
   readonly refused = new Set<string>();
+  /** The spans of time in which pods of its job have come for it, by their number. */
+  readonly stages = new Set<number>();
   readonly workloadKey: string;
   readonly size: number;
   /** Counts the objects that have gone, so that each loss is new work even under the same name. */

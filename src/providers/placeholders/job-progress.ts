@@ -32,6 +32,8 @@ export interface JobProgress {
   readonly podSets: readonly PodSetProgress[];
 }
 
+/** Other jobs wait while a job's pods arrive, so one that keeps making pods that get no node is heeded only so often. */
+const MOST_STAGES = 8;
 const OVER: JobProgress = { stage: 'over', isHeld: true, isFollowed: false, podSets: [] };
 
 /** How long a job's pods take to follow its admission, or to get a node once they exist. */
@@ -45,7 +47,11 @@ function expectation(
   startedAt: number,
   alarm: Alarm,
 ): PodSetProgress['expected'] {
-  const times = [startedAt, ...waiting.map(({ createdAt }) => createdAt)];
+  const isHeeded = (time: number): boolean => {
+    const stage = Math.floor(time / graceMsOf(gang));
+    return gang.stages.has(stage) || (gang.stages.size < MOST_STAGES && gang.stages.add(stage).has(stage));
+  };
+  const times = [startedAt, ...waiting.map(({ createdAt }) => createdAt).filter(isHeeded)];
   const recent = times.filter((time) => !alarm.hasPassed(time + graceMsOf(gang)));
   return recent.length > 0 ? { since: Math.min(...recent), until: Math.max(...recent) + graceMsOf(gang) } : undefined;
 }
