@@ -133,7 +133,9 @@ export function domainMove(
     const why: Failure = refusal
       ? { kind: 'failure', ...refusal }
       : { kind: 'timeout', reason: 'Timeout', message, since: end };
-    return to(choose(choice.past) ?? choose({ ...NO_PAST, round: tried.round + 1 }), why);
+    const past = { ...NO_PAST, round: tried.round + 1 };
+    const move = to(choose(choice.past) ?? chooseDomains({ ...choice, past, except, mayStay: scope.now < end }), why);
+    if (move) return move;
   }
   if (!answer.stalled || scope.now < (tried.since ?? 0) + LOOK_EVERY_MS) return undefined;
   const next = choose({ ...choice.past, left: tried.left }, true);

@@ -127,6 +127,8 @@ export interface Room {
   readonly labels: Strings;
   /** By pod set, how many pods seem to fit beside those that are there. */
   readonly fits: Readonly<Record<string, number>>;
+  /** The same, once the node is empty. */
+  readonly fitsEmpty?: Readonly<Record<string, number>>;
   /** Another job has a pod or a placeholder on it. */
   readonly used: boolean;
 }

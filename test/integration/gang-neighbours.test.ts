@@ -5,7 +5,7 @@ import * as sandbox from '../../tools/sandbox/index.ts';
 import { nodesOf, type Gang } from '../support/gangs.ts';
 import { HAS_KUEUE } from '../support/kueue.ts';
 import { startProxy } from '../support/proxy.ts';
-import { QueueWorld, deadlineIn, gpus, nextSecond, stepOn } from '../support/queues.ts';
+import { QueueWorld, ZONE, deadlineIn, gpus, nextSecond, stepAcross, stepOn } from '../support/queues.ts';
 
 const { build } = sandbox;
 const site = new QueueWorld({ realKueue: HAS_KUEUE });
@@ -82,6 +82,26 @@ describe.concurrent('gangs that compete', () => {
     expect(gang.everPlaceholders.length).toBeGreaterThanOrEqual(8);
     expect(messagesOf(gang)).not.toMatch(/Error|delet/);
     expect((await q.status())?.coolDowns ?? []).toEqual([]);
+  });
+
+  test('a job waits in the zone that could hold it, and takes what a hopeless gang holds there', async ({ expect }) => {
+    const steps = [stepAcross('parked', { timeout: undefined, sameDomain: { key: ZONE, values: ['b', 'a'] } })];
+    const q = await queue('parked', { pools: { a: { max: 2 }, b: { max: 0 } }, steps });
+    await q.free(2, 'a');
+    const inA = { spec: { nodeSelector: { [ZONE]: 'a' } } };
+    const running = await q.job(1, inA, 'running');
+    const [pod] = await running.runs();
+    await (await q.job(3, inA, 'hopeless')).has(3, 1);
+    const gang = await q.job(2);
+    await gang.says(/zone=a.*1 of 2 placed.*max node group size reached/);
+    // A refusal counts after 15 s.
+    const since = Date.now();
+    await gang.until('the last zone’s refusal to count', () => Date.now() > since + 17_000);
+    expect(gang.check?.message).toMatch(/zone=a/);
+
+    await site.world.client.delete(sandbox.JOBS, running.job!.metadata);
+    await site.world.client.delete(kinds.PODS, pod!.metadata);
+    expect(site.domainsOf(await gang.runs())).toEqual(['a']);
   });
 
   test('a check names no job of another namespace', async ({ expect }) => {

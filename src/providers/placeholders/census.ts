@@ -1,4 +1,5 @@
 /** Keeps every gang's order current. A change has only the pools that it touches worked out again. */
+import { byRank, type Rank } from '../../../machines/rules/ranking.ts';
 import type { StoredOrder, Surroundings } from '../provider.ts';
 import { Alarm } from './alarm.ts';
 import { AutoscalerEvents } from './autoscaler-events.ts';
@@ -70,6 +71,15 @@ export class Census {
     const must = this.pools.ofGang(gang).some((selection) => [...this.pools.around(selection).gangs].some(isClearing));
     this.pools.enrol(gang, []);
     return must;
+  }
+
+  /** Whether that order is the job's own, or would give its nodes up to a job of this rank. */
+  makesWayFor(order: string, rank: Rank): boolean {
+    const gang = this.gangs.byId.get(order);
+    const facts = gang && this.#facts.get(gang)?.facts;
+    if (gang?.workloadKey === rank.workload) return true;
+    if (!gang || facts?.job.stage !== 'waiting') return false;
+    return this.orders.of(gang)?.position.standing.canComplete === false || byRank(rank, facts.contender.rank) < 0;
   }
 
   /** Before a write for the gang, which must not rest on less than the watches have shown. */

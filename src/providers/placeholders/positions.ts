@@ -42,6 +42,7 @@ export function isSamePosition(a: Position, b: Position): boolean {
     a.mayGetLeftover === b.mayGetLeftover &&
     a.handOver.after === b.handOver.after &&
     same(a.handOver.uncovered, b.handOver.uncovered) &&
+    x.canComplete === y.canComplete &&
     x.awaitsNodes === y.awaitsNodes &&
     x.isWithheld === y.isWithheld &&
     x.waitsFor === y.waitsFor &&

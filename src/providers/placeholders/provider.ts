@@ -1,5 +1,6 @@
 /** Orders machines from any autoscaler, with one idle pod for each of the job's. Once they run, the machines are proved. */
 import { FOLLOW_LABEL } from '../../../machines/rules/pod-set-updates.ts';
+import { rankOf } from '../../../machines/rules/ranking.ts';
 import type { OrderView, Room, Stamp } from '../../../machines/rules/view.ts';
 import type { DeleteWrite, RepairWrite } from '../../../machines/rules/writes.ts';
 import type { KubeClient } from '../../kube/client.ts';
@@ -115,9 +116,9 @@ export class Placeholders implements Provider {
     for (const gang of this.#census.gangs.of(key)) this.#census.notice(gang);
   }
 
-  rooms(workload: StoredWorkload, _stamp: Stamp, podSets: readonly OrderedPodSet[]): readonly Room[] {
-    const own = this.#census.gangs.of(keyOf(workload)).map(({ id }) => id);
-    return roomsFor(podSets, this.#census.nodes, (order) => own.includes(order));
+  rooms(workload: StoredWorkload, { check }: Stamp, podSets: readonly OrderedPodSet[]): readonly Room[] {
+    const rank = rankOf(workload, check);
+    return roomsFor(podSets, this.#census.nodes, (order) => this.#census.makesWayFor(order, rank));
   }
 
   podsLackedNodes(workload: StoredWorkload): boolean {
