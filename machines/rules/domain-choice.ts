@@ -156,6 +156,21 @@ function untried(choice: Choice, colocation: Colocation, rooms: readonly Room[])
   return [...shown.slice(0, Math.max(0, MOST_SHOWN - past.left.length)), null];
 }
 
+/**
+ * One free node would draw an open order back into a domain that it has left, or that cools down. After the first round
+ * any may serve, since the cluster may have no other.
+ */
+function avoided(
+  { scope, step, number, past }: Choice,
+  key: string,
+  rooms: readonly Room[],
+): Pick<Colocation, 'avoids'> {
+  const isSpent = (name: string): boolean =>
+    past.left.includes(name) || (hasStepAfter(scope, number) && coolDownOf(scope, step, name) !== undefined);
+  const avoids = [...byValue(rooms, key).keys()].filter((value) => isSpent(domainName(key, value))).sort();
+  return past.round === 1 && avoids.length > 0 ? { avoids } : {};
+}
+
 /** Undefined when this round has nothing left. With `roomOnly`, also when no domain has room now. */
 export function chooseDomains(choice: Choice, roomOnly = false): DomainTry | undefined {
   const [first] = choice.colocations;
@@ -181,7 +196,7 @@ export function chooseDomains(choice: Choice, roomOnly = false): DomainTry | und
       values.push(value);
     }
     remaining = values.includes(null) ? 0 : line.length;
-    colocations.push({ ...colocation, values });
+    colocations.push({ ...colocation, values, ...(values.includes(null) && avoided(choice, first.key, rooms)) });
   }
   const { round, left, misled } = choice.past;
   return { round, left, misled, colocations, remaining, hadRoom };

@@ -16,6 +16,8 @@ export interface Colocation {
   readonly values: readonly (string | null)[];
   /** No two slices share a domain. */
   readonly exclusive?: boolean;
+  /** The values that an open choice may not take. */
+  readonly avoids?: readonly string[];
 }
 
 /** What usher asked for. A webhook may have changed what was stored, and the settings may go missing. */

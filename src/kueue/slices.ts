@@ -1,6 +1,7 @@
 /** An order's pod sets, divided among the domains that its pods must share. */
-import type { V1PodAffinityTerm, V1PodTemplateSpec } from '@kubernetes/client-node';
+import type { V1PodAffinityTerm, V1PodSpec, V1PodTemplateSpec } from '@kubernetes/client-node';
 import type { Colocation, Stamp } from '../../machines/rules/view.ts';
+import { allOf, requiredNodes } from './pods/selectors.ts';
 
 /** A pod set, or one slice of it. An order has one kind of pod for each. */
 export interface Part {
@@ -35,6 +36,14 @@ export function sliceIn({ podSets, values }: Colocation, { podSet, slice, slices
   return podSets.includes(podSet) ? Math.floor((slice * values.length) / slices) : undefined;
 }
 
+/** It does nothing for a pod that could then run nowhere. */
+function keepOut(spec: V1PodSpec, key: string, values: readonly string[]): void {
+  const outside = { nodeSelectorTerms: [{ matchExpressions: [{ key, operator: 'NotIn', values: [...values] }] }] };
+  const nodes = allOf([requiredNodes(spec) ?? [], outside].flat(), spec.nodeSelector);
+  if (nodes.nodeSelectorTerms.length > 0)
+    ((spec.affinity ??= {}).nodeAffinity ??= {}).requiredDuringSchedulingIgnoredDuringExecution = nodes;
+}
+
 /** A chosen domain becomes a node selector. One that is left open becomes affinity among the order's own pods. */
 export function inDomains(given: V1PodTemplateSpec, part: Part, domains: readonly Colocation[]): V1PodTemplateSpec {
   const template = structuredClone(given);
@@ -49,7 +58,7 @@ export function inDomains(given: V1PodTemplateSpec, part: Part, domains: readonl
   for (const [index, colocation] of domains.entries()) {
     const slice = sliceIn(colocation, part);
     if (slice === undefined) continue;
-    const { key: topologyKey, values, exclusive } = colocation;
+    const { key: topologyKey, values, exclusive, avoids } = colocation;
     const [value, name] = [values[slice], `${index}-${slice}`];
     const keepsApart = exclusive && exclusiveSlices.length > 1 && exclusiveSlices.includes(null);
     if (keepsApart) label(EXCLUSIVE_LABEL, name);
@@ -57,6 +66,7 @@ export function inDomains(given: V1PodTemplateSpec, part: Part, domains: readonl
       spec.nodeSelector = { ...spec.nodeSelector, [topologyKey]: value };
       continue;
     }
+    if (avoids?.length) keepOut(spec, topologyKey, avoids);
     label(DOMAIN_LABEL_PREFIX + index, name);
     require('podAffinity', { topologyKey, labelSelector: { matchLabels: { [DOMAIN_LABEL_PREFIX + index]: name } } });
     const matchExpressions = [

@@ -20,6 +20,7 @@ export const colocationsSchema = z.array(
     podSets: z.array(z.string()),
     values: z.array(z.string().nullable()),
     exclusive: z.boolean().optional(),
+    avoids: names,
   }),
 );
 const termsSchema = z.object({

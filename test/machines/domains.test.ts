@@ -183,6 +183,13 @@ describe('the domains', () => {
     expect([job.order, await job.refused(), await job.refused('zone=x')]).toEqual(['spot y', 'spot x', 'spot any']);
   });
 
+  test('that were left are closed to the autoscaler’s choice, in the first round only', async () => {
+    const job = await started(plan(zoned('spot', {}, { values: undefined })), [node('x')]);
+    const avoided = () => job.model.view.orders![0]!.terms.domains![0]!.avoids;
+    expect([await job.refused(), avoided()]).toEqual(['spot any', ['x']]);
+    expect([await job.refused(), await job.wait(150_000), avoided()]).toEqual(['spot x', 'spot any', undefined]);
+  });
+
   test('are all ended by usher skip', async () => {
     const job = await started(plan(zoned('spot'), zoned('dear')));
     expect(await job.after((model) => model.command('skip'))).toBe('dear a');
