@@ -5,8 +5,9 @@ import type { Alarm } from './alarm.ts';
 import type { AutoscalerEvents, Word } from './autoscaler-events.ts';
 import { partIn, type Gang } from './gang.ts';
 import type { Holder } from './hand-over.ts';
+import { holdingsOf, type Holding } from './holdings.ts';
 import type { JobPods } from './job-pods.ts';
-import { progressOf, type JobProgress, type PodSetProgress } from './job-progress.ts';
+import { progressOf, type JobProgress } from './job-progress.ts';
 import type { Nodes } from './nodes.ts';
 import { isLive, type Placeholder } from './placeholder.ts';
 import { NO_NAMES, type Contender, type Fit, type Member } from './pool.ts';
@@ -26,6 +27,8 @@ export interface Facts {
   readonly job: JobProgress;
   /** The placeholders that take room on a node. */
   readonly bound: readonly Placeholder[];
+  /** The same, by the pod set that each keeps room for. */
+  readonly holdings: readonly Holding[];
   /** The autoscaler's last word on each placeholder that it has been asked for and that has no node. */
   readonly words: readonly Word[];
   readonly contender: Contender;
@@ -36,9 +39,6 @@ export interface Facts {
 /** Both autoscalers give up on a node that has not come by then. */
 const PROMISE_HOLDS_MS = 900_000;
 const UNRANKED: Rank = { priority: 0, reservedAt: 0, createdAt: 0, workload: '', check: '' };
-
-export const inPodSet = ({ parts }: PodSetProgress, pods: readonly Placeholder[]): Placeholder[] =>
-  pods.filter(({ name }) => parts.includes(partIn(name)));
 
 /** Placeholders that follow each other can only go to the domain in which the first of them is. */
 function shapesOf(gang: Gang, bound: readonly Placeholder[], nodes: Nodes): (Shape | undefined)[] {
@@ -66,14 +66,14 @@ function membersOf(gang: Gang, fits: readonly (Fit | undefined)[]): Member[] {
 
 function holderOf(
   gang: Gang,
-  { job, proof, bound }: Omit<Facts, 'contender'>,
+  { job, proof, bound, holdings }: Omit<Facts, 'contender'>,
   rank: Rank,
   fits: readonly (Fit | undefined)[],
 ): Holder | undefined {
   const isStarted = job.stage === 'starting' || job.stage === 'admitted';
   if (job.stage === 'over' || (!isStarted && proof.counted.length < gang.size)) return undefined;
-  const podSets = job.podSets.flatMap((podSet) => {
-    const held = inPodSet(podSet, bound).flatMap(({ node }) => node ?? []);
+  const podSets = holdings.flatMap(({ podSet, held: pods }) => {
+    const held = pods.flatMap(({ node }) => node ?? []);
     const isShort = held.length < podSet.lacking - podSet.nominated;
     // Pods that cannot preempt take nobody's placeholder.
     const expectedUntil = gang.particulars.preempts ? podSet.expected?.until : undefined;
@@ -115,6 +115,6 @@ export function factsOf(gang: Gang, workload: StoredWorkload | undefined, source
     shunned: shunned.length > 0 ? new Set(shunned) : NO_NAMES,
     vacatesSince: gang.particulars.preempts || takingSince === Infinity ? undefined : takingSince,
   };
-  const own = { proof, job, bound, words };
+  const own = { proof, job, bound, words, holdings: holdingsOf(gang, job.podSets, bound, nodes) };
   return { ...own, contender, holder: holderOf(gang, own, rank, fits) };
 }

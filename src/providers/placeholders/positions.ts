@@ -3,13 +3,13 @@ import { compete } from './competition.ts';
 import type { Facts } from './facts.ts';
 import { COVERED, handOvers } from './hand-over.ts';
 import { UNCONTESTED, type Machine, type Standing } from './pool.ts';
-import { surplusOf, type Position } from './work.ts';
+import type { Position } from './work.ts';
 
 export const ALONE: Position = { standing: UNCONTESTED, handOver: COVERED, hasRival: false, mayGetLeftover: false };
 
-const isLeavingNodes = ({ job, bound }: Facts): boolean =>
+const isLeavingNodes = ({ job, holdings }: Facts): boolean =>
   job.stage === 'admitted' &&
-  job.podSets.some((podSet) => surplusOf(podSet, bound, podSet.lacking - podSet.nominated).length > 0);
+  holdings.some(({ podSet, held }) => held.length > Math.max(0, podSet.lacking - podSet.nominated));
 
 /** In the order of `gangs`. */
 export function positionsOf(gangs: readonly Facts[], machines: readonly Machine[], now: number): Position[] {

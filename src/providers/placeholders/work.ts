@@ -1,9 +1,9 @@
 /** What must be created and deleted, so that a gang is as its place in its pool asks. */
 import type { Alarm } from './alarm.ts';
-import { inPodSet, type Facts } from './facts.ts';
+import type { Facts } from './facts.ts';
 import { budgetName, markerName, partIn, type Gang, type Slot } from './gang.ts';
 import type { HandOver } from './hand-over.ts';
-import type { PodSetProgress } from './job-progress.ts';
+import { surplusOf } from './holdings.ts';
 import type { Nodes } from './nodes.ts';
 import type { Placeholder } from './placeholder.ts';
 import type { Standing } from './pool.ts';
@@ -36,23 +36,14 @@ const WITHDRAW_MS = 3_000;
 /** How long a gang waits for the node that a starting job leaves over, before it orders a new one. */
 export const LEFTOVER_WITHIN_MS = 15_000;
 
-/** The placeholders beyond `keep`. One that shares its node with a pod of the job has the least use. */
-export function surplusOf(podSet: PodSetProgress, bound: readonly Placeholder[], keep = podSet.lacking): Placeholder[] {
-  const taken = new Set(podSet.nodes);
-  const held = inPodSet(podSet, bound).sort(
-    (a, b) => +taken.has(a.node ?? '') - +taken.has(b.node ?? '') || (a.name < b.name ? -1 : 1),
-  );
-  return held.slice(Math.max(0, keep));
-}
-
 /** One placeholder goes for each pod that gets a node. A pod that cannot preempt needs that done first. */
-function handedOver(gang: Gang, { job, bound }: Facts, { hasRival }: Position, alarm: Alarm): Placeholder[] {
+function handedOver(gang: Gang, { job, holdings }: Facts, { hasRival }: Position, alarm: Alarm): Placeholder[] {
   const unbound = gang.live().filter(({ node }) => !node);
-  const released = job.podSets.flatMap((podSet) => {
-    const { lacking, waiting, expected } = podSet;
+  const released = holdings.flatMap((holding) => {
+    const { lacking, waiting, expected } = holding.podSet;
     const isHeldUp = hasRival && expected !== undefined && !alarm.hasPassed(expected.since + WITHDRAW_MS);
-    if (gang.particulars.preempts || isHeldUp) return surplusOf(podSet, bound);
-    return surplusOf(podSet, bound, job.isFollowed ? lacking - waiting : 0);
+    if (gang.particulars.preempts || isHeldUp) return surplusOf(holding);
+    return surplusOf(holding, job.isFollowed ? lacking - waiting : 0);
   });
   return [...unbound, ...released];
 }

@@ -1,0 +1,53 @@
+/** Which of a gang's placeholders keep room for which of its pod sets. */
+import { entryOf } from '../../../machines/rules/progress.ts';
+import { partIn, type Gang } from './gang.ts';
+import type { PodSetProgress } from './job-progress.ts';
+import type { Nodes } from './nodes.ts';
+import type { Placeholder } from './placeholder.ts';
+import type { Shape } from './shape.ts';
+
+export interface Holding {
+  readonly podSet: PodSetProgress;
+  /** Those of the least use come last. */
+  readonly held: readonly Placeholder[];
+}
+
+/** One that shares its node with a pod of the job has the least use. */
+function madeFor({ parts, nodes }: PodSetProgress, bound: readonly Placeholder[]): Placeholder[] {
+  const taken = new Set(nodes);
+  return bound
+    .filter(({ name }) => parts.includes(partIn(name)))
+    .sort((a, b) => +taken.has(a.node ?? '') - +taken.has(b.node ?? '') || (a.name < b.name ? -1 : 1));
+}
+
+function canStandFor({ node = '', shape: { takes } }: Placeholder, shape: Shape, nodes: Nodes): boolean {
+  const isAsLarge = Object.entries(shape.takes).every(([name, amount]) => amount <= (entryOf(takes, name) ?? 0));
+  return isAsLarge && nodes.allows(node, shape);
+}
+
+/** A pod may preempt a placeholder of another pod set. Its own then stands in for that one. */
+export function holdingsOf(
+  gang: Gang,
+  podSets: readonly PodSetProgress[],
+  bound: readonly Placeholder[],
+  nodes: Nodes,
+): Holding[] {
+  const own = podSets.map((podSet) => ({ podSet, held: madeFor(podSet, bound) }));
+  const spare = own.flatMap((holding) => surplusOf(holding, holding.podSet.lacking - holding.podSet.nominated));
+  const lent = new Set<Placeholder>();
+  return own
+    .map(({ podSet, held }) => {
+      const shapes = podSet.parts.flatMap((part) => gang.shapes[part] ?? []);
+      const short = podSet.lacking - podSet.nominated - held.length;
+      const suits = (pod: Placeholder): boolean => shapes.some((shape) => canStandFor(pod, shape, nodes));
+      const borrowed = short > 0 ? spare.filter((pod) => !lent.has(pod) && suits(pod)).slice(0, short) : [];
+      for (const pod of borrowed) lent.add(pod);
+      return { podSet, held, borrowed };
+    })
+    .map(({ podSet, held, borrowed }) => ({ podSet, held: [...held.filter((pod) => !lent.has(pod)), ...borrowed] }));
+}
+
+/** The placeholders beyond `keep`. */
+export function surplusOf({ podSet, held }: Holding, keep = podSet.lacking): Placeholder[] {
+  return held.slice(Math.max(0, keep));
+}
