@@ -8,6 +8,7 @@ import { CONFIGS, PODS, WORKLOADS } from '../../src/kube/resources.ts';
 import { DEFAULT_CONTROLLER_NAME } from '../../src/kueue/objects.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import { kubectl, usher } from '../support/commands.ts';
+import { claiming } from '../support/devices.ts';
 import type { Scene, SceneOptions } from '../support/scene.ts';
 import { useWorld } from '../support/world.ts';
 
@@ -146,6 +147,12 @@ const CASES: Record<LifecycleState, Case> = {
 };
 
 let placeholders: Scene;
+/** In the second of three zones, and leaving the first. */
+let zoned: Scene;
+let leaving: Scene;
+/** Behind a job of its own namespace, and one of another. */
+let inLine: Scene;
+let claims: Scene;
 const scenes = {} as Record<LifecycleState, Scene>;
 const run = (...args: string[]) => usher([...args, '--kubeconfig', world.cluster.kubeconfig]);
 const reader = (namespace: string, kubeconfig = world.cluster.kubeconfig) =>
@@ -161,7 +168,23 @@ beforeAll(async () => {
   });
   await placeholders.arrive();
   await placeholders.checkSays(/0 of 1 placed/);
+  const sameDomain = { key: 'example.com/zone', values: ['a', 'b', 'c'] };
+  const inZones = { steps: [{ name: 'spot', config: 'reserved', sameDomain, timeout: '3h', coolDown: '1h' }] };
+  [zoned, leaving] = [await world.scene({ plan: inZones }), await world.scene({ plan: inZones })];
+  await Promise.all([zoned.start(), leaving.start()]);
+  await fail(zoned);
+  await zoned.checkSays(/zone=b/);
+  await zoned.until('a cool-down', async () => (await zoned.planStatus())?.coolDowns?.length);
+  inLine = await world.scene({ plan: { ...plan, maxInFlight: 2 } });
+  await inLine.add(sandbox.build.namespace('rivals'));
+  await Promise.all([inLine.about('ours').start(), inLine.about('secret', 'rivals').start()]);
+  await inLine.arrive();
+  await inLine.checkSays(/waiting for a turn/);
+  claims = await world.scene({ config: { managedResources: [sandbox.build.GPU] } });
+  await claims.arrive({ podSets: [sandbox.build.podSet('main', 1, {}, claiming('gpu'))] });
+  await claims.checkIs('Ready');
   await world.worker.stop();
+  await fail(leaving);
   await kubectl(world.cluster, ['apply', '-f', 'deploy/base/viewer-roles.yaml']);
   await each((state) => CASES[state].after?.(scenes[state]));
 });
@@ -238,6 +261,38 @@ describe.concurrent('the commands', () => {
     const { stdout } = await run('explain', 'train', '-n', placeholders.namespace);
     expect(stdout).toMatch(
       /Plan: .*step 1 of 1 \(spot\)\n +Pool: +pool=spot\n.*\n +Order: .*\n +Progress: +0 of 1 placed/,
+    );
+  });
+
+  test('name the domain being tried, those that were left or cool down, and the next', async () => {
+    const [text, json] = await Promise.all(
+      [[], ['-o', 'json']].map((more) => run('explain', 'train', '-n', zoned.namespace, ...more)),
+    );
+    expect(text!.stdout).toMatch(/^Why: .* in example.com\/zone=b yet\.\nNext: .*usher tries example.com\/zone=c\.$/m);
+    expect(text!.stdout).toMatch(/Domain: +\S+=b\n +Tried: +\S+=a\n +Cooling: +\S+=a after Stockout, ending in /);
+    const { until } = (await zoned.planStatus())!.coolDowns![0]!;
+    expect(JSON.parse(json!.stdout).checks[0].plan).toMatchObject({
+      domain: 'example.com/zone=b',
+      triedDomains: ['example.com/zone=a'],
+      coolingDomains: [{ domain: 'example.com/zone=a', until, reason: 'Stockout' }],
+    });
+  });
+
+  test('tell a move between domains from the end of a step', async () => {
+    expect((await run('explain', 'train', '-n', leaving.namespace)).stdout).toMatch(
+      /^Why: +Step 1 of plan \S+ leaves \S+=a for \S+=b: sold out\nNext: .*deadline and the quota are kept/m,
+    );
+  });
+
+  test('name the jobs that hold the turns', async () => {
+    const { why, checks } = JSON.parse((await run('explain', 'train', '-n', inLine.namespace, '-o', 'json')).stdout);
+    expect(checks[0].waitsFor.workloads.sort()).toEqual(['rivals/secret', `${inLine.namespace}/ours`]);
+    expect(why).toMatch(/number 1 in line\. It waits for .*rivals\/secret/);
+  });
+
+  test('say that nothing is ordered for a job’s device claims', async () => {
+    expect((await run('explain', 'train', '-n', claims.namespace)).stdout).toMatch(
+      /Why: +usher orders nothing for its devices: .*pod set "main" claims devices.*What you can do\n.*allow\.deviceClasses/s,
     );
   });
 
@@ -354,7 +409,7 @@ describe('a researcher', () => {
     const config = JSON.parse(readFileSync(world.cluster.kubeconfig, 'utf8'));
     config.users[0].user = { token: (await kubectl(world.cluster, ['create', 'token', 'lead'])).trim() };
     writeFileSync(leadConfig(), JSON.stringify(config));
-    for (const { namespace } of [...Object.values(scenes), placeholders])
+    for (const { namespace } of [...Object.values(scenes), placeholders, zoned, inLine])
       for (const user of ['nobody', LEAD]) await grant(user, VIEW, namespace);
     await grant(LEAD, ['usher-settings-viewer']);
     await sandbox.waitFor('the roles', async () => (await textFor(LEAD, placeholders).catch(String)).includes('Plan:'));
@@ -382,6 +437,25 @@ describe('a researcher', () => {
       code: 1,
       stderr: expect.stringContaining('You may not read workloads.kueue.x-k8s.io across'),
     });
+  });
+
+  test('sees the domain and the deadline in the check’s message', async () => {
+    expect(await textFor('nobody', zoned)).toMatch(
+      /Why: .*\(spot\) in example.com\/zone=b, until .*\nNext: +In (2h5\dm|3h)/,
+    );
+  });
+
+  test('is told no name from another namespace', async () => {
+    const args = ['explain', 'train', '-n', inLine.namespace, '--kubeconfig'];
+    const [text, json, viewer] = await Promise.all([
+      usher([...args, leadConfig()]),
+      usher([...args, leadConfig(), '-o', 'json']),
+      usher([...args, world.cluster.kubeconfigFor('nobody')]),
+    ]);
+    expect(text.stdout).toMatch(new RegExp(`Waits for: +${inLine.namespace}/ours and 1 more\n`));
+    expect(JSON.parse(json.stdout).checks[0].waitsFor).toEqual({ count: 2, workloads: [`${inLine.namespace}/ours`] });
+    expect(viewer.stdout).toContain('waiting for a turn');
+    expect(text.stdout + json.stdout + viewer.stdout).not.toMatch(/rivals|secret/);
   });
 
   test('who may read the settings but not the orders is given the check’s own words', async () => {

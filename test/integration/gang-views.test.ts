@@ -1,0 +1,105 @@
+/** What `explain` and `doctor` say of gangs. */
+import { describe, test } from 'vitest';
+import { isConditionTrue } from '../../src/kueue/objects.ts';
+import * as sandbox from '../../tools/sandbox/index.ts';
+import { createAccount } from '../support/accounts.ts';
+import { kubectl, usher } from '../support/commands.ts';
+import type { Gang } from '../support/gangs.ts';
+import { QueueWorld, ZONE, nextSecond, stepAcross, stepOn } from '../support/queues.ts';
+
+const { build } = sandbox;
+const site = new QueueWorld({});
+const { queue, explain, faults } = site;
+
+const withoutQuota = (gang: Gang) =>
+  gang.until(
+    'its eviction',
+    () => isConditionTrue(gang.workload!, 'Evicted') && !isConditionTrue(gang.workload!, 'QuotaReserved'),
+  );
+
+describe.concurrent('explain', () => {
+  test('names the field that a step cannot order, and the cure, also once the attempt is over', async ({ expect }) => {
+    const q = await queue('unlisted', { retryStrategy: { backoffBaseSeconds: 3_600 } });
+    const gang = await q.job(1, { spec: { schedulerName: 'gentle' } });
+    await withoutQuota(gang);
+    const text = await explain(gang);
+    expect(text).toMatch(
+      /retry\.backoff.*schedulerName of pod set "main".*allow\.schedulers.*What you can do Change the job’s field/,
+    );
+    expect(text).not.toMatch(/API server|kubelet/);
+  });
+
+  test('names the nodes whose kubelets ended a step, and blames no API server', async ({ expect }) => {
+    const pools = { bad: { fault: 'DevicePluginDown' as const }, none: { max: 0 } };
+    const [going, ending] = await Promise.all([
+      queue('broken', { pools, steps: [stepOn('broken-bad'), stepOn('broken-none')] }),
+      queue('spent', { pool: pools.bad, retryStrategy: { backoffLimitCount: 0 } }),
+    ]);
+    const gangs = await Promise.all([going.job(1), ending.job(1)]);
+    await Promise.all([gangs[0].says(/^Step 2/), withoutQuota(gangs[1])]);
+    for (const text of await Promise.all(gangs.map((gang) => explain(gang)))) {
+      expect(text).toMatch(/(broken-bad|spent)-1.*What you can do Ask an administrator to repair or remove the nodes/);
+      expect(text).not.toMatch(/API server|job’s field/);
+    }
+  });
+
+  test('blames no API server for an order that usher itself holds back', async ({ expect }) => {
+    const gang = await (await queue('huge', { pool: { max: 0 } })).workload(5_001);
+    await gang.says(/5,?000/);
+    expect(await explain(gang)).toMatch(/^(?!.*API server).*5,?000.*What you can do .*the message names/);
+  });
+
+  test('names the gang that a job waits for, to a reader who may see that gang', async ({ expect }) => {
+    const { client, cluster, add } = site.world;
+    const q = await queue('shared', { pool: { max: 2 }, held: true });
+    await q.free(2);
+    await site.started(await site.addPod('shared-busy', { nodeSelector: { pool: 'shared' } }));
+    const first = { namespace: 'rivals', name: 'secret' };
+    await add(
+      build.namespace('rivals'),
+      build.workload('secret', { namespace: 'rivals', queue: 'none', podSets: [build.podSet('main', 2)] }),
+    );
+    await sandbox.reserve(client, first, { clusterQueue: 'shared', checks: ['shared'] });
+    const message = () => site.world.workloads.get('rivals', 'secret')?.status?.admissionChecks?.[0]?.message;
+    await expect.poll(message).toContain('1 of 2 placed');
+    await nextSecond();
+    const gang = await q.workload(1);
+    await expect
+      .poll(() => explain(gang))
+      .toMatch(/Why: It has quota, and waits for rivals\/secret.*Waits for: rivals\/secret/);
+
+    // This reader sees the settings, the nodes and the placeholders, but only its own namespace's Workloads.
+    const settings = ['admissionchecks', 'provisioningplans', 'provisioningrequestconfigs', 'resourceflavors'];
+    const rule = { apiGroups: ['*'], resources: [...settings, 'pods', 'nodes', 'events'], verbs: ['get', 'list'] };
+    const account = await createAccount(cluster, 'tenant', [rule]);
+    await kubectl(cluster, [
+      'create',
+      'rolebinding',
+      'tenant',
+      '--clusterrole=cluster-admin',
+      `--user=${account.user}`,
+    ]);
+    const asTenant = async () =>
+      (await usher(['explain', gang.name, '-o', 'json', '--kubeconfig', account.kubeconfig()])).stdout;
+    await expect.poll(asTenant).toMatch(/^(?!.*(rivals|secret)).*provisioning\.waiting/s);
+  });
+});
+
+test('doctor names a gang that has held nodes for long without completing, and no other', async ({ expect }) => {
+  const steps = [stepAcross('short', { sameDomain: { key: ZONE, values: ['a'] } })];
+  const [short, empty] = await Promise.all([
+    queue('short', { pools: { a: { max: 3 } }, steps }),
+    queue('empty', { pool: { max: 0 } }),
+  ]);
+  const [gang] = await Promise.all([short.job(4), empty.job(1)]);
+  await gang.says(/3 of 4 placed/);
+  const hasty = () => faults(['--patience', '1s']);
+  await expect
+    .poll(hasty)
+    .toMatch(/These gangs hold nodes.*default\/job-short-a\S* \(75% placed in \S+zone=a, ordered \S+ ago\)/);
+  expect(await hasty()).not.toContain('empty-a');
+  expect(await faults(['--patience', '1h'])).not.toContain('gangs');
+  short.resize(4, 'a');
+  await gang.runs();
+  expect(await hasty()).not.toContain('short-a');
+});
