@@ -82,7 +82,7 @@ export class Narrator {
 
   say(subject: string, text: string, colour?: Colour): void {
     const time = paint('gray', new Date().toTimeString().slice(0, 8));
-    console.log(`   ${time}  ${plain(subject).padEnd(11)} ${colour ? paint(colour, plain(text)) : plain(text)}`);
+    console.log(`   ${time}  ${plain(subject).padEnd(13)} ${colour ? paint(colour, plain(text)) : plain(text)}`);
   }
 
   /** Until a version of the Workload that has been told of passes `test`. */

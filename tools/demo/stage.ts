@@ -19,13 +19,19 @@ export const GRANT: readonly sandbox.Answer[] = [
   { type: 'Provisioned', message: 'The nodes are up', afterMs: 1_000 },
 ];
 
-/** The cloud has only two spot nodes to give. */
-const POOLS = [{ name: 'spot', max: 2 }, { name: 'on-demand' }];
+const ZONES = ['a', 'b'];
 
-const stepOn = (pool: string, timeout: string): ProvisioningPlan['spec']['steps'][number] => ({
-  name: pool,
+/** The cloud has only two spot nodes to give in each zone. */
+const POOLS = ZONES.flatMap((zone) => [
+  { name: `spot-${zone}`, labels: { market: 'spot', zone }, max: 2 },
+  { name: `on-demand-${zone}`, labels: { market: 'on-demand', zone } },
+]);
+
+const stepOn = (market: string, timeout: string): ProvisioningPlan['spec']['steps'][number] => ({
+  name: market,
   provider: 'Placeholders',
-  nodeSelector: { pool },
+  nodeSelector: { market },
+  sameDomain: { key: 'zone', values: ZONES },
   timeout,
 });
 
@@ -44,7 +50,7 @@ const SETTING = [
   build.check('plan', { plan: 'plan' }),
   ...build.queues('planned', { checks: ['plan'] }),
   ...build.placeholderSetup(),
-  build.plan('spot-first', { steps: [stepOn('spot', '7s'), stepOn('on-demand', '5m')] }),
+  build.plan('spot-first', { steps: [stepOn('spot', '12s'), stepOn('on-demand', '5m')] }),
   build.check('spot-first', { plan: 'spot-first' }),
   ...build.queues('spot-first', { checks: ['spot-first'] }),
 ];

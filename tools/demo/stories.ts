@@ -80,7 +80,7 @@ export const STORIES: readonly Story[] = [
     },
   },
   {
-    title: 'A gang finds too few spot nodes, and starts whole on on-demand ones',
+    title: 'A gang finds too few spot nodes in any one zone, and starts whole on on-demand ones',
     tell: async ({ client, narrator, noPods }) => {
       if (noPods) return narrator.say('skipped', noPods, 'yellow');
       await createAll(client, build.job('llm', { queue: 'spot-first', pods: 4 }));
