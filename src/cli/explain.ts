@@ -51,7 +51,7 @@ async function showExplanation(
   if (others.length > 0) console.error(plain(`usher: ${target} also owns ${others.join(', ')}.`));
   const now = reader.client.now();
   const { state, waiting } = summarize(view, now);
-  const isGang = state === 'provisioning.waiting' && view.orders.some(({ answer }) => answer.placedShare !== undefined);
+  const isGang = waiting && view.orders.some(({ handOverMs }) => handOverMs !== undefined);
   const [{ history, usualWait }, pods, among] = await Promise.all([
     pastOf(view, waiting, now, options),
     state === 'ready.admitted' ? reader.podsOf(view) : undefined,

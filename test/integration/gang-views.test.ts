@@ -1,6 +1,7 @@
 /** What `explain` and `doctor` say of gangs. */
 import { describe, test } from 'vitest';
 import { isConditionTrue } from '../../src/kueue/objects.ts';
+import { DEFAULT_SETTINGS } from '../../src/providers/placeholders/settings.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import { createAccount } from '../support/accounts.ts';
 import { kubectl, usher } from '../support/commands.ts';
@@ -8,6 +9,7 @@ import type { Gang } from '../support/gangs.ts';
 import { QueueWorld, ZONE, nextSecond, stepAcross, stepOn } from '../support/queues.ts';
 
 const { build } = sandbox;
+const PLACEHOLDER_NAMESPACE = DEFAULT_SETTINGS.placeholderNamespace;
 const site = new QueueWorld({});
 const { queue, explain, faults } = site;
 
@@ -24,7 +26,7 @@ describe.concurrent('explain', () => {
     await withoutQuota(gang);
     const text = await explain(gang);
     expect(text).toMatch(
-      /retry\.backoff.*schedulerName of pod set "main".*allow\.schedulers.*What you can do Change the job’s field/,
+      /retry\.backoff.*schedulerName of pod set "main".*allow\.schedulers.*What you can do Change the job as the message says/,
     );
     expect(text).not.toMatch(/API server|kubelet/);
   });
@@ -39,14 +41,14 @@ describe.concurrent('explain', () => {
     await Promise.all([gangs[0].says(/^Step 2/), withoutQuota(gangs[1])]);
     for (const text of await Promise.all(gangs.map((gang) => explain(gang)))) {
       expect(text).toMatch(/(broken-bad|spent)-1.*What you can do Ask an administrator to repair or remove the nodes/);
-      expect(text).not.toMatch(/API server|job’s field/);
+      expect(text).not.toMatch(/API server|Change the job|DaemonSet/);
     }
   });
 
-  test('blames no API server for an order that usher itself holds back', async ({ expect }) => {
+  test('blames no API server for a job that is too large to order', async ({ expect }) => {
     const gang = await (await queue('huge', { pool: { max: 0 } })).workload(5_001);
-    await gang.says(/5,?000/);
-    expect(await explain(gang)).toMatch(/^(?!.*API server).*5,?000.*What you can do .*the message names/);
+    await gang.until('its eviction', () => isConditionTrue(gang.workload!, 'Evicted'));
+    expect(await explain(gang)).toMatch(/^(?!.*API server).*5,?000.*split the job.*What you can do Change the job as/);
   });
 
   test('names the gang that a job waits for, to a reader who may see that gang', async ({ expect }) => {
@@ -81,7 +83,40 @@ describe.concurrent('explain', () => {
     ]);
     const asTenant = async () =>
       (await usher(['explain', gang.name, '-o', 'json', '--kubeconfig', account.kubeconfig()])).stdout;
+    await gang.says(/it waits for a job of another namespace/);
     await expect.poll(asTenant).toMatch(/^(?!.*(rivals|secret)).*provisioning\.waiting/s);
+    expect(JSON.parse(await asTenant()).checks[0].waitsFor).toEqual({ count: 1, workloads: [] });
+  });
+
+  test('names a gang of the same namespace to a reader who may read only Workloads', async ({ expect }) => {
+    const q = await queue('ours', { pool: { max: 2 } });
+    await q.free(2);
+    await site.started(await site.addPod('ours-busy', { nodeSelector: { pool: 'ours' } }));
+    const first = await q.workload(2);
+    await first.says(/1 of 2 placed/);
+    await nextSecond();
+    const gang = await q.workload(1, 'b');
+    await gang.says(/it waits for/);
+    const rule = { apiGroups: ['kueue.x-k8s.io'], resources: ['workloads'], verbs: ['get', 'list'] };
+    const account = await createAccount(site.world.cluster, 'researcher', [rule]);
+    expect(await explain(gang, '--kubeconfig', account.kubeconfig())).toContain(`Waits for: default/${first.name}`);
+  });
+
+  test('sees a whole gang as Ready, whether or not its reader may read budgets and jobs’ pods', async ({ expect }) => {
+    const gang = await (await queue('whole', { held: true })).job(2);
+    await gang.says(/2 of 2 placed/);
+    const rules = [
+      { apiGroups: ['kueue.x-k8s.io', 'kueue-usher.dev', 'node.k8s.io', 'scheduling.k8s.io'], resources: ['*'] },
+      { apiGroups: [''], resources: ['nodes', 'podtemplates', 'limitranges', 'events'] },
+    ].map((rule) => ({ ...rule, verbs: ['get', 'list'] }));
+    const account = await createAccount(site.world.cluster, 'partial', rules);
+    const grant = (...args: string[]) => kubectl(site.world.cluster, ['create', ...args, '-n', PLACEHOLDER_NAMESPACE]);
+    await grant('role', 'partial', '--verb=list', '--resource=pods');
+    await grant('rolebinding', 'partial', '--role=partial', `--user=${account.user}`);
+    for (const flags of [[], ['--kubeconfig', account.kubeconfig()]])
+      await expect
+        .poll(() => explain(gang, ...flags))
+        .toMatch(/^(?!.*Left out).*ready\.provisioned.*Order: placeholder gang .* Progress: 2 of 2 placed/);
   });
 });
 

@@ -6,6 +6,7 @@ import { asUserError, notServed } from '../../kube/errors.ts';
 import { CLUSTER_QUEUES, WORKLOADS, type KubeObject } from '../../kube/resources.ts';
 import { catalogFeeds, namespacedFeeds, readFeed, type Feed } from '../../controller/feeds.ts';
 import { Store, type Identity } from '../../controller/store.ts';
+import { readAuxiliary } from '../auxiliary.ts';
 import { error, fromSentence, orOk, some, warning, type Finding, type Snapshot } from './findings.ts';
 
 export interface Reading {
@@ -62,6 +63,7 @@ export async function readCluster(client: KubeClient, identity: Identity, patien
   const reached = failures.length !== 1 || results.includes(undefined);
   if (failures.length > 0) return { findings: [...failures, ...faults], reached };
 
+  await readAuxiliary(client, store.providers);
   const unserved = unservedApis(store);
   const views = [...store.workloads.keys()].flatMap((key) => store.view(key) ?? []).filter(concernsUsher);
   return {

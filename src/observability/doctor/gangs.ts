@@ -19,7 +19,7 @@ export function examineGangs({ views, store, now, overdue }: Snapshot): Finding[
   const steps = [...store.catalog.checks.values()].flatMap((settings) => settings.steps);
   if (!steps.some(({ readyWhen }) => readyWhen === 'Placed')) return [];
   const isStuck = ({ answer, createdAt }: OrderView): boolean =>
-    answer.kind === 'waiting' && (answer.placedShare ?? 0) > 0 && createdAt < overdue;
+    answer.kind === 'waiting' && (answer.placedShare ?? 0) > 0 && createdAt < overdue && (answer.dueBy ?? 0) < now;
   // The verdict leaves out a gang that is being handed over, or swept.
   const stuck = views
     .filter(({ orders }) => orders.some(isStuck))

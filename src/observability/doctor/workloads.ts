@@ -1,10 +1,11 @@
 /** What the Workloads themselves show: work left undone, idle quota, and what would outlive usher. */
-import { hasLeftoverUpdates } from '../../../machines/rules/facts.ts';
+import { factsOf, hasLeftoverUpdates } from '../../../machines/rules/facts.ts';
 import { decide } from '../../../machines/rules/intents.ts';
 import { progressOf } from '../../../machines/rules/progress.ts';
 import { isTrue, type View } from '../../../machines/rules/view.ts';
 import { timestamp } from '../../../machines/rules/text.ts';
 import { keyOf } from '../../kube/resources.ts';
+import { hasWithdrawn } from '../explain/others.ts';
 import { error, orOk, some, warning, type Finding, type Snapshot } from './findings.ts';
 import { checksOf } from './queues.ts';
 
@@ -23,7 +24,7 @@ function lastChange({ workload, orders = [] }: View, now: number): number {
 /** The one sign of life that a worker without NATS gives. */
 export function examineProgress({ views, now, overdue }: Snapshot): Finding[] {
   const due = views
-    .filter((view) => lastChange(view, now) < overdue)
+    .filter((view) => lastChange(view, now) < overdue && !factsOf(view, now).verdicts.some(hasWithdrawn))
     .map((view) => ({ view, ...decide(view, overdue) }));
   const blocked = due.filter(({ state }) => state === 'provisioning.blocked').map(({ view }) => view);
   // A repair falls due with a change to a pod, so nothing here says that it is late.

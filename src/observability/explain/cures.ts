@@ -6,25 +6,26 @@ import type { Advice } from './explanation.ts';
 import type { Scene } from './words.ts';
 
 interface Cure {
-  readonly reason: string;
+  readonly reason?: string;
   /** For an end that leaves nothing but its message, once the attempt is over. */
-  readonly words?: RegExp;
-  readonly advice: Advice;
+  readonly words: RegExp;
+  readonly text: string;
 }
 
 const CURES: readonly Cure[] = [
   {
     reason: CANNOT_ORDER,
-    advice: {
-      text: 'Change the job’s field that the message names, or ask an administrator to change the plan’s step as it says. Until then, that step ends the same way each time.',
-    },
+    words: /ended with CannotOrder|a placeholder cannot stand for/,
+    text: 'Change the job as the message says, or ask an administrator to change the plan’s step. Until then, that step ends the same way each time.',
   },
   {
     reason: 'BadNodes',
-    words: /kubelet/,
-    advice: {
-      text: 'Ask an administrator to repair or remove the nodes that the message names: their kubelets refused its pods. Nothing in the job needs to change.',
-    },
+    words: /ended with BadNodes|\d nodes were of no use/,
+    text: 'Ask an administrator to repair or remove the nodes that the message names. It says what went wrong on each.',
+  },
+  {
+    words: /nodes were of no use.*preempt its placeholder/,
+    text: 'If a DaemonSet took the room, the job’s pods do not fit beside it: request less, or use larger nodes.',
   },
 ];
 
@@ -46,10 +47,11 @@ export function curesFor(scene: Scene): Advice[] {
     .flatMap((record) => record.ended ?? [])
     .filter(({ message }) => ended.some((text) => text?.includes(message)));
   const endings = [...recorded, ...verdicts.flatMap(({ failure, previous }) => [failure, previous])];
+  const texts = [...ended, ...endings.map((ending) => ending?.message)];
   const applies = ({ reason, words }: Cure): boolean =>
-    endings.some((ending) => ending?.reason === reason) || ended.some((text = '') => words?.test(text));
+    endings.some((ending) => ending && ending.reason === reason) || texts.some((text = '') => words.test(text));
   const claims = {
     text: 'If its pods find no free devices, ask an administrator to set allow.deviceClasses on the plan’s step.',
   };
-  return [...CURES.filter(applies).map(({ advice }) => advice), ...(unorderedClaims(scene) ? [claims] : [])];
+  return [...CURES.filter(applies).map(({ text }) => ({ text })), ...(unorderedClaims(scene) ? [claims] : [])];
 }

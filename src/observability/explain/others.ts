@@ -15,17 +15,34 @@ export interface Others {
 }
 
 const MOST_NAMED = 5;
+const RIVAL = /; it waits for (?:job "([^"]+)"|a job of another namespace)/;
 
-function awaitedJobs({ catalog, workload }: View, { stage, check, awaited }: Verdict, store?: Store): string[] {
-  const gang = awaited?.answer.waitsFor;
-  if (stage === 'provisioning.waiting') return gang === undefined ? [] : [gang];
-  const plan = stage === 'provisioning.inLine' ? catalog.checks.get(check.name)?.plan : undefined;
+/** The gang that a worker last said this one waits for. A worker names none of another namespace. */
+function writtenRival({ workload: { namespace } }: View, { check }: Verdict): WaitsFor | undefined {
+  const [said, name] = RIVAL.exec(check.message) ?? [];
+  return said ? { count: 1, workloads: name ? [keyOf({ namespace, name })] : [] } : undefined;
+}
+
+/** A gang that has withdrawn all its placeholders for another has nothing to show for it but its check's message. */
+export function hasWithdrawn({ check, state, order, create }: Verdict): boolean {
+  return state === 'Pending' && !order && create !== undefined && RIVAL.test(check.message);
+}
+
+function holdersOfTurns({ catalog, workload }: View, { check }: Verdict, store?: Store): string[] {
+  const plan = catalog.checks.get(check.name)?.plan;
   const turns = plan === undefined ? [] : (store?.objects.plans.get(plan)?.status?.turns ?? []);
   return [...new Set(turns.map((turn) => turn.workload))].filter((key) => key !== keyOf(workload));
 }
 
-export function waitsFor(view: View, verdict: Verdict, others?: Others): WaitsFor | undefined {
-  const all = awaitedJobs(view, verdict, others?.store);
-  const known = all.filter((key) => others?.seesAll || refOf(key).namespace === view.workload.namespace);
-  return all.length > 0 ? { count: all.length, workloads: known.slice(0, MOST_NAMED) } : undefined;
+export function waitsFor(view: View, verdict: Verdict, { store, seesAll }: Partial<Others> = {}): WaitsFor | undefined {
+  const among = (all: readonly string[]): WaitsFor | undefined => {
+    const known = all.filter((key) => seesAll || refOf(key).namespace === view.workload.namespace);
+    return all.length > 0 ? { count: all.length, workloads: known.slice(0, MOST_NAMED) } : undefined;
+  };
+  if (verdict.stage === 'provisioning.inLine') return among(holdersOfTurns(view, verdict, store));
+  if (hasWithdrawn(verdict)) return writtenRival(view, verdict);
+  if (verdict.stage !== 'provisioning.waiting') return undefined;
+  // The contest for a pool cannot be judged without every gang's Workload.
+  const gang = seesAll ? verdict.awaited?.answer.waitsFor : undefined;
+  return gang === undefined ? writtenRival(view, verdict) : among([gang]);
 }

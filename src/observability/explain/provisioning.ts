@@ -6,8 +6,10 @@ import { scopeOf } from '../../../machines/rules/scope.ts';
 import { howItEnded, nameOf } from '../../../machines/rules/steps.ts';
 import { domainsText, timestamp } from '../../../machines/rules/text.ts';
 import type { Stage, Verdict } from '../../../machines/rules/verdict.ts';
+import type { Answer } from '../../../machines/rules/view.ts';
 import { inDomain, isBetweenDomains, nextDomainOf } from '../domains.ts';
 import type { Advice, CheckReport, Story } from './explanation.ts';
+import { hasWithdrawn } from './others.ts';
 import { describeAwaited } from './phrases.ts';
 import { WORKER_RUNNING, because, kubectl, setActive, type Scene } from './words.ts';
 
@@ -87,11 +89,23 @@ export function inLineStory(scene: Scene): Story {
   };
 }
 
+function whatIsAwaited(check: CheckReport | undefined, answer: Answer | undefined, hasAnswer: boolean): string {
+  const where = inDomain(check?.plan?.domain);
+  const rival = check?.waitsFor && describeAwaited(check.waitsFor);
+  if (answer?.placedShare === 1)
+    return `has its nodes${where}; ${rival ? `it waits for ${rival} to start first` : 'usher is preparing their hand-over'}`;
+  if (rival) return `waits for ${rival}, which comes first for the same nodes${where}`;
+  if (answer?.dueBy !== undefined) return `waits for its nodes${where} to start its placeholders`;
+  return hasAnswer
+    ? `the autoscaler is looking for machines${where}`
+    : `the autoscaler has not answered its request${where} yet`;
+}
+
 export function waitingStory(scene: Scene): Story {
   const { facts } = scene;
   const waiting = checksAt(scene, 'provisioning.waiting');
   const [first] = waiting.toSorted((a, b) => (a.plan?.deadline ?? 'z').localeCompare(b.plan?.deadline ?? 'z'));
-  const { request, plan, waitsFor, verdict } = first ?? {};
+  const { request, plan, verdict } = first ?? {};
   const { answer, createdAt = 0, kind = '', name = '', whereabouts } = verdict?.awaited ?? {};
   const timeout = verdict && atDeadline(scene, verdict);
   const words = answer?.message || answer?.condition?.message;
@@ -108,15 +122,9 @@ export function waitingStory(scene: Scene): Story {
       text: `Ask an administrator whether the autoscaler serves class "${request.className}": it ignores one that it does not know.`,
     });
   }
-  const where = inDomain(plan?.domain);
-  const wait = waitsFor
-    ? `waits for ${describeAwaited(waitsFor)}, which comes first for the same nodes${where}`
-    : hasAnswer
-      ? `the autoscaler is looking for machines${where}`
-      : `the autoscaler has not answered its request${where} yet`;
   const move = verdict ? atEndOfShare(scene, verdict) : '';
   return {
-    why: because(`It has quota, and ${wait}`, words),
+    why: because(`It has quota, and ${whatIsAwaited(first, answer, hasAnswer)}`, words),
     next: timeout
       ? { what: `Unless capacity comes first, step ${plan?.step} times out and ${timeout}.${move}`, at: plan?.deadline }
       : { what: `The check turns Ready when the autoscaler has the machines. usher sets no deadline for that.${move}` },
@@ -124,8 +132,15 @@ export function waitingStory(scene: Scene): Story {
   };
 }
 
-/** Undefined unless the step is on its way from one domain to another. */
-function domainMoveStory({ facts }: Scene, { plan, verdict }: CheckReport & { verdict: Verdict }): Story | undefined {
+/** Undefined unless the step is between two orders: it has made way for another job, or moves to another domain. */
+function interludeStory({ facts }: Scene, check: CheckReport & { verdict: Verdict }): Story | undefined {
+  const { plan, verdict, waitsFor } = check;
+  if (waitsFor && hasWithdrawn(verdict))
+    return {
+      why: `It has quota, and has withdrawn its placeholders${inDomain(plan?.domain)} for ${describeAwaited(waitsFor)}.`,
+      next: { what: 'usher makes them again once that job has its nodes. This uses up no attempt.' },
+      advice: [WORKER_RUNNING],
+    };
   const next = nextDomainOf(verdict);
   if (next === undefined && !isBetweenDomains(facts.view, verdict)) return undefined;
   const move = next === undefined ? `has moved on to ${plan?.domain}` : `leaves ${plan?.domain} for ${next}`;
@@ -140,7 +155,7 @@ export function requestingStory(scene: Scene): Story {
   const [check] = checksAt(scene, 'provisioning.requesting');
   const why = `It has quota, and no request for machines${inDomain(check?.plan?.domain)} yet.`;
   return (
-    (check && domainMoveStory(scene, check)) ?? {
+    (check && interludeStory(scene, check)) ?? {
       why,
       next: { what: 'usher places its order.' },
       advice: [WORKER_RUNNING],
@@ -150,8 +165,8 @@ export function requestingStory(scene: Scene): Story {
 
 export function fallingBackStory(scene: Scene): Story {
   const [check] = checksAt(scene, 'provisioning.fallingBack');
-  const moving = check && domainMoveStory(scene, check);
-  if (moving) return moving;
+  const interlude = check && interludeStory(scene, check);
+  if (interlude) return interlude;
   const plan = check?.plan;
   const why = plan?.previous
     ? because(`Step ${plan.step - 1} of plan "${plan.name}" ${howItEnded(plan.previous)}`, plan.previous.message)

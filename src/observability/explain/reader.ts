@@ -8,6 +8,8 @@ import { placeInLine } from '../../controller/plans/line.ts';
 import { catalogFeeds, namespacedFeeds, readFeed, type Feed } from '../../controller/feeds.ts';
 import type { Workload } from '../../kueue/objects.ts';
 import { Store, type Identity, type StoredView } from '../../controller/store.ts';
+import type { Provider } from '../../providers/provider.ts';
+import { readAuxiliary } from '../auxiliary.ts';
 import type { PodsReport } from './explanation.ts';
 import type { Others } from './others.ts';
 import { mayConcernUsher, partialView, providersFor, type ReadView } from './partial.ts';
@@ -133,10 +135,11 @@ export class Reader {
     const used = new Set(
       views.flatMap((view) => view.workload.checks.flatMap(({ name }) => providersFor(store, view, name))),
     );
-    await this.#read(
-      [...used].flatMap(({ feeds }) => feeds),
-      namespace,
-    );
+    const feeds = [...used].flatMap((provider) => provider.feeds);
+    await this.#read(feeds, namespace);
+    const isReadable = (provider: Provider): boolean =>
+      !provider.feeds.some(({ resource }) => this.#forbidden.has(resource));
+    await readAuxiliary(this.client, [...used].filter(isReadable));
   }
 
   /** A refusal is only noted: the store would take it for a fault of the cluster's. Fails with the first feed's error. */
