@@ -1,4 +1,4 @@
-/** The kinds that providers can do without, for a command that reads the cluster once. */
+/** The last step of a command that reads the cluster once: the kinds that providers can do without. */
 import type { KubeClient } from '../kube/client.ts';
 import { readFeed } from '../kube/feed.ts';
 import type { Provider } from '../providers/provider.ts';
@@ -7,4 +7,5 @@ import type { Provider } from '../providers/provider.ts';
 export async function readAuxiliary(client: KubeClient, providers: readonly Provider[]): Promise<void> {
   const feeds = providers.flatMap(({ auxiliaryFeeds = [] }) => auxiliaryFeeds);
   await Promise.all(feeds.map((feed) => readFeed(client, feed).catch(() => feed.onAvailability?.('forbidden'))));
+  for (const provider of providers) provider.settle?.();
 }

@@ -1,5 +1,6 @@
 /** What `explain` and `doctor` say of gangs. */
 import { describe, test } from 'vitest';
+import { PODS } from '../../src/kube/resources.ts';
 import { isConditionTrue } from '../../src/kueue/objects.ts';
 import { DEFAULT_SETTINGS } from '../../src/providers/placeholders/settings.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
@@ -100,6 +101,30 @@ describe.concurrent('explain', () => {
     const rule = { apiGroups: ['kueue.x-k8s.io'], resources: ['workloads'], verbs: ['get', 'list'] };
     const account = await createAccount(site.world.cluster, 'researcher', [rule]);
     expect(await explain(gang, '--kubeconfig', account.kubeconfig())).toContain(`Waits for: default/${first.name}`);
+  });
+
+  test('tells a gang that has withdrawn for another from one that no worker has ordered', async ({ expect }) => {
+    const { world } = site;
+    await world.add(build.placeholderNamespace('aside'));
+    const q = await queue('aside', { pool: { max: 2 }, ownWorker: true });
+    const worker = await world.startWorker(q.flags);
+    await q.free(2);
+    await site.started(await site.addPod('aside-busy', { nodeSelector: { pool: 'aside' } }));
+    const first = await q.workload(2);
+    await first.says(/1 of 2 placed/);
+    await nextSecond();
+    const gang = await q.workload(1, 'b');
+    await gang.says(/it waits for/);
+    // A gang withdraws only for seconds, so the test holds that state still.
+    await worker.kill();
+    for (const { metadata } of gang.placeholders) await world.client.delete(PODS, metadata);
+    await q.workload(1, 'c');
+    await expect
+      .poll(() => explain(gang, ...q.flags))
+      .toContain(`has withdrawn its placeholders for default/${first.name}`);
+    const overdue = async () => /No worker has made .*/.exec(await faults([...q.flags, '--patience', '1s']))?.[0];
+    await expect.poll(overdue).toContain('aside-c');
+    expect(await overdue()).not.toContain('aside-b');
   });
 
   test('sees a whole gang as Ready, whether or not its reader may read budgets and jobs’ pods', async ({ expect }) => {

@@ -43,6 +43,7 @@ export function waitsFor(view: View, verdict: Verdict, { store, seesAll }: Parti
   if (hasWithdrawn(verdict)) return writtenRival(view, verdict);
   if (verdict.stage !== 'provisioning.waiting') return undefined;
   // The contest for a pool cannot be judged without every gang's Workload.
-  const gang = seesAll ? verdict.awaited?.answer.waitsFor : undefined;
-  return gang === undefined ? writtenRival(view, verdict) : among([gang]);
+  if (!seesAll) return writtenRival(view, verdict);
+  const gang = verdict.awaited?.answer.waitsFor;
+  return among(gang === undefined ? [] : [gang]);
 }
