@@ -5,7 +5,7 @@ import { hasCode } from '../../src/kube/errors.ts';
 import { keyOf, type Ref } from '../../src/kube/resources.ts';
 import { REQUESTS, type ProvisioningRequest } from '../../src/providers/provisioning-request/api.ts';
 import { setCondition } from './moves.ts';
-import { startLoop, type StandIn, type StandInOptions } from './stand-in.ts';
+import { revisionOf, startLoop, type Loop, type StandIn, type StandInOptions } from './stand-in.ts';
 
 export interface Answer {
   /** The condition that becomes True. With `Accepted`, a message goes on `Provisioned=False`, where an ETA stands. */
@@ -51,10 +51,10 @@ export async function answer(client: KubeClient, ref: Ref, given: Answer): Promi
   }
 }
 
-export function startAutoscaler(client: KubeClient, options: AutoscalerOptions = {}): Promise<StandIn> {
+export async function startAutoscaler(client: KubeClient, options: AutoscalerOptions = {}): Promise<StandIn> {
   const { script = (): Answer => ({ type: 'Provisioned', message: 'Capacity is provisioned' }) } = options;
   const scripts = new Map<string, { answers: Answer[]; since: number }>();
-  return startLoop<ProvisioningRequest>(client, REQUESTS, options, (request) => {
+  const loop: Loop = await startLoop<ProvisioningRequest>(client, REQUESTS, options, (request) => {
     const { uid } = request.metadata;
     const left = scripts.get(uid) ?? {
       answers: request.status?.conditions?.length ? [] : [script(request) ?? []].flat(),
@@ -67,7 +67,10 @@ export function startAutoscaler(client: KubeClient, options: AutoscalerOptions =
     if (due > Date.now()) return due;
     return write(client, request, next).then((written) => {
       scripts.set(uid, { answers: left.answers.slice(1), since: Date.now() });
+      // An answer that is sent again after a lost reply changes nothing, so no watch event leads on to the next.
+      if (revisionOf(written) === revisionOf(request)) loop.revisit(keyOf(request.metadata));
       return written;
     });
   });
+  return loop;
 }

@@ -65,9 +65,9 @@ async function served(client: KubeClient, crd: Crd): Promise<void> {
   });
 }
 
-async function isReady(client: KubeClient): Promise<boolean> {
+async function isReady(client: KubeClient, path: string): Promise<boolean> {
   const { dispatcher, origin, headers } = await client.connection.session();
-  const response = await dispatcher.request({ origin, headers, method: 'GET', path: '/readyz' });
+  const response = await dispatcher.request({ origin, headers, method: 'GET', path });
   await response.body.dump();
   return response.statusCode === 200 && (await client.get(NAMESPACES, { name: 'default' })) !== undefined;
 }
@@ -134,11 +134,13 @@ export async function startCluster(options: ClusterOptions = {}): Promise<Cluste
     servers.etcd = await startServer('etcd', etcdArgs(directory, etcdUrl, `http://${LOOPBACK}:${peerPort}`), directory);
   };
   const startApiServer = async (moreArgs: readonly string[] = []): Promise<void> => {
+    // The roles are in etcd after the first start, and a busy server can take a minute to go through them again.
+    const readyz = servers.api ? '/readyz?exclude=poststarthook/rbac/bootstrap-roles' : '/readyz';
     servers.api = await startServer('kube-apiserver', [...apiServerArgs, ...moreArgs], directory);
     // A new client each time, since the certificate may not be written yet.
     const probe = async (): Promise<boolean> => {
       const client = new KubeClient({ kubeconfig });
-      return isReady(client).finally(() => client.close());
+      return isReady(client, readyz).finally(() => client.close());
     };
     await waitFor('kube-apiserver', probe, { guard, everyMs: 250, timeoutMs: 180_000 });
   };

@@ -15,6 +15,11 @@ export interface KubeletOptions {
 const NOT_READY = 'node.kubernetes.io/not-ready';
 /** The second is what cluster-autoscaler's kwok provider puts on its nodes. */
 const STARTUP_TAINTS = [NOT_READY, 'kwok-provider'];
+/**
+ * The API server removes a pod with no grace in two writes, and leaves it behind if it dies between them.
+ * A real kubelet then removes it, or the pod garbage collector if it has no node.
+ */
+const SWEEP_MS = 3_000;
 
 /** Writes the condition, and the taint that the node controller would derive from it. */
 export async function setNodeReady(client: KubeClient, name: string, ready: boolean): Promise<Node> {
@@ -79,18 +84,23 @@ function remove(client: KubeClient, { metadata }: Pod): Promise<Pod> {
 export async function startKubelet(client: KubeClient, options: KubeletOptions = {}): Promise<StandIn> {
   const { bootMs = ({ metadata }) => Number(metadata.annotations?.[BOOT_MS] ?? 0) } = options;
   const startedAt = new Map<string, number>();
+  const sweepsAt = new Map<string, number>();
   const removed = new Set<string>();
   const nodes = await startMirror<Node>(client, NODES);
 
   const pods = await startLoop<Pod>(client, PODS, {}, (pod) => {
     const { uid, deletionTimestamp, annotations } = pod.metadata;
     const { nodeName, activeDeadlineSeconds = Infinity } = pod.spec;
-    if (!nodeName || removed.has(uid)) return undefined;
+    if (removed.has(uid)) return undefined;
     if (deletionTimestamp) {
-      if (pod.spec.terminationGracePeriodSeconds === 0) return undefined;
-      if (!hasEnded(pod)) return setPhase(client, pod, 'Failed');
+      const needsNoKubelet = !nodeName || pod.spec.terminationGracePeriodSeconds === 0;
+      const due = sweepsAt.get(uid) ?? Date.now() + (needsNoKubelet ? SWEEP_MS : 0);
+      sweepsAt.set(uid, due);
+      if (due > Date.now()) return due;
+      if (!needsNoKubelet && !hasEnded(pod)) return setPhase(client, pod, 'Failed');
       return remove(client, pod).then(() => (removed.add(uid), pod));
     }
+    if (!nodeName) return undefined;
     const node = nodes.objects.get(nodeName);
     if (hasEnded(pod) || !node || !isTrue(node, 'Ready')) return undefined;
     const since = startedAt.get(uid) ?? Date.now();
