@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { printResult } from '../../tools/chaos/chaos.ts';
 import { check } from '../../tools/chaos/checker/checker.ts';
-import { LAG_MS } from '../../tools/chaos/checker/cluster-state.ts';
+import { LAG_MS, type FaultSpan } from '../../tools/chaos/checker/cluster-state.ts';
 import { conditionOf, evictionsOf, isLive, isTrue, originOf, turnsOf, workloadOf } from '../../tools/chaos/objects.ts';
 import { reportOf } from '../../tools/chaos/report/report.ts';
 import { waitsIn } from '../../tools/chaos/report/waits.ts';
@@ -27,7 +27,7 @@ function changesOf(script: string) {
   return structuredClone(calm.history.filter((change) => workloadOf(change) === name));
 }
 
-function checkPlanted(script: string, plant: (changes) => unknown, faults = calm.faults) {
+function checkPlanted(script: string, plant: (changes) => unknown, faults: readonly FaultSpan[] = []) {
   const history = changesOf(script);
   const submitted = [workloadOf(history[0]!)!];
   plant(history);
@@ -57,20 +57,44 @@ const postpone = (changes) =>
 const violation = (rule: number, message: RegExp) =>
   expect.objectContaining({ rule, message: expect.stringMatching(message) });
 
-/** A placeholder that is made a minute after its gang was handed over, and is swept. */
-function putBack(changes) {
-  const late = { ...twin(changes.find(isPod)), at: changes.at(-1).at + 60_000 };
-  changes.push(late, { ...late, deleted: true });
+/** Adds a version of the Workload, just after its reservation, whose check has this message. */
+function say(changes, message: string) {
+  const reserved = changes.find(({ object }) => isLive(object) && object.status.admissionChecks);
+  const said = structuredClone(reserved);
+  firstCheck(said.object).message = message;
+  insertAfter(changes, (change) => change === reserved, said);
 }
 
+const refusing = (kind: string, to?: number): FaultSpan => ({ name: 'webhook-refuse', from: 0, to, refuses: [kind] });
+
 test('a calm run plays every script, and breaks no rule', () => {
-  expect(new Set(calm.submitted.map(scriptName))).toEqual(new Set(Object.keys(SCRIPTS)));
+  expect(new Set(calm.submitted.map(scriptName))).toEqual(new Set([...Object.keys(SCRIPTS), 'train']));
   expect([calm.violations, calm.crashes]).toEqual([[], []]);
+});
+
+test('its real Jobs start by preempting placeholders', () => {
+  expect(calm).toMatchObject({ jobs: 6, hopelessJobs: 1 });
+  expect(calm.handedOver).toBeGreaterThan(0);
+});
+
+test.for<[number, string, RegExp, (changes) => unknown]>([
+  [9, 'no Job gets a pod', /0 of its \d pods have run/, (all) => drop(all, ({ kind }) => kind === 'JobPod')],
+  [
+    10,
+    'the Jobs that ran first keep their nodes',
+    /has started, with room for \d of its \d pods/,
+    (all) => drop(all, ({ kind, object }) => kind === 'JobPod' && object.status.phase === 'Succeeded'),
+  ],
+])('rule %i is broken when %s', ([rule, , message, plant]) => {
+  const history = [...calm.history];
+  plant(history);
+  expect(check({ ...calm, history }).violations).toContainEqual(violation(rule, message));
 });
 
 test('the checker takes nothing but types from the code that it checks', () => {
   const folder = join(PACKAGE_ROOT, 'tools/chaos');
-  const files = ['objects.ts', 'scripts.ts', ...readdirSync(join(folder, 'checker')).map((name) => `checker/${name}`)];
+  const rules = readdirSync(join(folder, 'checker')).map((name) => `checker/${name}`);
+  const files = ['objects.ts', 'pools.ts', 'scripts.ts', ...rules];
   const imported = files.flatMap((file) => {
     const imports = readFileSync(join(folder, file), 'utf8').matchAll(/^import (?!type )[^;]*'(.*)';/gm);
     return [...imports].map(([, path]) => join(file, '..', path!));
@@ -209,7 +233,7 @@ test.for<[number, string, string, RegExp, (changes) => unknown]>([
     2,
     'Ready comes with half a gang',
     'gang',
-    /with 1 of 2 placeholders bound/,
+    /with 1 of 2 placeholders on nodes/,
     (all) => {
       const { uid } = all.find(isPod).object.metadata;
       for (const { object } of all) if (object.metadata.uid === uid) delete object.spec.nodeName;
@@ -219,8 +243,15 @@ test.for<[number, string, string, RegExp, (changes) => unknown]>([
     2,
     'Ready counts a placeholder that has ended',
     'gang',
-    /with 1 of 2 placeholders bound/,
+    /with 1 of 2 placeholders on nodes/,
     (all) => (all.slice(0, all.findIndex(isReady)).findLast(isPod).object.status.phase = 'Failed'),
+  ],
+  [
+    2,
+    'Ready counts placeholders that no kubelet has accepted',
+    'gang',
+    /with 0 of 2 placeholders on nodes/,
+    (all) => all.filter(isPod).forEach(({ object }) => delete object.status.startTime),
   ],
   [2, 'readyWhen: Placed takes the autoscaler’s word', 'placed', /with 0 of 2 placeholders/, (all) => drop(all, isPod)],
   [
@@ -235,16 +266,14 @@ test.for<[number, string, string, RegExp, (changes) => unknown]>([
     'a worker’s wrong clock dates an eviction',
     'retried',
     /dated \d+ s from the API server's time/,
-    (all) => (conditionOf(evicted(all)[0], 'Evicted')!.lastTransitionTime = timestamp(calm.startedAt - 600_000)),
+    (all) => (conditionOf(evicted(all)[0], 'Evicted')!.lastTransitionTime = timestamp(calm.startedAt - 30_000)),
   ],
   [
     4,
     'placeholders go before the job can take their places',
     'gang',
     /^Pod .* while it was wanted/,
-    (all) => {
-      for (const change of all) if (isPodDeletion(change)) change.at = all.find(isReady).at;
-    },
+    (all) => insertAfter(all, ({ object }) => isTrue(object, 'Admitted'), all.find(isPodDeletion)),
   ],
   [
     4,
@@ -319,14 +348,70 @@ test.for<[number, string, string, RegExp, (changes) => unknown]>([
     /outlived its order/,
     (all) => all.push(twin(all.find(isPod))),
   ],
-  [6, 'a placeholder is put back after admission', 'gang', /had long been closed/, putBack],
+  [
+    6,
+    'a sound node is avoided',
+    'gang',
+    /kept away from the node/,
+    (all) => all.push({ ...all.findLast(isPod), kind: 'Marker' }),
+  ],
 ])('rule %i is broken when %s', ([rule, , script, message, plant]) => {
   expect(checkPlanted(script, plant).violations).toContainEqual(violation(rule, message));
 });
 
-test('a paused worker’s late placeholder is counted, and breaks no rule if it is swept', () => {
-  const pause = { name: 'pause', lane: 'workers', detail: '', from: calm.startedAt } as const;
-  expect(checkPlanted('gang', putBack, [pause])).toMatchObject({ violations: [], latePlaceholders: 1 });
+describe.for([
+  ['request', 'finished', isRequest],
+  ['placeholder', 'gang', isPod],
+] as const)('a %s that is made after its order was closed, and is swept,', ([, script, isPart]) => {
+  function madeAfter(ms: number, fault?: FaultSpan['name']) {
+    const plant = (all) => {
+      const closed = all.find(({ object }) => isTrue(object, 'Admitted'));
+      const late = { ...twin(all.find(isPart)), at: closed.at + ms };
+      all.push(late, { ...late, deleted: true });
+    };
+    return checkPlanted(script, plant, fault && [{ name: fault, from: calm.startedAt }]);
+  }
+
+  test('is counted, and tolerated for a few seconds or while a worker is paused', () => {
+    for (const result of [madeAfter(LAG_MS), madeAfter(60_000, 'pause')]) {
+      expect(result).toMatchObject({ violations: [], tolerated: { 'late-object': 1 } });
+      expect(result.lateRequests + result.latePlaceholders).toBe(1);
+    }
+  });
+
+  test('breaks rule 6 after that, and a fault that delays no write is no excuse', () => {
+    for (const { violations } of [madeAfter(LAG_MS + 1), madeAfter(60_000, 'nats-all')])
+      expect(violations).toEqual([violation(6, /had long been closed/)]);
+  });
+});
+
+describe('a step that ends with nothing ordered', () => {
+  const REFUSED = 'Error creating ProvisioningRequest "first": refused';
+
+  function passOver({ faults = [refusing('ProvisioningRequest')], message = REFUSED, afterMs = 10_000 }) {
+    const plant = (all) => {
+      drop(all, (change) => change.kind !== 'Workload' && inStep(1)(change));
+      say(all, message);
+      const saidAt = all.find(({ object }) => object.status?.admissionChecks?.[0]?.message === message).at;
+      for (const change of all.slice(all.findIndex(inStep(2)))) change.at = saidAt + afterMs;
+    };
+    return checkPlanted('plan-fallback', plant, faults);
+  }
+
+  test('is tolerated at its deadline, when a fault made the server refuse its order', () => {
+    expect(passOver({})).toMatchObject({ violations: [], tolerated: { 'refused-order': 1 } });
+  });
+
+  test.for<[string, Parameters<typeof passOver>[0]]>([
+    ['there was no fault', { faults: [] }],
+    ['the fault refuses nothing', { faults: [{ name: 'kill', from: 0 }] }],
+    ['the fault refuses a kind that the step does not make', { faults: [refusing('Pod')] }],
+    ['the fault had long ended', { faults: [refusing('ProvisioningRequest', 1)] }],
+    ['usher never tried', { message: 'waiting' }],
+    ['its deadline has not come', { afterMs: 500 }],
+  ])('breaks rule 3 when %s', ([, options]) => {
+    expect(passOver(options).violations).toEqual([violation(3, /nothing was ordered for step 1/)]);
+  });
 });
 
 describe('turns', () => {
@@ -390,6 +475,12 @@ describe('turns', () => {
         insertAfter(all, (change) => isRequest(change) && ofWorkload(name)(change), emptied);
       },
     ],
+    ...['Overdue', 'Refused'].map((revokedFor): [number, string, RegExp, (changes) => unknown] => [
+      7,
+      `a fresh turn is revoked as ${revokedFor}`,
+      /taken away as \w+, for no cause/,
+      (all) => (grantTo(all, granted(all)[0]).object.status.turns[0].revokedFor = revokedFor),
+    ]),
     [7, 'a turn is never given back', /still has a turn/, (all) => all.push(grantTo(all, granted(all)[0]))],
     [
       8,
@@ -433,26 +524,22 @@ describe('turns', () => {
 });
 
 test.for(['PodTemplate', 'Pod'])('a deadline runs from the refusal of a %s that came before the order', (kind) => {
-  const endsEarly = (message: string) => (all) => {
-    const reserved = all.find(
-      (change) => change.kind === 'Workload' && isLive(change.object) && change.object.status.admissionChecks,
-    );
-    const said = structuredClone(reserved);
-    firstCheck(said.object).message = message;
-    insertAfter(all, (change) => change === reserved, said);
+  const endsEarly = (all) => {
+    say(all, `Error creating ${kind} "first": refused`);
     postpone(all.filter((change) => change.kind !== 'Workload' && inStep(1)(change)));
   };
-  expect(checkPlanted('gang-fallback', endsEarly('waiting')).violations).toContainEqual(violation(5, /step 2 began/));
-  expect(checkPlanted('gang-fallback', endsEarly(`Error creating ${kind} "first": refused`)).violations).toEqual([]);
+  expect(checkPlanted('gang-fallback', endsEarly).violations).toContainEqual(violation(5, /step 2 began/));
+  expect(checkPlanted('gang-fallback', endsEarly, [refusing(kind)]).violations).toEqual([]);
 });
 
-test('the write that reserves quota may bring back the backoff that has ended', () => {
-  const { violations } = checkPlanted('retried', (all) => {
+test('the write that reserves quota may bring back the backoff that has ended, and no other', () => {
+  const reservesWith = (laterMs: number) => (all) => {
     const reserved = versions(all).find((workload) => isLive(workload) && evictionsOf(workload) === 1);
-    reserved.status.requeueState = evicted(all)[0].status.requeueState;
-    expect(reserved.status.requeueState.requeueAt).toBeDefined();
-  });
-  expect(violations).toEqual([]);
+    const { requeueAt } = evicted(all)[0].status.requeueState;
+    reserved.status.requeueState = { requeueAt: laterMs ? timestamp(Date.parse(requeueAt) + laterMs) : requeueAt };
+  };
+  expect(checkPlanted('retried', reservesWith(0))).toMatchObject({ violations: [], tolerated: { 'old-backoff': 1 } });
+  expect(checkPlanted('retried', reservesWith(1_000)).violations).toEqual([violation(3, /backoff with no retry/)]);
 });
 
 describe('the report’s waits', () => {

@@ -14,7 +14,8 @@ test('one short seed shows no violation, and its report stands alone', { timeout
   const env = { KUEUE_BIN: '', KUBECONFIG: join(cwd, 'absent'), USHER_NATS: 'not a URL', USHER_CONTEXT: 'production' };
   const { code, stdout, stderr } = await usher(['chaos', '--seed', '1', '--duration', '25s'], { cwd, env });
   expect(code, stdout + stderr).toBe(0);
-  expect(stdout).toMatch(/^Seed 1: no violation\.\n50 Workloads, \d+ requests .*\n\d+ faults: /m);
+  expect(stdout).toMatch(/^Seed 1: no violation\.\n62 Workloads, \d+ requests .*\n\d+ faults: /m);
+  expect(stdout).toMatch(/^12 real Jobs \(2 can never fit\): [1-9]\d* placeholders preempted at the hand-over/m);
 
   const report = join(cwd, 'usher-chaos-1.html');
   expect(readFileSync(report, 'utf8')).not.toMatch(/<script|src=|href=|url\(/);

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { KubeClient } from '../../src/kube/client.ts';
 import { hasCode } from '../../src/kube/errors.ts';
-import { WORKLOADS } from '../../src/kube/resources.ts';
+import { WORKLOADS, type Resource } from '../../src/kube/resources.ts';
 import type { Workload } from '../../src/kueue/objects.ts';
 import { REQUESTS, type ProvisioningRequest } from '../../src/providers/provisioning-request/api.ts';
 import * as sandbox from '../sandbox/index.ts';
@@ -10,10 +10,9 @@ import { startLoop, type Step } from '../sandbox/stand-in.ts';
 import { checksOf, conditionOf, evictionsOf, isLive, isTrue, originOf } from './objects.ts';
 import { Random } from './random.ts';
 import { BATCHES, CAPPED, GANG_SIZE, QUEUES, scriptOf, stepsOf, type Round } from './scripts.ts';
-import { LOAD_NAMESPACE, MANIFESTS, POOLS } from './setup.ts';
+import { LOAD_NAMESPACE, MANIFESTS, POOLS, PRIORITIES } from './setup.ts';
 
 const WORKLOADS_A_SECOND = 2;
-const PRIORITIES = [0, 0, 100, 1000];
 
 const ANSWERS: Readonly<Record<Round['answer'], readonly sandbox.Answer[]>> = {
   provision: [{ type: 'Provisioned' }],
@@ -106,19 +105,21 @@ export async function startParties(
   defer: sandbox.Defer,
 ): Promise<Parties> {
   const { client } = cluster;
-  const controlPlane = await sandbox.startControlPlane(cluster, { controllers: [] });
+  const controlPlane = await sandbox.startControlPlane(cluster, { controllers: ['job', 'disruption'] });
   defer(controlPlane.stop);
   await sandbox.createAll(client, ...MANIFESTS);
   let kueue = kueueBin ? await sandbox.startKueue(cluster, { bin: kueueBin }) : undefined;
   defer(kueue ? () => kueue?.kill() : (await sandbox.startScheduler(client)).stop);
+  if (!kueue) defer((await sandbox.startJobReconciler(client)).stop);
   await startUser(client, defer);
   const [nodeAutoscaler, ...others] = await Promise.all([
     sandbox.startNodeAutoscaler(client, { pools: POOLS }),
     sandbox.startKubelet(client),
-    sandbox.startJobOwner(client, { drainMs: 200 }),
+    sandbox.startJobOwner(client, { namespace: LOAD_NAMESPACE, drainMs: 200 }),
     sandbox.startAutoscaler(client, { script: (request) => answersTo(request, seed) }),
   ]);
   for (const { stop } of [nodeAutoscaler, ...others]) defer(stop);
+  // The autoscaler makes no node for a placeholder that consumes a request.
   await nodeAutoscaler.grow('reserved', 1);
   return {
     assertRunning: () => {
@@ -134,16 +135,24 @@ export async function startParties(
   };
 }
 
+export async function createDespiteFaults(
+  client: KubeClient,
+  resource: Resource,
+  draft: sandbox.build.Manifest,
+): Promise<void> {
+  // A conflict is an earlier try whose reply was lost.
+  const create = (): Promise<unknown> =>
+    client.create(resource, draft).catch((error: unknown) => hasCode(error, 409) || Promise.reject(error));
+  await sandbox.waitFor(`the creation of ${draft.metadata.name}`, create, { everyMs: 250 });
+}
+
 async function submit(client: KubeClient, name: string, priority: number): Promise<void> {
   const { queue = 'single' } = scriptOf(name) ?? {};
   const isGang = QUEUES[queue].flatMap(stepsOf).some(({ pool }) => pool);
   const podSets = [sandbox.build.podSet('main', isGang ? GANG_SIZE : 1)];
   const draft = sandbox.build.workload(name, { namespace: LOAD_NAMESPACE, queue, podSets });
   const workload = { ...draft, spec: { ...(draft.spec as object), priority: queue === CAPPED ? priority : 0 } };
-  // A conflict is an earlier try whose reply was lost.
-  const create = (): Promise<unknown> =>
-    client.create(WORKLOADS, workload).catch((error: unknown) => hasCode(error, 409) || Promise.reject(error));
-  await sandbox.waitFor(`the creation of ${name}`, create, { everyMs: 250 });
+  await createDespiteFaults(client, WORKLOADS, workload);
 }
 
 /** Submits at a steady mean rate, catching up after an outage. Resolves with the names. */

@@ -3,23 +3,39 @@ import type { V1PodSpec, V1PodStatus } from '@kubernetes/client-node';
 import type { KubeObject } from '../../src/kube/resources.ts';
 import type { CheckStatus, RawCondition, Workload } from '../../src/kueue/objects.ts';
 import type { ProvisioningRequest } from '../../src/providers/provisioning-request/api.ts';
+import { ZONE, type Size } from './pools.ts';
 
 export interface Pod extends KubeObject {
   spec: V1PodSpec;
   status?: V1PodStatus;
 }
 
-export interface Plan extends KubeObject {
-  spec: { maxInFlight?: number };
-  status?: { turns?: { workload: string; evictions?: number }[] };
+export interface Turn {
+  workload: string;
+  evictions?: number;
+  since?: string;
+  step?: number;
+  stepSince?: string;
+  revokedFor?: string;
 }
 
-/** One version of one object. `at` is when it was stored, in milliseconds since 1970. */
+export interface Plan extends KubeObject {
+  spec: { maxInFlight?: number };
+  status?: { turns?: Turn[] };
+}
+
+/**
+ * One version of one object. `at` is when it was stored, in milliseconds since 1970.
+ * A `Pod` is a placeholder, and a `Marker` is a pod that keeps a gang away from a bad node.
+ */
 export type Change = { readonly deleted: boolean; readonly at: number } & (
   | { readonly kind: 'Workload'; readonly object: Workload }
   | { readonly kind: 'ProvisioningRequest'; readonly object: ProvisioningRequest }
   | { readonly kind: 'PodTemplate'; readonly object: KubeObject }
   | { readonly kind: 'Pod'; readonly object: Pod }
+  | { readonly kind: 'JobPod'; readonly object: Pod }
+  | { readonly kind: 'Marker'; readonly object: Pod }
+  | { readonly kind: 'PodDisruptionBudget'; readonly object: KubeObject }
   | { readonly kind: 'ProvisioningPlan'; readonly object: Plan }
 );
 
@@ -27,7 +43,29 @@ export type Change = { readonly deleted: boolean; readonly at: number } & (
 export type OrderChange = Extract<Change, { kind: 'ProvisioningRequest' | 'PodTemplate' | 'Pod' }>;
 
 export function isOrderChange(change: Change): change is OrderChange {
-  return change.kind !== 'Workload' && change.kind !== 'ProvisioningPlan';
+  return ['ProvisioningRequest', 'PodTemplate', 'Pod'].includes(change.kind);
+}
+
+export type PodChange = Extract<Change, { kind: 'Pod' | 'JobPod' }>;
+
+const ORDER_LABEL = 'kueue-usher.dev/order';
+const JOB_LABEL = 'batch.kubernetes.io/job-name';
+
+export function kindOfPod({ metadata: { labels = {} } }: KubeObject): Change['kind'] {
+  if ('kueue-usher.dev/marks' in labels) return 'Marker';
+  return ORDER_LABEL in labels ? 'Pod' : 'JobPod';
+}
+
+/** A real Job is named `train-NUMBER`. */
+export const JOB_PREFIX = 'train-';
+
+export function isJob(name: string): boolean {
+  return name.startsWith(JOB_PREFIX);
+}
+
+/** A Job's Workload goes by the Job's name, to which Kueue adds a prefix and a hash. */
+export function nameOf(workload: string): string {
+  return /^job-(\w+-\d+)/.exec(workload)?.[1] ?? workload;
 }
 
 type WithConditions = { status?: { conditions?: RawCondition[] } };
@@ -64,6 +102,34 @@ export function podCountOf({ spec }: Workload): number {
   return (spec?.podSets ?? []).reduce((sum, { count }) => sum + count, 0);
 }
 
+export function sizeOf(spec?: V1PodSpec): Size {
+  const { cpu = 0, 'nvidia.com/gpu': gpus = 0 } = spec?.containers[0]?.resources?.requests ?? {};
+  return { gpus: Number(gpus), cpus: Number(cpu) };
+}
+
+/** Each Workload of the load has one pod set. */
+export function podSizeOf({ spec }: Workload): Size {
+  return sizeOf(spec?.podSets?.[0]?.template.spec);
+}
+
+export function zoneOf(selecting?: { nodeSelector?: Readonly<Record<string, string>> }): string | undefined {
+  return selecting?.nodeSelector?.[ZONE];
+}
+
+/** The zone that a check's order is to be in, as its Workload stores it. */
+export function storedZoneOf(workload: Workload | undefined, check: string): string | undefined {
+  const { steps } = JSON.parse(workload?.metadata.annotations?.['kueue-usher.dev/progress'] ?? '{}') as {
+    steps?: Record<string, { domain?: { colocations: { values: string[] }[] } }>;
+  };
+  return steps?.[check]?.domain?.colocations[0]?.values[0];
+}
+
+/** The step whose order a check's message says was refused, if it says so. */
+export function refusedStepIn({ message }: CheckStatus): number | undefined {
+  const refusal = /Error creating \w+ "[^"]*?(?:-step(\d+))?"/.exec(message);
+  return refusal ? Number(refusal[1] ?? 1) : undefined;
+}
+
 /** Whether it may use its quota. */
 export function isLive(workload: Workload): boolean {
   return isTrue(workload, 'QuotaReserved') && !isTrue(workload, 'Evicted') && !isTrue(workload, 'Finished');
@@ -73,10 +139,23 @@ export function hasFailed(request: ProvisioningRequest): boolean {
   return isTrue(request, 'Failed') || isTrue(request, 'BookingExpired');
 }
 
-export function isBound({ metadata, spec, status }: Pod): boolean {
-  return (
-    Boolean(spec.nodeName) && !metadata.deletionTimestamp && !['Succeeded', 'Failed'].includes(status?.phase ?? '')
-  );
+export function hasEnded({ status }: Pod): boolean {
+  return status?.phase === 'Succeeded' || status?.phase === 'Failed';
+}
+
+/** Whether a kubelet has accepted it, and it still holds its node. */
+export function holdsNode(pod: Pod): boolean {
+  return Boolean(pod.spec.nodeName && pod.status?.startTime) && !pod.metadata.deletionTimestamp && !hasEnded(pod);
+}
+
+export function wasPreempted({ status }: Pod): boolean {
+  return status?.conditions?.some(({ reason }) => reason === 'PreemptionByScheduler') ?? false;
+}
+
+/** The node that a placeholder is pinned to, to take it from another gang. */
+export function takenNodeOf({ spec }: Pod): string | undefined {
+  const terms = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
+  return terms?.[0]?.matchFields?.find(({ operator }) => operator === 'In')?.values?.[0];
 }
 
 /** The names of the Workloads that have a turn. */
@@ -84,9 +163,13 @@ export function turnsOf(plan?: Plan): string[] {
   return (plan?.status?.turns ?? []).map(({ workload }) => workload.slice(workload.indexOf('/') + 1));
 }
 
+export function turnOf(plan: Plan | undefined, name: string): Turn | undefined {
+  return plan?.status?.turns?.[turnsOf(plan).indexOf(name)];
+}
+
 /** The reservation that a Workload's turn is for, as a count of evictions. Undefined if it has no turn. */
 export function roundOfTurn(plan: Plan | undefined, name: string): number | undefined {
-  const turn = plan?.status?.turns?.[turnsOf(plan).indexOf(name)];
+  const turn = turnOf(plan, name);
   return turn && (turn.evictions ?? 0);
 }
 
@@ -105,11 +188,16 @@ export function originOf({ metadata }: KubeObject): Origin {
     evictions?: number;
   };
   const { workload = '', check = '', attempt = NaN, step = NaN, evictions = NaN } = stamp;
-  return { workload, check, attempt, step, round: evictions };
+  return { workload: nameOf(workload), check, attempt, step, round: evictions };
 }
 
 /** A plan belongs to no Workload. */
-export function workloadOf(change: Change): string | undefined {
-  if (change.kind === 'ProvisioningPlan') return undefined;
-  return change.kind === 'Workload' ? change.object.metadata.name : originOf(change.object).workload;
+export function workloadOf({ kind, object }: Change): string | undefined {
+  const { name, labels } = object.metadata;
+  if (kind === 'ProvisioningPlan') return undefined;
+  if (kind === 'Workload') return nameOf(name);
+  if (kind === 'JobPod') return labels?.[JOB_LABEL];
+  // An order's name is its Workload's, with a hash.
+  if (kind === 'PodDisruptionBudget') return nameOf(labels?.[ORDER_LABEL]?.replace(/-\w+$/, '') ?? '');
+  return originOf(object).workload;
 }

@@ -1,31 +1,52 @@
-/** The workers' rights. They come from a ClusterRole, so that a fault can take one away. */
+/** The workers' rights: the chart's own roles, from which a fault can take one right away. */
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { V1PolicyRule } from '@kubernetes/client-node';
+import { parseAllDocuments } from 'yaml';
 import type { KubeClient, Verb } from '../../src/kube/client.ts';
-import * as kinds from '../../src/kube/resources.ts';
-import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
+import type { Resource } from '../../src/kube/resources.ts';
+import { PACKAGE_ROOT, type build } from '../sandbox/index.ts';
 
 /** The sandbox's user who has only what RBAC grants. */
 export const WORKER_USER = 'nobody';
 
 export interface Permission {
-  readonly resource: kinds.Resource;
+  readonly resource: Resource;
   readonly verbs: readonly Verb[];
 }
 
-const apiGroup = 'rbac.authorization.k8s.io';
-const ROLES = { apiVersion: `${apiGroup}/v1`, kind: 'ClusterRole', plural: 'clusterroles' };
-const BINDINGS = { apiVersion: `${apiGroup}/v1`, kind: 'ClusterRoleBinding', plural: 'clusterrolebindings' };
-const VERBS: readonly Verb[] = ['get', 'list', 'watch', 'create', 'update', 'patch', 'delete', 'deletecollection'];
-const RESOURCES = [REQUESTS, ...Object.values(kinds)].filter((each): each is kinds.Resource => 'plural' in each);
+type RoleOrBinding = build.Manifest & { rules?: V1PolicyRule[] };
 
-/** Lets the workers do anything to every kind that usher knows, but for `withheld`. */
+/** `npm run manifests` writes these from the chart, so reading them needs no Helm. */
+const MANIFESTS = ['deploy/base/rbac.yaml', 'deploy/placeholders/placeholders.yaml'];
+
+function rolesAndBindings(): RoleOrBinding[] {
+  return MANIFESTS.flatMap((file) => parseAllDocuments(readFileSync(join(PACKAGE_ROOT, file), 'utf8')))
+    .map((document) => document.toJS() as RoleOrBinding)
+    .filter(({ apiVersion }) => apiVersion.startsWith('rbac.authorization.k8s.io/'));
+}
+
+/** One rule for each resource, so that the others keep the verbs that one loses. */
+function without(withheld: Permission | undefined, { resources = [], ...rule }: V1PolicyRule): V1PolicyRule[] {
+  return resources.flatMap((resource) => {
+    const lost: readonly string[] =
+      withheld && resource.split('/')[0] === withheld.resource.plural ? withheld.verbs : [];
+    const verbs = rule.verbs.filter((verb) => !lost.includes(verb));
+    return verbs.length > 0 ? { ...rule, resources: [resource], verbs } : [];
+  });
+}
+
+/** The placeholders' namespace must exist. */
 export async function grantPermissions(client: KubeClient, withheld?: Permission): Promise<void> {
-  const metadata = { name: 'usher-chaos' };
-  const rules = RESOURCES.map((resource) => ({
-    apiGroups: [kinds.groupOf(resource)],
-    resources: [resource.plural, `${resource.plural}/status`],
-    verbs: VERBS.filter((verb) => resource !== withheld?.resource || !withheld.verbs.includes(verb)),
-  }));
-  await client.apply(ROLES, { metadata, rules }, 'usher-chaos');
-  const roleRef = { apiGroup, kind: ROLES.kind, name: metadata.name };
-  await client.apply(BINDINGS, { metadata, roleRef, subjects: [{ kind: 'User', name: WORKER_USER }] }, 'usher-chaos');
+  for (const { rules, ...object } of rolesAndBindings()) {
+    const { apiVersion, kind } = object;
+    const content = rules
+      ? { rules: rules.flatMap((rule) => without(withheld, rule)) }
+      : { subjects: [{ kind: 'User', name: WORKER_USER }] };
+    await client.apply(
+      { apiVersion, kind, plural: `${kind.toLowerCase()}s` },
+      { ...object, ...content },
+      'usher-chaos',
+    );
+  }
 }

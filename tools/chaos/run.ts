@@ -4,6 +4,7 @@ import { check, type CheckResult, type Recording } from './checker/checker.ts';
 import { injectFaults, type Injected, type Schedule } from './faults/schedule.ts';
 import { Fleet, type WorkerStatus } from './fleet.ts';
 import { KEEP_HISTORY, presentRevision, readHistory } from './history.ts';
+import { canRun, deactivate, drawJobs, submitJobs } from './jobs.ts';
 import { startParties, submitLoad } from './load.ts';
 import { Observer } from './observer.ts';
 import { grantPermissions } from './permissions.ts';
@@ -23,17 +24,27 @@ export interface Outcome extends Recording, CheckResult {
   readonly crashes: readonly string[];
 }
 
-/** A worker holds a failed write back for up to 30 s, and the longest script has 8 s of backoffs after that. */
-const SETTLE_MS = 120_000;
+/** How long no Workload may come to rest. A worker holds a failed write back for up to 30 s, and backoffs follow. */
+const STUCK_MS = 90_000;
 const PROGRESS_MS = 10_000;
 
 export function hasPassed({ violations, crashes }: Outcome): boolean {
   return violations.length + crashes.length === 0;
 }
 
+/** False when the Workloads are stuck short of that count. The checker then says which. */
+async function comeToRest(observer: Observer, fleet: Fleet, count: number): Promise<boolean> {
+  for (let most = observer.settled; most < count; most = Math.max(most, observer.settled)) {
+    const moves = (): boolean => observer.settled > most || fleet.members.length === 0;
+    const moved = await waitFor('rest', moves, { timeoutMs: STUCK_MS, everyMs: 250 }).catch(() => false);
+    if (!moved || fleet.members.length === 0) return false;
+  }
+  return true;
+}
+
 export async function runChaos(options: ChaosOptions, defer: Defer, say: (line: string) => void): Promise<Outcome> {
   const { seed, duration, workers, kueue } = options;
-  const servers = `etcd, kube-apiserver, kube-scheduler, ${kueue ? 'Kueue, ' : ''}three NATS nodes`;
+  const servers = `etcd, kube-apiserver, kube-scheduler, the Job controller, ${kueue ? 'Kueue, ' : ''}three NATS nodes`;
   say(`seed ${seed}: starting ${servers} and ${workers} workers on loopback`);
   const cluster = await startCluster({ crds: kueue?.crds, apiServerArgs: KEEP_HISTORY });
   defer(cluster.stop);
@@ -42,8 +53,8 @@ export async function runChaos(options: ChaosOptions, defer: Defer, say: (line: 
   const clock = await startRevisionClock(cluster.etcdUrl);
   defer(clock.stop);
   const since = await presentRevision(cluster.client);
-  await grantPermissions(cluster.client);
   const { assertRunning, restartKueue } = await startParties(cluster, { seed, kueueBin: kueue?.bin }, defer);
+  await grantPermissions(cluster.client);
   const observer = new Observer(cluster.client);
   defer(() => observer.stop());
   const fleet = new Fleet(cluster, nats);
@@ -58,8 +69,10 @@ export async function runChaos(options: ChaosOptions, defer: Defer, say: (line: 
   );
   defer(() => clearInterval(ticker));
   const faults: Injected[] = [];
-  const [submitted] = await Promise.all([
+  const jobs = drawJobs(seed, duration);
+  const [scripted] = await Promise.all([
     submitLoad(cluster.client, seed, duration),
+    submitJobs(cluster.client, jobs),
     injectFaults({ cluster, nats, fleet, restartKueue }, options, (fault) => {
       faults.push(fault);
       tell(`${fault.name}: ${fault.detail}`);
@@ -67,9 +80,13 @@ export async function runChaos(options: ChaosOptions, defer: Defer, say: (line: 
   ]);
 
   tell('no more faults; waiting for the Workloads to come to rest');
-  const isOver = (): boolean => observer.settled >= submitted.length || fleet.members.length === 0;
-  // The checker says what has not come to rest.
-  await waitFor('rest', isOver, { timeoutMs: SETTLE_MS, everyMs: 250 }).catch(() => undefined);
+  const submitted = [...scripted, ...jobs.map(({ name }) => name)];
+  // The Jobs that can never fit stay in the way until all the others have run.
+  const hopeless = jobs.filter((job) => !canRun(job));
+  if (await comeToRest(observer, fleet, submitted.length - hopeless.length)) {
+    await deactivate(cluster.client, hopeless);
+    await comeToRest(observer, fleet, submitted.length);
+  }
   assertRunning();
   const endedAt = Date.now();
   clearInterval(ticker);

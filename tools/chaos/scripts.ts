@@ -1,4 +1,5 @@
 /** The load: its checks, and a script for each Workload that says what happens in each of its reservations. */
+import type { PoolName } from './pools.ts';
 
 export const RETRIES = 2;
 export const MAX_IN_FLIGHT = 2;
@@ -11,8 +12,9 @@ export function backoffSeconds(attempt: number): number {
 /** A step of a plan. One with no `config` is on the provider Placeholders. */
 export interface Step {
   readonly config?: string;
-  /** The pool that its placeholders go to. `spot` has room for half a gang, and the others for every gang. */
-  readonly pool?: 'spot' | 'on-demand' | 'reserved';
+  /** The pool that its placeholders go to. */
+  readonly pool?: PoolName;
+  readonly inOneZone?: boolean;
   readonly timeoutSeconds?: number;
 }
 
@@ -28,6 +30,8 @@ export const PLANS = {
   pools: [{ pool: 'spot', timeoutSeconds: 3 }, ON_DEMAND],
   placed: [{ ...REQUEST, pool: 'reserved' }],
   capped: [FIRST_REQUEST, ON_DEMAND],
+  anywhere: [{ pool: 'fixed' }],
+  zoned: [{ pool: 'fixed', inOneZone: true }],
 } as const satisfies Record<string, readonly Step[]>;
 
 /** The one plan that has `maxInFlight`, and its check and queue. */
@@ -43,7 +47,10 @@ export function stepOf({ check, step }: { check: string; step: number }): Step {
   return stepsOf(check)[step - 1] ?? {};
 }
 
-/** The checks of each queue. */
+/** The queues of the real Jobs. Each has the check and the plan of its name. */
+export const JOB_QUEUES = ['anywhere', 'zoned'] as const;
+
+/** The checks of each queue of scripted Workloads. */
 export const QUEUES = {
   single: ['one'],
   double: ['one', 'two'],
@@ -107,7 +114,7 @@ export const SCRIPTS: Readonly<Record<string, Script>> = {
   'plan-timeout': script('planned', 'running', { ...PREEMPTED, firstStep: 'silence' }, RUNS),
   'plan-retried': script('planned', 'running', FAILS, { ...RUNS, firstStep: 'silence' }),
   'plan-rejected': script('planned', 'deactivated', { answer: 'refuseQuota' }),
-  gang: script('gang', 'running', RUNS),
+  gang: script('gang', 'running', STARTS_PODS),
   'gang-preempted': script('gang', 'finished', PREEMPTED, { answer: 'provision', move: 'finish' }),
   'gang-deleted': script('stockout', 'deleted', INTERRUPTED, DELETED),
   'gang-fallback': script('pools', 'running', STARTS_PODS),

@@ -1,8 +1,17 @@
 /** The configs, plans, checks, queues and pools that the load runs on. */
 import { build, type Pool } from '../sandbox/index.ts';
-import { CAPPED, MAX_IN_FLIGHT, PLANS, QUEUES, RETRIES, backoffSeconds, type Step } from './scripts.ts';
+import { FIXED, GROWING, ZONE, ZONES, type Size } from './pools.ts';
+import { CAPPED, JOB_QUEUES, MAX_IN_FLIGHT, PLANS, QUEUES, RETRIES, backoffSeconds, type Step } from './scripts.ts';
 
+/** Of the scripted Workloads. */
 export const LOAD_NAMESPACE = 'default';
+/** The namespaces of the real Jobs. */
+export const TENANTS = ['research', 'speech', 'vision'];
+export const PRIORITIES = [0, 0, 100, 1000];
+
+export function priorityClassOf(priority: number): string {
+  return `priority-${priority}`;
+}
 
 const retryStrategy = { backoffLimitCount: RETRIES, backoffBaseSeconds: backoffSeconds(1) };
 
@@ -12,10 +21,11 @@ export const CONFIG_MANIFESTS = [
   build.config('none', { managedResources: ['example.com/tpu'] }),
 ];
 
-function stepSpec({ config, pool, timeoutSeconds }: Step): object {
+function stepSpec({ config, pool, inOneZone, timeoutSeconds }: Step): object {
   return {
     ...(config ? { config, readyWhen: pool && 'Placed' } : { provider: 'Placeholders' }),
     nodeSelector: pool && { pool },
+    sameDomain: inOneZone && { key: ZONE, values: ZONES },
     timeout: timeoutSeconds && `${timeoutSeconds}s`,
   };
 }
@@ -29,12 +39,14 @@ export const PLAN_MANIFESTS = Object.entries(PLANS).map(([name, steps]): build.M
   return { ...build.plan(name, { steps: [] }), spec };
 });
 
-/** The autoscaler makes no node for a placeholder that consumes a request, so `reserved` has its one from the start. */
-export const POOLS: readonly Pool[] = [
-  { name: 'spot', max: 1 },
-  { name: 'on-demand', bootMs: 500, resources: { [build.GPU]: '3' } },
-  { name: 'reserved', max: 1, resources: { [build.GPU]: '100' } },
-];
+const resourcesOf = ({ gpus, cpus }: Size): Pool['resources'] => ({ [build.GPU]: String(gpus), cpu: String(cpus) });
+
+export const POOLS = Object.entries(GROWING).map(([name, { max, bootMs, ...size }]): Pool => ({
+  name,
+  max,
+  bootMs,
+  resources: resourcesOf(size),
+}));
 
 export const MANIFESTS = [
   ...build.placeholderSetup(),
@@ -46,4 +58,13 @@ export const MANIFESTS = [
   build.check('none'),
   ...Object.keys(PLANS).map((plan) => build.check(plan, { plan })),
   ...Object.entries(QUEUES).flatMap(([name, checks]) => build.queues(name, { checks })),
+  ...FIXED.map(({ name, zone = '', ...size }) =>
+    build.node(name, { name: 'fixed', labels: { [ZONE]: zone }, resources: resourcesOf(size) }),
+  ),
+  ...[...new Set(PRIORITIES)].map((priority) => build.priorityClass(priorityClassOf(priority), priority)),
+  ...TENANTS.map((name) => build.namespace(name)),
+  ...JOB_QUEUES.flatMap((name) => [
+    build.clusterQueue(name, { checks: [name] }),
+    ...TENANTS.map((namespace) => build.localQueue(name, { namespace })),
+  ]),
 ];

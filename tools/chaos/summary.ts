@@ -21,6 +21,8 @@ export function resultOf(outcome: Outcome): string {
 
 export function countsOf(outcome: Outcome): string[] {
   const { submitted, requests, lateRequests, placeholders, latePlaceholders, turns, changes, faults } = outcome;
+  const { jobs, hopelessJobs, handedOver, lost } = outcome;
+  const tolerated = Object.entries(outcome.tolerated).map(([name, count]) => `${count} ${name}`);
   const kinds = FAULT_NAMES.flatMap((name) => {
     const count = faults.filter((fault) => fault.name === name).length;
     return count > 0 ? `${count} ${name}` : [];
@@ -29,6 +31,8 @@ export function countsOf(outcome: Outcome): string[] {
     `${submitted.length} Workloads, ${requests} requests (${lateRequests} made late), ${changes} changes checked.`,
     `${faults.length} faults${kinds.length > 0 ? `: ${kinds.join(', ')}` : ''}.`,
     `${placeholders} placeholders (${latePlaceholders} made late), ${turns} turns.`,
+    `${jobs} real Jobs (${hopelessJobs} can never fit): ${handedOver} placeholders preempted at the hand-over, ${lost} before it.`,
+    `Workloads that needed a tolerance: ${tolerated.join(', ') || 'none'}.`,
   ];
 }
 

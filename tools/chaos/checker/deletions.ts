@@ -1,22 +1,25 @@
 /** Rules 4 and 5: what is wanted stays, and what is not wanted goes. */
 import {
+  checkIn,
+  checksOf,
   hasFailed,
   isOrderChange,
   isTrue,
   originOf,
-  priorityOf,
-  transitionTime,
+  podCountOf,
+  wasPreempted,
   type Change,
   type OrderChange,
+  type Pod,
 } from '../objects.ts';
-import { QUEUES, scriptOf, stepOf } from '../scripts.ts';
+import { stepOf } from '../scripts.ts';
 import type { ClusterState, Problems } from './cluster-state.ts';
+import { givesWay, isSwapped, standsBack, takesAim } from './competition.ts';
+import { isPastDeadline } from './deadlines.ts';
 import type { Order, WorkloadState } from './workload-state.ts';
 
-/** A worker learns the API server's time from a header that has whole seconds. */
-const CLOCK_ERROR_MS = 1_000;
-/** The least time for which placeholders wait for the job's pods to preempt them. */
-const HAND_OVER_MS = 10_000;
+const fateOf = ({ kind, object }: OrderChange): string =>
+  kind === 'Pod' && wasPreempted(object) ? 'preempted' : 'deleted';
 
 /** The order that loses an object by this change, if its Workload still wants machines for that reservation. */
 function orderThatLoses(state: WorkloadState, change: OrderChange): Order | undefined {
@@ -29,22 +32,43 @@ function orderThatLoses(state: WorkloadState, change: OrderChange): Order | unde
   return order.hasBeenPlaced ? order : undefined;
 }
 
+/** Whether another gang, or the gang's own move to a node that it takes, explains the loss of a placeholder. */
+function isLostInCompetition(state: WorkloadState, placeholder: Pod, at: number, cluster: ClusterState): boolean {
+  if (!placeholder.spec.nodeName)
+    return takesAim(state, placeholder, at, cluster) || standsBack(state, placeholder, at, cluster);
+  return (
+    givesWay(state, placeholder, at, cluster) ||
+    (wasPreempted(placeholder) && isSwapped(state, placeholder, at, cluster))
+  );
+}
+
+/** After admission the job's pods preempt placeholders, and usher leaves one for each pod that has no node yet. */
+function isHandedOver(state: WorkloadState, order: Order, placeholder: Pod): boolean {
+  if (!state.isAdmitted) return false;
+  if (!state.isStarting || !placeholder.spec.nodeName) return true;
+  return wasPreempted(placeholder) ? state.pods.size > 0 : order.released < state.podsWithNodes;
+}
+
 /** Rule 4, for each change. */
-export function* keepsWhatIsReady(state: WorkloadState, change: Change): Problems {
+export function* keepsWhatIsReady(state: WorkloadState, change: Change, cluster: ClusterState): Problems {
   if (!isOrderChange(change) || !state.live) return;
   const order = orderThatLoses(state, change);
-  if (!order?.wasReady) return;
+  if (order?.readyAt === undefined) return;
   const { kind, object, at } = change;
-  const handOverEnds = transitionTime(state.live, 'Admitted') + HAND_OVER_MS - CLOCK_ERROR_MS;
-  const isHandedOver = isTrue(state.live, 'Admitted') && (isTrue(state.live, 'PodsReady') || at >= handOverEnds);
-  if (isHandedOver && (kind === 'Pod' || !stepOf(order).config)) return;
-  yield `${kind} ${object.metadata.name} was deleted while it was wanted`;
+  if (kind === 'Pod') {
+    if (isHandedOver(state, order, object)) return;
+    if (wasPreempted(object) && isSwapped(state, object, at, cluster)) return;
+    // A Ready gang never yields, but the other gang's worker may not have known that it was Ready.
+    const isReady = checkIn(state.live, order.check)?.state === 'Ready';
+    const isLost = isLostInCompetition(state, object, at, cluster);
+    if (isLost && (!isReady || state.tolerates('unseen-ready', order.readyAt >= cluster.knownBefore(at)))) return;
+  } else if (!stepOf(order).config && state.isAdmitted && !state.isStarting) return;
+  yield `${kind} ${object.metadata.name} was ${fateOf(change)} while it was wanted`;
 }
 
 /** Rule 4, at the end. A running job keeps the request and the template of its last step. */
 export function* leavesNoOrphan(state: WorkloadState): Problems {
-  const queue = scriptOf(state.name)?.queue;
-  const checks = queue && queue !== 'unmanaged' ? QUEUES[queue] : [];
+  const checks = checksOf(state.workload).flatMap(({ name }) => (name === 'none' ? [] : name));
   const objects = [...state.requests.values(), ...state.templates.values()];
   const needed = checks.flatMap((check) => {
     const current = objects.filter((object) => originOf(object).check === check && state.isCurrent(originOf(object)));
@@ -58,31 +82,16 @@ export function* leavesNoOrphan(state: WorkloadState): Problems {
     if (!needed.some(({ uid }) => uid === metadata.uid)) yield `${metadata.name} is left over`;
 }
 
-function hasEndedByItself(order: Order, at: number): boolean {
+function hasEndedByItself(state: WorkloadState, order: Order, at: number, cluster: ClusterState): boolean {
   const request = [...order.requests.values()].at(-1);
   if (request && (hasFailed(request) || isTrue(request, 'CapacityRevoked'))) return true;
-  const { timeoutSeconds = Infinity } = stepOf(order);
-  const orderedAt = request ? Date.parse(request.metadata.creationTimestamp) : order.startedAt;
-  // A deadline also runs while the order is refused.
-  const startedAt = order.wasRefused ? order.startedAt : orderedAt;
-  return at >= startedAt + timeoutSeconds * 1000 - CLOCK_ERROR_MS;
+  return isPastDeadline(state, order, at, cluster);
 }
 
-/** A gang gives way to one that is not behind it, and that waited for the same pool lately. */
-function givesWay(state: WorkloadState, order: Order, at: number, cluster: ClusterState): boolean {
-  const rank = ({ workload, reservations }: WorkloadState): [number, number] => [
-    workload ? priorityOf(workload) : 0,
-    reservations.at(-1)?.timestamp ?? 0,
-  ];
-  const [priority, reservedAt] = rank(state);
-  const since = cluster.knownBefore(at);
-  return [...cluster.workloads.values()].some((other) => {
-    const [otherPriority, otherReservedAt] = rank(other);
-    const isBehind = otherPriority < priority || (otherPriority === priority && otherReservedAt > reservedAt);
-    const competes = (rival: Order): boolean =>
-      stepOf(rival).pool === stepOf(order).pool && (rival.closedAt ?? Infinity) >= since;
-    return other !== state && !isBehind && other.orders.some(competes);
-  });
+/** Part of a gang is of no use, so it may be withdrawn when the server refuses the rest. */
+function isRefusedInPart(state: WorkloadState, order: Order, at: number, cluster: ClusterState): boolean {
+  const isShort = state.live !== undefined && order.placeholders.size < podCountOf(state.live);
+  return state.tolerates('refused-order', isShort && cluster.couldRefuse(['Pod'], at));
 }
 
 /** Rule 5. An order ends when one of its objects is deleted, or when the next step begins. */
@@ -92,12 +101,14 @@ export function* endsOnlyForCause(state: WorkloadState, change: Change, cluster:
   if (state.creates(change)) {
     const { check, step } = originOf(object);
     const open = state.ordersOf(check).at(-1);
-    if (open && open.step < step && !state.comesLate(object) && !hasEndedByItself(open, at))
+    if (open && open.step < step && !state.comesLate(object) && !hasEndedByItself(state, open, at, cluster))
       yield `step ${step} began, though step ${open.step} had neither failed nor reached its deadline`;
     return;
   }
   const order = orderThatLoses(state, change);
-  if (!order || order.wasReady || hasEndedByItself(order, at)) return;
-  if (kind === 'Pod' && givesWay(state, order, at, cluster)) return;
-  yield `${kind} ${object.metadata.name} of an open order was deleted for no cause`;
+  if (!order || order.readyAt !== undefined || hasEndedByItself(state, order, at, cluster)) return;
+  if (cluster.wasRevoked(state, cluster.knownBefore(at))) return;
+  if (kind === 'Pod' && (state.isInAnotherZone(object) || isLostInCompetition(state, object, at, cluster))) return;
+  if (kind === 'Pod' && !wasPreempted(object) && isRefusedInPart(state, order, at, cluster)) return;
+  yield `${kind} ${object.metadata.name} of an open order was ${fateOf(change)} for no cause`;
 }

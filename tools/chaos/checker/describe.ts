@@ -1,6 +1,20 @@
 /** One line for each change, for the history that is printed with a violation. */
 import type { Workload } from '../../../src/kueue/objects.ts';
-import { checksOf, conditionOf, evictionsOf, isBound, isTrue, originOf, turnsOf, type Change } from '../objects.ts';
+import {
+  checksOf,
+  conditionOf,
+  evictionsOf,
+  isTrue,
+  originOf,
+  takenNodeOf,
+  turnOf,
+  turnsOf,
+  wasPreempted,
+  zoneOf,
+  type Change,
+  type Plan,
+  type Pod,
+} from '../objects.ts';
 
 function workloadSummary(workload: Workload): string[] {
   const requeueAt = workload.status?.requeueState?.requeueAt;
@@ -15,14 +29,32 @@ function workloadSummary(workload: Workload): string[] {
   ];
 }
 
+function podSummary(pod: Pod): string[] {
+  const [zone, taken] = [zoneOf(pod.spec), takenNodeOf(pod)];
+  return [
+    ...(zone ? [`for the zone ${zone}`] : []),
+    ...(taken ? [`takes ${taken}`] : []),
+    pod.spec.nodeName ? `${pod.status?.phase} on ${pod.spec.nodeName}` : 'not bound',
+    ...(wasPreempted(pod) ? ['preempted'] : []),
+  ];
+}
+
+function turnsSummary(plan: Plan): string {
+  return turnsOf(plan)
+    .map((name) => [name, turnOf(plan, name)?.revokedFor].filter(Boolean).join(' revoked as '))
+    .join(', ');
+}
+
 function summaryOf({ kind, object, deleted }: Change): string[] {
   if (deleted) return ['deleted'];
   if (kind === 'Workload') return workloadSummary(object);
-  if (kind === 'ProvisioningPlan') return [`turns: ${turnsOf(object).join(', ') || 'none'}`];
+  if (kind === 'ProvisioningPlan') return [`turns: ${turnsSummary(object) || 'none'}`];
+  if (kind === 'JobPod') return podSummary(object);
+  if (kind === 'PodDisruptionBudget') return ['exists'];
   const { round, step } = originOf(object);
   const origin = `after ${round} evictions, step ${step}`;
   if (kind === 'PodTemplate') return [origin];
-  if (kind === 'Pod') return [origin, isBound(object) ? `on ${object.spec.nodeName}` : 'not bound'];
+  if (kind === 'Pod' || kind === 'Marker') return [origin, ...podSummary(object)];
   return [origin, ...(object.status?.conditions ?? []).flatMap(({ type, status }) => (status === 'True' ? type : []))];
 }
 

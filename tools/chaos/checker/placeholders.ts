@@ -1,27 +1,35 @@
-/** Rule 6: no gang is doubled, and no placeholder outlives its order. */
-import { isOrderChange, originOf, podCountOf, type Change } from '../objects.ts';
+/** Rule 6: no gang is doubled, nothing is made long after its order was closed, and no placeholder outlives it. */
+import { isOrderChange, isTrue, originOf, podCountOf, zoneOf, type Change } from '../objects.ts';
 import type { ClusterState, Problems } from './cluster-state.ts';
 import type { WorkloadState } from './workload-state.ts';
 
 export function* keepsOneGang(state: WorkloadState, change: Change, cluster: ClusterState): Problems {
-  if (!isOrderChange(change) || change.kind === 'PodTemplate' || !state.creates(change)) return;
+  // Every node of a run is sound.
+  if (change.kind === 'Marker') yield `it was kept away from the node ${change.object.spec.nodeName}`;
+  if (!isOrderChange(change) || !state.creates(change)) return;
   const { kind, object, at } = change;
   const { name } = object.metadata;
-  const order = state.orderOf(object);
   if (!state.live || state.comesLate(object)) {
-    if (kind === 'Pod' && (order?.closedAt ?? Infinity) < cluster.knownBefore(at))
-      yield `placeholder ${name} was made for an order that had long been closed`;
+    if (!state.tolerates('late-object', state.unwantedSince(object) >= cluster.knownBefore(at)))
+      yield `${kind} ${name} was made for an order that had long been closed`;
     return;
   }
+  if (kind === 'PodTemplate') return;
+  const order = state.orderOf(object);
   const { check } = originOf(object);
   const outlived = state.orders.find((each) => each !== order && each.check === check && each.placeholders.size > 0);
   if (outlived)
     yield `${name} was made while ${outlived.placeholders.size} placeholder(s) of an earlier order remained`;
-  if (kind === 'Pod' && order && order.placeholders.size >= podCountOf(state.live))
+  if (kind !== 'Pod' || !order) return;
+  const elsewhere = [...order.placeholders.values()].find(({ spec }) => zoneOf(spec) !== zoneOf(object.spec));
+  if (elsewhere) yield `${name} was made while a placeholder for the zone ${zoneOf(elsewhere.spec)} remained`;
+  if (order.placeholders.size >= podCountOf(state.live))
     yield `${name} is placeholder ${order.placeholders.size + 1} for ${podCountOf(state.live)} pods`;
 }
 
-/** At the end no order is open, and every hand-over has had its time. */
-export function* leavesNoPlaceholder({ placeholders }: WorkloadState): Problems {
+/** At the end every hand-over has had its time. A job that still waits breaks another rule. */
+export function* leavesNoPlaceholder({ live, placeholders, budgets }: WorkloadState): Problems {
+  if (live && !isTrue(live, 'Admitted')) return;
   for (const { metadata } of placeholders.values()) yield `placeholder ${metadata.name} outlived its order`;
+  for (const { metadata } of budgets.values()) yield `budget ${metadata.name} outlived its order`;
 }

@@ -1,12 +1,12 @@
 /** Faults that an administrator causes: something is taken away, or a webhook stands in the way. */
 import type { V1PodTemplateSpec } from '@kubernetes/client-node';
-import { CONFIGS, PLANS, PODS, type KubeObject, type Resource } from '../../../src/kube/resources.ts';
+import { CONFIGS, PLANS, PODS, TEMPLATES, type KubeObject, type Resource } from '../../../src/kube/resources.ts';
 import { REQUESTS, type ProvisioningRequest } from '../../../src/providers/provisioning-request/api.ts';
 import { startWebhook, build } from '../../sandbox/index.ts';
 import type { Behaviour } from '../../sandbox/webhook.ts';
 import type { Pod } from '../objects.ts';
 import { WORKER_USER, grantPermissions, type Permission } from '../permissions.ts';
-import { CONFIG_MANIFESTS, LOAD_NAMESPACE, PLAN_MANIFESTS } from '../setup.ts';
+import { CONFIG_MANIFESTS, LOAD_NAMESPACE, PLAN_MANIFESTS, TENANTS } from '../setup.ts';
 import type { FaultContext, FaultsOf } from './fault.ts';
 
 /** Only rights that a worker can start without, since another lane may start one meanwhile. */
@@ -20,7 +20,8 @@ const PERMISSIONS: readonly Permission[] = [
   { resource: REQUESTS, verbs: ['delete'] },
 ];
 
-const INTERCEPTED = ['provisioningrequests', 'podtemplates', 'pods', 'workloads/status'];
+const ORDERED = [REQUESTS, TEMPLATES, PODS];
+const INTERCEPTED = [...ORDERED.map(({ plural }) => plural), 'workloads/status'];
 
 type Ordered = KubeObject & Partial<{ spec: ProvisioningRequest['spec'] & Pod['spec']; template: V1PodTemplateSpec }>;
 
@@ -45,9 +46,13 @@ async function takeAway(context: FaultContext, resource: Resource, all: readonly
 
 async function intercept(context: FaultContext, resources: string[], behaviour: Behaviour<Ordered>): Promise<void> {
   const { cluster, announce, wait, exclusively } = context;
-  const namespaces = [LOAD_NAMESPACE, build.PLACEHOLDER_NAMESPACE];
+  const namespaces = [LOAD_NAMESPACE, ...TENANTS, build.PLACEHOLDER_NAMESPACE];
   const webhooks = await exclusively(() => {
-    announce(resources.join(', '));
+    const refused = 'mutate' in behaviour ? [] : ORDERED.filter(({ plural }) => resources.includes(plural));
+    announce(
+      resources.join(', '),
+      refused.map(({ kind }) => kind),
+    );
     return Promise.all(
       resources.map((resource) => startWebhook(cluster, { ...behaviour, resource, namespaces, user: WORKER_USER })),
     );
@@ -61,17 +66,24 @@ export const CONFIGURATION_FAULTS: FaultsOf<'configuration'> = {
   'plan-away': (context) => takeAway(context, PLANS, PLAN_MANIFESTS),
   'permission-away': async ({ cluster, fleet, random, announce, wait, exclusively }) => {
     const permission = random.pick(PERMISSIONS);
+    const { resource, verbs } = permission;
+    // A worker makes no placeholder that it could not see.
+    const refuses = verbs.includes('create') || (resource === PODS && verbs.includes('watch'));
     await exclusively(() => {
-      announce(`${permission.verbs.join(', ')} on ${permission.resource.plural}`);
+      announce(`${verbs.join(', ')} on ${resource.plural}`, refuses ? [resource.kind] : []);
       return grantPermissions(cluster.client, permission);
     });
     // The server checks the right to watch only when a watch opens.
-    if (permission.verbs.includes('watch')) for (const { toApiServer } of fleet.members) toApiServer.disconnect();
+    if (verbs.includes('watch')) for (const { toApiServer } of fleet.members) toApiServer.disconnect();
     await wait(4, 12);
     await exclusively(() => grantPermissions(cluster.client));
   },
   'webhook-mutate': (context) =>
-    intercept(context, ['provisioningrequests', 'podtemplates', 'pods'], { mutate: addDefaults }),
+    intercept(
+      context,
+      ORDERED.map(({ plural }) => plural),
+      { mutate: addDefaults },
+    ),
   'webhook-refuse': (context) =>
     intercept(context, [context.random.pick(INTERCEPTED)], { refuse: 'A policy forbids this for now' }),
   'webhook-hang': (context) => intercept(context, [context.random.pick(INTERCEPTED)], { hang: true }),

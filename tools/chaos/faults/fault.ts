@@ -13,8 +13,8 @@ export interface Targets {
 
 export interface FaultContext extends Targets {
   readonly random: Random;
-  /** Marks the start of the fault. */
-  readonly announce: (detail: string) => void;
+  /** Marks the start of the fault. `refuses` has the kinds that it keeps workers from creating. */
+  readonly announce: (detail: string, refuses?: readonly string[]) => void;
   /** For a seeded time between so many seconds. */
   readonly wait: (least: number, most: number) => Promise<void>;
   /** Runs `work` when no other lane is in such a call, so that the API server does not restart under it. */

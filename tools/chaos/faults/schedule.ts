@@ -1,17 +1,16 @@
 /** The seeded order of the faults. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LANES, type FaultName, type Lane } from '../../../src/cli/fault-names.ts';
+import type { FaultSpan } from '../checker/cluster-state.ts';
 import { Random } from '../random.ts';
 import { CONFIGURATION_FAULTS } from './configuration.ts';
 import type { FaultContext, Targets } from './fault.ts';
 import { SERVER_FAULTS } from './servers.ts';
 import { WORKER_FAULTS } from './workers.ts';
 
-export interface Injected {
-  readonly name: FaultName;
+export interface Injected extends FaultSpan {
   readonly lane: Lane;
   readonly detail: string;
-  readonly from: number;
   to?: number;
 }
 
@@ -53,7 +52,8 @@ export async function injectFaults(
       if (Date.now() >= end || targets.fleet.crashes.length > 0) return;
       const name = deck.next().value;
       let fault: Injected | undefined;
-      const announce = (detail: string): void => onFault((fault = { name, lane, detail, from: Date.now() }));
+      const announce: FaultContext['announce'] = (detail, refuses) =>
+        onFault((fault = { name, lane, detail, refuses, from: Date.now() }));
       await FAULTS[name]({ ...targets, random, announce, wait, exclusively });
       if (fault) fault.to = Date.now();
     }

@@ -1,7 +1,7 @@
 /** The times for which a Workload waited on usher alone, read from the history. */
 import { ClusterState } from '../checker/cluster-state.ts';
 import type { WorkloadState } from '../checker/workload-state.ts';
-import { checksOf, isBound, isTrue, podCountOf, turnsOf, workloadOf, type Change } from '../objects.ts';
+import { checksOf, holdsNode, isJob, isTrue, podCountOf, turnsOf, workloadOf, type Change } from '../objects.ts';
 import { CAPPED, stepOf } from '../scripts.ts';
 
 export interface Wait {
@@ -17,9 +17,11 @@ export interface Wait {
 function waitOf(state: WorkloadState, check: string, cluster: ClusterState): Wait['kind'] | undefined {
   const order = state.lastPlacedOrder(check);
   if (!order) return check !== CAPPED || cluster.hasTurn(state) ? 'quota to request' : undefined;
+  // A Job whose gang is whole may still wait for another's hand-over.
+  if (isJob(state.name)) return undefined;
   const { config, pool } = stepOf(order);
   const isProvisioned = [...order.requests.values()].some((request) => isTrue(request, 'Provisioned'));
-  const bound = [...order.placeholders.values()].filter(isBound).length;
+  const bound = [...order.placeholders.values()].filter(holdsNode).length;
   const hasCapacity = (!config || isProvisioned) && (!pool || (state.live && bound >= podCountOf(state.live)));
   return hasCapacity ? 'capacity to Ready' : undefined;
 }
