@@ -234,12 +234,22 @@ describe('rule 4: what a Ready check rests on stays', () => {
     const [starting, other] = [story.job({ pods: 1 }), story.job({ pods: 1 })];
     const [held] = other.holds('fixed-2');
     if (isReady) other.ready();
+    story.pass();
     starting.isAdmittedOn('fixed-1');
     starting.pod();
     story.preempt(held);
     expect([story.problems(), story.check().tolerated]).toEqual(
       isReady ? [[], { swap: 1 }] : [['5 train-2: Pod p1 of an open order was preempted for no cause'], {}],
     );
+  });
+
+  test('it may preempt one that came too lately to be covered', () => {
+    const [starting, other] = [story.job({ pods: 1 }), story.job()];
+    starting.isAdmittedOn('fixed-1');
+    const [held] = other.holds('fixed-2');
+    starting.pod();
+    story.preempt(held);
+    expect([story.problems(), story.check().tolerated]).toEqual([[], { swap: 1 }]);
   });
 });
 

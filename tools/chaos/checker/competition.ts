@@ -65,10 +65,7 @@ function yieldsToPin(giver: Party, placeholder: Pod, at: number, cluster: Cluste
     return true;
   // A gang behind may pin the room that one ahead will leave over, and so be the first to preempt.
   if (pins.length > 0 && leavesRoom(giver, placeholder, at, cluster)) return true;
-  const stay = cluster.room
-    .on(placeholder.spec.nodeName ?? '')
-    .find(({ pod }) => pod.metadata.uid === placeholder.metadata.uid);
-  const wasUnseen = ({ from }: Pin): boolean => stay !== undefined && stay.from >= cluster.knownBefore(from);
+  const wasUnseen = ({ from }: Pin): boolean => cluster.room.cameAt(placeholder) >= cluster.knownBefore(from);
   return giver.gang.tolerates('unseen-holder', pins.some(wasUnseen));
 }
 
@@ -109,12 +106,14 @@ export function standsBack(state: WorkloadState, placeholder: Pod, at: number, c
 
 /**
  * Whether a starting Job's pod may have preempted it. The scheduler pairs no pod with its own placeholder,
- * so it may take one of a gang that is whole and uncovered for its own hand-over.
+ * so it may take one that no budget covers: its gang is at its own hand-over, or it has only just got its node.
  */
 export function isSwapped(state: WorkloadState, placeholder: Pod, at: number, cluster: ClusterState): boolean {
   const since = cluster.knownBefore(at);
   const order = state.orderOf(placeholder);
   const isStarting = (other: WorkloadState): boolean => other !== state && other.isStarting && other.pods.size > 0;
   const isHandingOver = order?.readyAt !== undefined || (order?.uncoveredAt ?? -Infinity) >= since;
-  return state.tolerates('swap', isHandingOver && [...cluster.workloads.values()].some(isStarting));
+  const isCovered = [...state.budgets.values()].some(({ metadata }) => Date.parse(metadata.creationTimestamp) < since);
+  const isNew = !isCovered && cluster.room.cameAt(placeholder) >= since;
+  return state.tolerates('swap', (isHandingOver || isNew) && [...cluster.workloads.values()].some(isStarting));
 }

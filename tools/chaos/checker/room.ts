@@ -20,6 +20,11 @@ export class Room {
     return (this.#byNode.get(node) ?? []).filter(({ to = Infinity }) => to >= since);
   }
 
+  /** When the pod got its node. */
+  cameAt({ metadata }: Pod): number {
+    return this.#byPod.get(metadata.uid)?.from ?? -Infinity;
+  }
+
   apply(owner: string, { kind, object, deleted, at }: PodChange): void {
     const { uid } = object.metadata;
     const node = object.spec.nodeName;

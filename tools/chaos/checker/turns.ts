@@ -52,7 +52,9 @@ function mayRevoke(state: WorkloadState, turn: Turn, at: number, cluster: Cluste
     const since = cluster.knownBefore(at - 30_000);
     const refuses = ({ name, from, to = Infinity }: FaultSpan): boolean =>
       REFUSING.includes(name) && from <= at && to >= since;
-    return state.tolerates('refused-order', cluster.faults.some(refuses));
+    // A refusal stays on the check until the job has ordered, however long it waits in line.
+    const wasRefused = cluster.refusalOf(state, { check: CAPPED, step: turn.step ?? 1 }) !== undefined;
+    return state.tolerates('refused-order', wasRefused || cluster.faults.some(refuses));
   }
   const { timeoutSeconds = Infinity } = stepOf({ check: CAPPED, step: turn.step ?? 1 });
   const limit = Date.parse(turn.stepSince ?? turn.since ?? '') + (2 * timeoutSeconds + 10) * 1000;
