@@ -20,6 +20,9 @@ export const ZONE = 'topology.kubernetes.io/zone';
 /** The label that all of a queue's pools share, with its name. */
 export const SITE = 'site';
 
+/** The resource under which Kueue counts claimed devices. */
+const CLAIMED = 'example.com/claimed';
+
 export const stepOn = (pool: string, more: Partial<Step> = {}): Step => ({
   name: pool,
   provider: 'Placeholders',
@@ -46,6 +49,8 @@ export interface QueueOptions extends Partial<Plan> {
 type Options = Parameters<typeof startNodeWorld>[1] & {
   /** Runs a stock Kueue in place of its stand-ins. */
   readonly realKueue?: boolean;
+  /** Those that jobs claim. A stock Kueue gives no quota for any other. */
+  readonly deviceClasses?: string[];
 };
 
 export type Queue = Awaited<ReturnType<QueueWorld['queue']>>;
@@ -65,12 +70,13 @@ export class QueueWorld {
 
   defer = (stop: () => unknown) => void this.#stops.unshift(stop);
 
-  async #start({ realKueue, ...options }: Options) {
+  async #start({ realKueue, deviceClasses, ...options }: Options) {
     this.world = await startNodeWorld(this.defer, { ...options, crds: realKueue ? CRDS : undefined });
     const { client, cluster, add } = this.world;
     this.autoscaler = await sandbox.startNodeAutoscaler(client);
     this.defer(this.autoscaler.stop);
-    if (realKueue) this.defer((await sandbox.startKueue(cluster)).kill);
+    const resources = deviceClasses && { deviceClassMappings: [{ name: CLAIMED, deviceClassNames: deviceClasses }] };
+    if (realKueue) this.defer((await sandbox.startKueue(cluster, { resources })).kill);
     else
       for (const start of [sandbox.startScheduler, sandbox.startJobReconciler]) this.defer((await start(client)).stop);
     await add(
@@ -101,7 +107,7 @@ export class QueueWorld {
     await world.add(
       build.plan(name, { steps: [pools ? stepAcross(name) : stepOn(name)], ...plan }),
       build.check(name, { plan: name, controllerName }),
-      ...build.queues(name, { flavor, covers, checks }),
+      ...build.queues(name, { flavor, covers: [CLAIMED, ...(covers ?? [])], checks }),
     );
     const reserved = async (suffix: string) => {
       const gang = new Gang(world, `${name}-${suffix}`, name, ownWorker ? name : undefined);

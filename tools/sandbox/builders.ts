@@ -196,6 +196,8 @@ export interface Pool {
   readonly fault?: Fault;
   /** Its nodes are Ready before they show any device. `setDevices` ends the wait. */
   readonly lateDevices?: boolean;
+  /** It makes no node for a younger pod. cluster-autoscaler waits 2 s, and Karpenter at least 1 s. By default 0. */
+  readonly ignoresPodsForMs?: number;
   /** The Event on a pod that it is too full for. By default, cluster-autoscaler's. */
   readonly refusal?: { readonly component: string; readonly reason: string; readonly message: string };
 }

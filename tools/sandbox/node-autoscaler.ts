@@ -121,6 +121,10 @@ export async function startNodeAutoscaler(
         const why = suitable.length > 0 ? `${suitable.length} max node group size reached` : 'no node group fits';
         return say(pod, 'NotTriggerScaleUp', `pod didn't trigger scale-up: ${why}`);
       }
+      // Kubernetes keeps whole seconds.
+      const { ignoresPodsForMs } = fresh.pool;
+      if (ignoresPodsForMs && Date.now() < Date.parse(pod.metadata.creationTimestamp) + 1_000 + ignoresPodsForMs)
+        return [];
       place(pod, fresh);
       open.push(fresh);
       const size = sizeOf(fresh.pool);
