@@ -46,6 +46,7 @@ const MARKETS: Record<string, Offer[]> = {
   'host-network': [{ zone: 0, resources: { [build.GPU]: '4' } }],
   'bad-node': [{ zone: 0, bootMs: 10_000 }],
   swap: [{ zone: 0 }],
+  meek: [{ zone: 0 }],
 };
 
 for (const autoscaler of AUTOSCALERS) {
@@ -114,6 +115,13 @@ for (const autoscaler of AUTOSCALERS) {
         run.status === 'rejected' ? `run ${index}: ${run.reason}` : [],
       );
       expect(failures).toEqual([]);
+    });
+
+    // Its pods are unschedulable until usher has deleted their placeholders.
+    test.concurrent('a Job that cannot preempt buys no node twice', async ({ expect }) => {
+      await world.add(build.priorityClass('meek', 10, 'Never'), ...trainingPlan('meek'));
+      const gang = await submit('meek', { spec: { priorityClassName: 'meek' } });
+      expect((await expectWholeRun(gang, expect)).made).toHaveLength(4);
     });
 
     // On cluster-autoscaler the second step is a ProvisioningRequest.
