@@ -1,5 +1,8 @@
 /** Multi-node Jobs under the training plans of deploy/examples, with real Kueue and each real autoscaler. */
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { beforeAll, describe, test, type ExpectStatic } from 'vitest';
+import { parse } from 'yaml';
 import { ADMISSION_CHECKS } from '../../src/kube/resources.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import type { Pool } from '../../tools/sandbox/index.ts';
@@ -30,8 +33,14 @@ const RUNS = Array.from({ length: 10 }, (_, run) => ({
   offers: ZONES.map((_, zone) => ({ zone, max: zone === run % 3 ? 8 : (run + zone) % 4 })),
 }));
 
+/** The README's pools have no taint. The autoscaler may begin in a zone that is too small. */
+const README_RUNS = ZONES.map((_, roomy) => ({
+  market: `readme-${roomy}`,
+  offers: ZONES.map((_, zone) => ({ zone, max: zone === roomy ? 8 : 2, taints: [] })),
+}));
+
 const MARKETS: Record<string, Offer[]> = {
-  ...Object.fromEntries(RUNS.map(({ market, offers }) => [market, offers])),
+  ...Object.fromEntries([...RUNS, ...README_RUNS].map(({ market, offers }) => [market, offers])),
   'no-spot': [
     { zone: 0, max: 1 },
     { zone: 0, type: 'on-demand', max: 3 },
@@ -57,7 +66,7 @@ for (const autoscaler of AUTOSCALERS) {
       .flatMap(([market, offers]) => offers.map((offer) => ({ market, ...offer })))
       .map(({ market, zone, type = 'spot', block = `block-${zone}`, ...pool }, index) => {
         const { labels, taints } = poolOf(type);
-        const own = { market, type, [ZONE]: ZONES[zone]!, [BLOCK]: block };
+        const own = { market, type, pool: type, [ZONE]: ZONES[zone]!, [BLOCK]: block };
         // Karpenter's node names are up to 60 characters longer than their pool's, and must fit the hostname label.
         return { name: `p${index}`, max: 8, bootMs: 2_000, taints, labels: { ...labels, ...own }, ...pool };
       });
@@ -123,6 +132,20 @@ for (const autoscaler of AUTOSCALERS) {
       const gang = await submit('meek', { spec: { priorityClassName: 'meek' } });
       expect((await expectWholeRun(gang, expect)).made).toHaveLength(4);
     });
+
+    test.concurrent.for(README_RUNS)(
+      'the README’s plan keeps a Job in one zone: $market',
+      async ({ market }, { expect }) => {
+        const readme = readFileSync(join(sandbox.PACKAGE_ROOT, 'README.md'), 'utf8');
+        const { spec } = parse(/```yaml\n(.*?)```/s.exec(readme)![1]!);
+        await world.add(
+          build.plan(market, spec),
+          ...trainingPlan(market).filter(({ kind }) => kind !== 'ProvisioningPlan'),
+        );
+        const { valuesOf } = await expectWholeRun(await submit(market), expect);
+        expect([valuesOf('type'), valuesOf(ZONE).length]).toEqual([['spot'], 1]);
+      },
+    );
 
     // On cluster-autoscaler the second step is a ProvisioningRequest.
     test.concurrent('with too few spot nodes in every zone, it runs in one zone on demand', async ({ expect }) => {
