@@ -110,6 +110,7 @@ for (const autoscaler of AUTOSCALERS) {
       expect(messages.filter((message) => message.includes('2 of 4 placed'))).toContainEqual(
         expect.stringMatching(full),
       );
+      expect(messages.filter((message) => message.includes(' not in '))).toEqual([]);
       expect(made('short', 'spot').names).toHaveLength(2);
     });
 

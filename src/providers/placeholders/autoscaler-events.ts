@@ -29,7 +29,8 @@ interface Said extends Word {
 const PROMISES = ['Nominated', 'TriggeredScaleUp'];
 const REFUSALS = ['FailedScaleUp', 'NotTriggerScaleUp', 'FailedScheduling'];
 /** How Karpenter passes over a NodePool that is not meant for the pod. */
-const OTHER_NODE_POOL = /^(incompatible requirements|did not tolerate)/;
+const OTHER_NODE_POOL =
+  /^(incompatible requirements|did not tolerate|key \S+, .* not in |label ".*" does not have known values)/;
 
 /** Karpenter gives a cause for every NodePool. Those that the pod does not select only matter if it selects none. */
 function aboutOwnPool(message: string): string {
