@@ -79,11 +79,12 @@ export function isTriedByAnother(scope: Scope, step: Step, { colocations, hadRoo
  */
 export function showsLackOfMachines(
   scope: Scope,
-  { answer, createdAt, stamp }: OrderView,
+  { answer, createdAt, stamp, terms }: OrderView,
   { kind, reason }: Partial<Failure>,
 ): boolean {
   const { causes = [] } = answer;
-  if (reason === CANNOT_ORDER) return false;
+  // An order that kept out of some domains, as the record told it to, does not speak for the step.
+  if (reason === CANNOT_ORDER || terms.domains?.some(({ avoids }) => avoids)) return false;
   if (kind === 'failure' && answer.kind === 'failed') return true;
   if (answer.kind !== 'waiting' || answer.waitsFor !== undefined) return false;
   if (kind === 'failure') return causes.some((cause) => cause.reason === reason);

@@ -12,6 +12,7 @@ const UNTIMED_SHARE_MS = 600_000;
 /** Nodes are no part of a view, so an order that makes no progress looks this often for room in another domain. */
 const LOOK_EVERY_MS = 5_000;
 const MOST_MISLED_KEPT = 64;
+const MOST_AVOIDED = 16;
 
 export interface DomainMove {
   readonly next: DomainTry;
@@ -54,7 +55,7 @@ export function domainsToOrder(scope: Scope, number: number): readonly Colocatio
 }
 
 const valuesOf = (colocations: readonly Colocation[] = []): string =>
-  JSON.stringify(colocations.map(({ values }) => values));
+  JSON.stringify(colocations.map(({ values, avoids }) => [values, avoids]));
 
 /** False once the step has moved on from the order's domain, or has been edited and no longer lists it. */
 export function isInDomain(scope: Scope, { stamp, terms }: OrderView): boolean {
@@ -69,7 +70,10 @@ export function isInDomain(scope: Scope, { stamp, terms }: OrderView): boolean {
 }
 
 function afterLeaving({ round, left, misled, hadRoom, colocations }: DomainTry, short?: string): Past {
-  const name = leadingDomain(colocations, short) ?? domainName(colocations[0]?.key ?? '', null);
+  // In the first round, an open choice that has run short is made again among the other domains.
+  const isAvoided = round === 1 && left.length < MOST_AVOIDED && colocations[0]?.values.length === 1;
+  const name =
+    leadingDomain(colocations, short) ?? (isAvoided ? short : undefined) ?? domainName(colocations[0]?.key ?? '', null);
   return {
     round,
     left: [...new Set([...left, name])],

@@ -190,6 +190,26 @@ describe('the domains', () => {
     expect([await job.refused(), await job.wait(150_000), avoided()]).toEqual(['spot x', 'spot any', undefined]);
   });
 
+  test('that the autoscaler chose, and that ran short, are closed to its next choice', async () => {
+    const job = await started(plan(zoned('spot', {}, { values: undefined })));
+    const shortIn = async (zone: string) => {
+      job.model.rooms = [...job.model.rooms, node(zone)];
+      return [await job.refused(`zone=${zone}`), job.model.view.orders![0]!.terms.domains![0]!.avoids];
+    };
+    expect(await shortIn('x')).toEqual(['spot any', ['x']]);
+    await job.start();
+    expect(await shortIn('y')).toEqual(['spot any', ['x', 'y']]);
+  });
+
+  test('cool nothing down for an order that kept out of some', async () => {
+    const job = await started(plan(zoned('spot', { coolDown: COOLING.coolDown }, { values: undefined }), LAST), [
+      node('x'),
+    ]);
+    await job.refused();
+    await job.refused();
+    expect(job.cooling).toEqual(['zone=x']);
+  });
+
   test('are all ended by usher skip', async () => {
     const job = await started(plan(zoned('spot'), zoned('dear')));
     expect(await job.after((model) => model.command('skip'))).toBe('dear a');

@@ -39,8 +39,8 @@ export function domainsOf({ stamp }: Gang, bound: readonly Placeholder[], nodes:
   });
 }
 
-function shortIn(gang: Gang, placed: readonly Placeholder[]): string | undefined {
-  const [colocation] = gang.stamp.terms?.domains ?? [];
+function shortIn(gang: Gang, placed: readonly Placeholder[], domains = gang.stamp.terms?.domains): string | undefined {
+  const [colocation] = domains ?? [];
   if (!colocation) return undefined;
   const names = new Set(placed.map(({ name }) => name));
   const part = partsOf(gang.stamp)[gang.slots().find(({ name }) => !names.has(name))?.part ?? -1];
@@ -72,7 +72,14 @@ function hindranceOf(gang: Gang, { words, bound, proof }: Facts): string | undef
   return unaccepted && `node "${unaccepted.node}" has yet to start its placeholder`;
 }
 
-export function answerOf(gang: Gang, facts: Facts, { standing, handOver }: Position, work: Work, alarm: Alarm): Answer {
+export function answerOf(
+  gang: Gang,
+  facts: Facts,
+  { standing, handOver }: Position,
+  work: Work,
+  nodes: Nodes,
+  alarm: Alarm,
+): Answer {
   const { job, proof, bound, contender } = facts;
   const placed = proof.counted.filter(({ name }) => !standing.yields.has(name));
   const isWhole = placed.length === gang.size;
@@ -102,15 +109,17 @@ export function answerOf(gang: Gang, facts: Facts, { standing, handOver }: Posit
   const isDue = bound.length === gang.size && standing.yields.size === 0 && proof.doubt === undefined;
   const isRefused = standing.isWithheld || contender.members.some((member) => member.isRefused);
   const stalled = isRefused && !standing.awaitsNodes && standing.pins.size === 0;
+  const causes = stalled ? causesOf(facts, alarm) : undefined;
   return {
     kind: 'waiting',
     reason: '',
     message: [`${placed.length} of ${gang.size} placed`, ...reasons].filter(Boolean).join('; '),
     placedShare: placed.length / gang.size,
-    causes: stalled ? causesOf(facts, alarm) : undefined,
+    causes,
     dueBy: isDue ? Math.max(...bound.map(({ boundAt = 0 }) => boundAt)) + DUE_WITHIN_MS : undefined,
     stalled,
-    shortIn: shortIn(gang, placed),
+    // Only a refusal shows that the domain which the autoscaler chose is what holds the gang up.
+    shortIn: shortIn(gang, placed, causes && domainsOf(gang, bound, nodes)),
     waitsFor,
   };
 }

@@ -42,7 +42,7 @@ export class Orders {
   publish(gang: Gang, facts: Facts, position: Position, alarm: Alarm): boolean {
     const before = this.of(gang);
     const work = workFor(gang, facts, position, { nodes: this.nodes, hasBudgets: this.hasBudgets }, alarm);
-    const answer = this.#paced(gang, answerOf(gang, facts, position, work, alarm), alarm);
+    const answer = this.#paced(gang, answerOf(gang, facts, position, work, this.nodes, alarm), alarm);
     const domains = answer.kind === 'arrived' ? domainsOf(gang, facts.bound, this.nodes) : undefined;
     const latest = orderOf(gang, { facts, work, answer, domains, createdAt: this.#startOf(gang) }, this.namespace);
     const order = before && isDeepStrictEqual(before.order, latest) ? before.order : latest;
