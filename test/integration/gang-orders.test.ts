@@ -254,9 +254,16 @@ describe.concurrent('a job with', () => {
   ])('%s gets a node for each pod, apart from other jobs on that port only', async ([, name, spec], { expect }) => {
     const q = await queue(name, { pool: { resources: gpus(8) } });
     const gang = await q.job(2, { spec });
-    expect(nodesOf(await gang.runs())).toEqual([`${name}-1`, `${name}-2`]);
+    const pods = await gang.runs();
+    expect(nodesOf(pods)).toEqual([`${name}-1`, `${name}-2`]);
     expect(nodesOf(gang.everPlaceholders)).toEqual([`${name}-1`, `${name}-2`]);
     expect(JSON.stringify(gang.everPlaceholders.map((pod) => pod.spec))).not.toMatch(/hostPort|hostNetwork/);
+    // A pod that its own placeholder repelled could wait for minutes after that has gone.
+    const [apart] =
+      gang.everPlaceholders[0]!.spec.affinity!.podAntiAffinity!.requiredDuringSchedulingIgnoredDuringExecution!;
+    const key = 'kueue-usher.dev/follow';
+    const own = { key, operator: 'NotIn', values: [pods[0]!.metadata.labels![key]] };
+    expect(apart!.labelSelector!.matchExpressions).toContainEqual(own);
 
     const same = await q.job(1, { spec }, 'same');
     expect([nodesOf(await same.runs()), nodesOf(same.everPlaceholders)]).toEqual([[`${name}-3`], [`${name}-3`]]);

@@ -6,7 +6,7 @@ import type {
   V1PodResourceClaim,
   V1PodSpec,
 } from '@kubernetes/client-node';
-import { portLabels } from '../../../machines/rules/pod-set-updates.ts';
+import { FOLLOW_LABEL, portLabels } from '../../../machines/rules/pod-set-updates.ts';
 import { effectiveRequests, resourcesFor } from '../../kueue/pods/requests.ts';
 import { hostPortNames, pick, placementOf } from '../../kueue/pods/scheduling-spec.ts';
 import { allOf, requiredNodes } from '../../kueue/pods/selectors.ts';
@@ -29,6 +29,8 @@ export interface PlaceholderOptions {
   readonly schedulers?: readonly string[] | undefined;
   /** The job's namespace, for terms of anti-affinity that name it. */
   readonly namespace?: string | undefined;
+  /** The values that the job's own pods will have in the label by which they are followed. */
+  readonly followedAs?: readonly string[] | undefined;
   /** The order is for the growth of an elastic job. */
   readonly joinsRunningPods?: boolean | undefined;
 }
@@ -89,17 +91,22 @@ function affinityOf(podSet: string, spec: V1PodSpec, peers: PeerRules, options: 
   if (Object.keys(nodeAffinity).length > 0) affinity.nodeAffinity = nodeAffinity;
   if (peers.affinity.length > 0)
     affinity.podAffinity = { requiredDuringSchedulingIgnoredDuringExecution: peers.affinity };
-  const apart = [...peers.antiAffinity, ...Object.keys(portLabels(hostPortNames(spec))).map(awayFrom)];
+  const ports = Object.keys(portLabels(hostPortNames(spec)));
+  const apart = [...peers.antiAffinity, ...ports.map((key) => awayFrom(key, options.followedAs))];
   if (apart.length > 0) affinity.podAntiAffinity = { requiredDuringSchedulingIgnoredDuringExecution: apart };
   return affinity;
 }
 
-/** The restricted Pod Security level allows no host port, so pods that share one are kept apart by a label. */
-function awayFrom(key: string): V1PodAffinityTerm {
+/**
+ * The restricted Pod Security level allows no host port, so pods that share one are kept apart by a label. The job's
+ * own are exempt: kube-scheduler may leave a pod waiting for minutes after the pod that repelled it has gone.
+ */
+function awayFrom(key: string, own: readonly string[] = []): V1PodAffinityTerm {
+  const others = own.length > 0 ? [{ key: FOLLOW_LABEL, operator: 'NotIn', values: [...own] }] : [];
   return {
     topologyKey: HOSTNAME,
     namespaceSelector: {},
-    labelSelector: { matchExpressions: [{ key, operator: 'Exists' }] },
+    labelSelector: { matchExpressions: [{ key, operator: 'Exists' }, ...others] },
   };
 }
 
