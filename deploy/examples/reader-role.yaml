@@ -6,7 +6,7 @@ metadata:
   name: usher-reader
 rules:
   - apiGroups: [kueue.x-k8s.io]
-    resources: [workloads, admissionchecks, provisioningrequestconfigs, resourceflavors, clusterqueues]
+    resources: [workloads, admissionchecks, provisioningrequestconfigs, resourceflavors, topologies, clusterqueues]
     verbs: [get, list, watch]
   - apiGroups: [kueue-usher.dev]
     resources: [provisioningplans]
@@ -17,6 +17,10 @@ rules:
   - apiGroups: ['']
     resources: [podtemplates, nodes]
     verbs: [get, list, watch]
+  # Only the pods of jobs that usher admitted are read, by a label. RBAC cannot say that.
+  - apiGroups: ['']
+    resources: [pods]
+    verbs: [list, watch]
   # These three change what a pod really asks for.
   - apiGroups: ['', node.k8s.io, scheduling.k8s.io]
     resources: [limitranges, runtimeclasses, priorityclasses]

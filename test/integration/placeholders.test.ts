@@ -464,7 +464,7 @@ describe.concurrent('placeholders', () => {
   test('are refused for more than 5,000 pods', async ({ expect }) => {
     const gang = await (await queue('huge', { pool: { max: 0 } })).workload(5_001);
     await gang.untilTrue('Evicted');
-    expect(await explain(gang)).toMatch(/CannotOrder.*at most 5000 placeholders/);
+    expect(await explain(gang)).toMatch(/5001 pods, and an order holds at most 5000 placeholders; split the job/);
     expect(gang.everPlaceholders).toEqual([]);
   });
 

@@ -89,7 +89,16 @@ function exactOrders(options: WorldOptions) {
         `the check to say ${text}`,
         () => text.test(orders.status(workload)?.message ?? '') && orders.status(workload),
       );
-    return { scene, orders, submit, says };
+    /** The last step has ended at once. The eviction's reset clears the check's message, so its history is read. */
+    const endsWith = (text: RegExp, workload = scene.ref.name) => {
+      const isIt = ({ object: { metadata, status } }: { object: Workload }) =>
+        metadata.name === workload &&
+        [...(status?.admissionChecks ?? []), ...(status?.conditions ?? [])].some(({ message }) =>
+          text.test(message ?? ''),
+        );
+      return scene.until(`the step to end with ${text}`, () => world.workloads.history(scene.namespace).some(isIt));
+    };
+    return { scene, orders, submit, says, endsWith };
   }
 
   /** The Job `train`. Without Kueue, only the Workloads that Kueue would make for it. */
@@ -201,7 +210,7 @@ function exactOrders(options: WorldOptions) {
     });
 
     it('does not wave through a pod that claims a managed device', async () => {
-      const { scene, orders, submit, says } = await setUp(provider, { managedResources: [DRA_GPU] });
+      const { scene, orders, submit, endsWith } = await setUp(provider, { managedResources: [DRA_GPU] });
       const devices = { requests: [{ name: 'gpu', exactly: { deviceClassName: DEVICE_CLASS } }] };
       const metadata = { namespace: scene.namespace, name: 'gpu' };
       await scene.add(object('resource.k8s.io/v1', 'ResourceClaimTemplate', metadata, { spec: { spec: { devices } } }));
@@ -212,8 +221,8 @@ function exactOrders(options: WorldOptions) {
         Object.assign(admission!.podSetAssignments[0]!, assigned);
       });
       if (isRequest) expect((await orders.withCounts([2]))[0]!.spec.resourceClaims).toEqual(resourceClaims);
-      else await says(/cannot stand for resourceClaims/);
-      expect(orders.status()?.state).toBe('Pending');
+      else await endsWith(/cannot stand for resourceClaims.*allow\.deviceClasses/);
+      await expect.poll(() => orders.status()?.state).toBe('Pending');
     });
 
     it('orders what a RuntimeClass adds, and says when that contradicts the pod', async () => {
@@ -359,13 +368,13 @@ function exactOrders(options: WorldOptions) {
     const provider = 'ProvisioningRequest';
 
     it('says that placeholders cannot keep growth apart from the pods that run', async () => {
-      const { orders, says } = await setUp('Placeholders', { steps: [{ nodeSelector: { pool: 'apart' } }] });
+      const { orders, endsWith } = await setUp('Placeholders', { steps: [{ nodeSelector: { pool: 'apart' } }] });
       autoscaler.setPool({ name: 'apart' });
       const job = jobIn(orders, { annotations: ELASTIC, spec: apartFrom({ [JOB_NAME]: 'train' }) });
       await job.ask(2);
       await job.runs(2);
       const slice = await job.ask(3);
-      await says(/podAntiAffinity .* selects pods of the job that already run/, slice);
+      await endsWith(/podAntiAffinity .* selects pods of the job that already run/, slice);
       expect(orders.placeholders(slice)).toEqual([]);
     });
 
