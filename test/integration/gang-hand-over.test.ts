@@ -153,21 +153,37 @@ describe.concurrent('the hand-over', () => {
     expect(survivors()).toHaveLength(2);
   });
 
-  test.for<[string, number]>([
-    ['like', 1],
-    ['unlike', 8],
-  ])('of two %s gangs at once buys no node', async ([name, size], { expect }) => {
-    const q = await queue(name, { pools: { small: sized(1), large: sized(8) }, held: true });
+  test('of two like gangs that another check lets go at once buys no node', async ({ expect }) => {
+    const q = await queue('like', { pools: { small: sized(1), large: sized(8) }, held: true });
     const first = await q.job(2);
     const nodes = await proved(first, 2);
     await nextSecond();
-    const second = await q.job(2, sized(size), 'b');
+    const second = await q.job(2, sized(1), 'b');
     nodes.push(...(await proved(second, 2)));
 
     await Promise.all([letGo(first), letGo(second)]);
     const pods = await Promise.all([first.runs(), second.runs()]);
     await Promise.all([first.has(0), second.has(0)]);
     expect([nodesOf(pods.flat()), q.made()]).toEqual([nodes.sort(), 4]);
+  });
+
+  test('of two unlike gangs that are proved at once buys no node', async ({ expect }) => {
+    const pools = { small: sized(1), large: sized(8) };
+    const q = await queue('unlike', { pool: { fault: 'Silent' }, pools });
+    const covered = async (size: number, suffix: string) => {
+      const gang = await q.job(2, sized(size), suffix);
+      await gang.has(2, 2);
+      await expect.poll(() => budgetsOf(gang)).toHaveLength(1);
+      return gang;
+    };
+    const gangs = [await covered(1, 'a'), await covered(8, 'b')];
+    const held = gangs.map((gang) => nodesOf(gang.placeholders));
+
+    const metadata = { annotations: { [build.FAULT]: null } };
+    await Promise.all(held.flat().map((name) => site.world.client.merge(kinds.NODES, { name }, { metadata })));
+    const pods = await Promise.all(gangs.map((gang) => gang.runs()));
+    await Promise.all(gangs.map((gang) => gang.has(0)));
+    expect([pods.map(nodesOf), q.made()]).toEqual([held, 4]);
   });
 
   test('moves a waiting gang to the freed node when Kueue picks that gang’s', async ({ expect }) => {

@@ -64,8 +64,8 @@ function missing(gang: Gang, { proof }: Facts, { standing, mayGetLeftover }: Pos
   return slots.map((slot) => ({ ...slot, pinnedTo: standing.pins.get(slot.name) }));
 }
 
-function budgetWork(gang: Gang, { proof }: Facts, { uncovered }: HandOver): Pick<Work, 'toCover' | 'toUncover'> {
-  const held = new Set(proof.counted.map(({ name }) => partIn(name)));
+function budgetWork(gang: Gang, { bound }: Facts, { uncovered }: HandOver): Pick<Work, 'toCover' | 'toUncover'> {
+  const held = new Set(bound.map(({ name }) => partIn(name)));
   const isWanting = (name: string): boolean => !gang.budgets.has(name) && !gang.refused.has(name);
   return {
     toCover: [...held].filter((part) => !uncovered.includes(part) && isWanting(budgetName(gang.id, part))),
