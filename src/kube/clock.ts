@@ -22,14 +22,17 @@ export class ServerClock {
   #learnedAt = 0;
   readonly #recent: Bounds[] = [];
 
-  /** Milliseconds since 1970. The local clock is finer, so it is used for as long as the server agrees with it. */
+  /**
+   * Milliseconds since 1970. The local clock is finer, so it is used for as long as the server agrees with it.
+   * Otherwise this is the earliest that the server's time can be, so that no backoff or deadline ends too soon.
+   */
   now(): number {
     const local = Date.now();
     const elapsed = performance.now();
     const bounds = this.#boundsAt(elapsed);
     if (!bounds) return local;
     const agrees = overlap(bounds, { low: local - elapsed - ROUNDING_MS, high: local - elapsed + ROUNDING_MS });
-    return agrees ? local : Math.round(elapsed + (bounds.low + bounds.high) / 2);
+    return agrees ? local : Math.floor(elapsed + bounds.low);
   }
 
   /** The header has whole seconds, and was written between `sentAt` and `answeredAt`, both by `performance.now()`. */

@@ -35,9 +35,16 @@ test('a right local clock is used as it is, and a step of it changes nothing', (
 
 test('a wrong one is corrected at the first answer, and more finely with each', () => {
   call(-600_123);
-  expect(errorFrom(-600_123)).toBeLessThan(510);
+  expect(errorFrom(-600_123)).toBeLessThan(1_010);
   call(...times(30, -600_123));
   expect(errorFrom(-600_123)).toBeLessThan(50);
+});
+
+test.for([600_000, 600_300, -600_100, -600_900])('one that is %i ms off is never taken to be ahead', (aheadMs) => {
+  for (let round = 0; round < 20; round++) {
+    call(aheadMs);
+    expect(clock.now()).toBeLessThanOrEqual(trueTime() + aheadMs);
+  }
 });
 
 test('an odd first header, a bad one, and one wrong server of three are outvoted', () => {
@@ -51,5 +58,5 @@ test('an odd first header, a bad one, and one wrong server of three are outvoted
 
 test('a step of the server’s clock is followed', () => {
   call(...times(30, 0), ...times(5, 90_000));
-  expect(errorFrom(90_000)).toBeLessThan(510);
+  expect(errorFrom(90_000)).toBeLessThan(1_010);
 });
