@@ -74,15 +74,6 @@ test(cause('refused write', 'a webhook keeps a part of an order from being made'
   await expect(world.client.create(TEMPLATES, templateOf('refused'))).rejects.toThrow('Not now');
 });
 
-test(cause('whole seconds', 'the API server gives its time with no fraction'), async () => {
-  const { dispatcher, origin, headers } = await world.client.connection.session();
-  const response = await dispatcher.request({ origin, headers, method: 'GET', path: '/version' });
-  await response.body.dump();
-  const { metadata } = await world.client.create(TEMPLATES, templateOf('dated'));
-  expect(response.headers.date).toMatch(/ \d\d:\d\d:\d\d GMT$/);
-  expect(metadata.creationTimestamp).toMatch(/T\d\d:\d\d:\d\dZ$/);
-});
-
 test(cause('unpaired preemption', 'of two like victims the scheduler takes the newer, whosever it is'), async () => {
   await addHeldNode('own', 'swap');
   const startedAt = Date.parse(String((await podNamed('own'))!.status!.startTime));

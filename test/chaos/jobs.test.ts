@@ -299,3 +299,14 @@ test('rule 6: a budget must not outlive its order', () => {
   job.runsOn('fixed-1', 'fixed-2');
   expect(messagesOf(6)).toEqual(['budget budget outlived its order']);
 });
+
+test.for([true, false])('rule 5: an order with no placeholder gives up its template, refused: %s', (isRefused) => {
+  const job = story.job({ zone: 'b' });
+  const template = job.template();
+  const placeholder = job.placeholder();
+  job.tries('a');
+  story.delete(placeholder);
+  if (isRefused) story.faults.push({ name: 'webhook-refuse', from: story.now, refuses: ['Pod'] });
+  story.store('PodTemplate', template, true);
+  expect(story.problems()).toEqual(isRefused ? [] : [expect.stringMatching(/^5 .*PodTemplate .* for no cause$/)]);
+});

@@ -130,6 +130,12 @@ class Job {
     return nodes.map((node) => this.story.bind(this.placeholder(), node));
   }
 
+  template() {
+    const stamp = { workload: `job-${this.name}`, check: this.#queue, attempt: 1, step: 1, evictions: 0 };
+    const annotations = { 'kueue-usher.dev/stamp': JSON.stringify(stamp) };
+    return this.story.store('PodTemplate', { metadata: { name: 'template', annotations } });
+  }
+
   budget() {
     const labels = { 'kueue-usher.dev/order': `job-${this.name}-abc` };
     return this.story.store('PodDisruptionBudget', { metadata: { name: 'budget', labels } });

@@ -1,6 +1,6 @@
 /** When a step's time is up. */
 import { stepOf } from '../scripts.ts';
-import { CLOCK_ERROR_MS, type ClusterState } from './cluster-state.ts';
+import type { ClusterState } from './cluster-state.ts';
 import type { WorkloadState } from './workload-state.ts';
 
 /** A deadline runs from the order or, if a part of that was refused, from the refusal or the step's first template. */
@@ -19,6 +19,5 @@ export function isPastDeadline(
       ? [Date.parse(request.metadata.creationTimestamp)]
       : [order?.startedAt, refusedAt];
   const startedAt = Math.min(...starts.map((start = Infinity) => Math.floor(start / 1000) * 1000));
-  const deadline = startedAt + timeoutSeconds * 1000;
-  return at >= deadline || state.tolerates('early-deadline', at >= deadline - CLOCK_ERROR_MS);
+  return at >= startedAt + timeoutSeconds * 1000;
 }

@@ -88,7 +88,7 @@ function hasEndedByItself(state: WorkloadState, order: Order, at: number, cluste
   return isPastDeadline(state, order, at, cluster);
 }
 
-/** Part of a gang is of no use, so it may be withdrawn when the server refuses the rest. */
+/** Part of a gang is of no use, so it may be withdrawn when the server refuses the rest, and then its template. */
 function isRefusedInPart(state: WorkloadState, order: Order, at: number, cluster: ClusterState): boolean {
   const isShort = state.live !== undefined && order.placeholders.size < podCountOf(state.live);
   return state.tolerates('refused-order', isShort && cluster.couldRefuse(['Pod'], at));
@@ -109,6 +109,8 @@ export function* endsOnlyForCause(state: WorkloadState, change: Change, cluster:
   if (!order || order.readyAt !== undefined || hasEndedByItself(state, order, at, cluster)) return;
   if (cluster.wasRevoked(state, cluster.knownBefore(at))) return;
   if (kind === 'Pod' && (state.isInAnotherZone(object) || isLostInCompetition(state, object, at, cluster))) return;
-  if (kind === 'Pod' && !wasPreempted(object) && isRefusedInPart(state, order, at, cluster)) return;
+  const isBare = order.placeholders.size + order.requests.size === 0;
+  const isWithdrawn = kind === 'Pod' ? !wasPreempted(object) : isBare;
+  if (isWithdrawn && isRefusedInPart(state, order, at, cluster)) return;
   yield `${kind} ${object.metadata.name} of an open order was ${fateOf(change)} for no cause`;
 }

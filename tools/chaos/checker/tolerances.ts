@@ -12,7 +12,6 @@ export const TOLERANCES = {
   'unseen-holder': 'unfenced write',
   'ended-claim': 'unfenced write',
   'refused-order': 'refused write',
-  'early-deadline': 'whole seconds',
   swap: 'unpaired preemption',
   'old-count': 'Kueue’s reset',
   'old-backoff': 'Kueue’s reservation',

@@ -12,7 +12,7 @@ import {
   type Turn,
 } from '../objects.ts';
 import { CAPPED, MAX_IN_FLIGHT, stepOf } from '../scripts.ts';
-import { CLOCK_ERROR_MS, type ClusterState, type FaultSpan, type Problems } from './cluster-state.ts';
+import type { ClusterState, FaultSpan, Problems } from './cluster-state.ts';
 import type { WorkloadState } from './workload-state.ts';
 
 const REFUSING: readonly FaultSpan['name'][] = ['permission-away', 'webhook-refuse', 'webhook-hang'];
@@ -58,7 +58,7 @@ function mayRevoke(state: WorkloadState, turn: Turn, at: number, cluster: Cluste
   }
   const { timeoutSeconds = Infinity } = stepOf({ check: CAPPED, step: turn.step ?? 1 });
   const limit = Date.parse(turn.stepSince ?? turn.since ?? '') + (2 * timeoutSeconds + 10) * 1000;
-  return at >= limit || state.tolerates('early-deadline', at >= limit - CLOCK_ERROR_MS);
+  return at >= limit;
 }
 
 /** Rule 7, for each change. */
