@@ -5,7 +5,7 @@ import { messageOf } from '../../src/errors.ts';
 import type { Draft } from '../../src/kube/client.ts';
 import { groupOf, type Resource } from '../../src/kube/resources.ts';
 import type { Cluster } from './cluster.ts';
-import { LOOPBACK } from './ports.ts';
+import { LOOPBACK, freePort } from './ports.ts';
 import { webhookConfigurations } from './webhook.ts';
 
 export interface Hook {
@@ -20,6 +20,28 @@ export function lendCertificate(cluster: Cluster, directory: string): void {
   mkdirSync(directory, { recursive: true });
   for (const part of ['key', 'crt'])
     copyFileSync(join(cluster.directory, `apiserver.${part}`), join(directory, `tls.${part}`));
+}
+
+interface Listeners {
+  readonly port: number;
+  readonly isReady: () => Promise<boolean>;
+  /** The fields that every controller-runtime Configuration has. */
+  readonly settings: object;
+}
+
+/** Ports on loopback for a controller's webhooks and probes, with a certificate. */
+export async function listenersFor(cluster: Cluster, name: string): Promise<Listeners> {
+  const [port, probes] = [await freePort(), `${LOOPBACK}:${await freePort()}`];
+  const certDir = join(cluster.directory, `${name}-certs`);
+  lendCertificate(cluster, certDir);
+  const settings = {
+    health: { healthProbeBindAddress: probes },
+    metrics: { bindAddress: '0' },
+    webhook: { host: LOOPBACK, port, certDir },
+    leaderElection: { leaderElect: false },
+    internalCertManagement: { enable: false },
+  };
+  return { port, settings, isReady: async () => (await fetch(`http://${probes}/readyz`)).ok };
 }
 
 /** Each kind gets a mutating and a validating webhook, in configurations called `name`. */

@@ -5,10 +5,9 @@ import type { Resource } from '../../src/kube/resources.ts';
 import { podSet } from './builders.ts';
 import { startChild, type Child } from './child.ts';
 import { installCrds, type Cluster } from './cluster.ts';
-import { installWebhooks, isDenied, lendCertificate } from './controller-webhooks.ts';
+import { installWebhooks, isDenied, listenersFor } from './controller-webhooks.ts';
 import { readCrds } from './crds.ts';
 import { PODS } from './kinds.ts';
-import { LOOPBACK, freePort } from './ports.ts';
 import { waitFor } from './wait.ts';
 
 export const JOB_SETS: Resource = { apiVersion: 'jobset.x-k8s.io/v1alpha2', kind: 'JobSet', plural: 'jobsets' };
@@ -20,26 +19,20 @@ export async function startJobSet(cluster: Cluster): Promise<Child> {
   const { JOBSET_BIN: bin, JOBSET_CRDS: crds } = process.env;
   if (!bin || !crds) throw new Error('Set JOBSET_BIN to JobSet’s controller, and JOBSET_CRDS to its CRD’s directory.');
   await installCrds(cluster.client, readCrds(crds));
-  const [port, healthPort] = [await freePort(), await freePort()];
-  const certDir = join(cluster.directory, 'jobset-certs');
-  lendCertificate(cluster, certDir);
+  const { port, settings, isReady } = await listenersFor(cluster, 'jobset');
   const config = join(cluster.directory, 'jobset.json');
   writeFileSync(
     config,
     JSON.stringify({
       apiVersion: 'config.jobset.x-k8s.io/v1alpha1',
       kind: 'Configuration',
-      health: { healthProbeBindAddress: `${LOOPBACK}:${healthPort}` },
-      metrics: { bindAddress: '0' },
-      webhook: { host: LOOPBACK, port, certDir },
-      leaderElection: { leaderElect: false },
-      internalCertManagement: { enable: false },
+      ...settings,
     }),
   );
   const command = [bin, `--config=${config}`, '--zap-log-level=error'];
   const child = startChild('jobset', command, { ...process.env, KUBECONFIG: cluster.kubeconfigFor('control-plane') });
   const guard = child.assertRunning;
-  await waitFor('JobSet', async () => (await fetch(`http://${LOOPBACK}:${healthPort}/readyz`)).ok, { guard });
+  await waitFor('JobSet', isReady, { guard });
   const objectSelector = { matchExpressions: [{ key: JOB_SET_LABEL, operator: 'Exists' }] };
   await installWebhooks(cluster, 'jobset', port, [
     { resource: JOB_SETS },

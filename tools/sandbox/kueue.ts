@@ -5,10 +5,9 @@ import { WORKLOADS } from '../../src/kube/resources.ts';
 import { podSet, workload } from './builders.ts';
 import { startChild, type Child } from './child.ts';
 import type { Cluster } from './cluster.ts';
-import { installWebhooks, isDenied, lendCertificate } from './controller-webhooks.ts';
+import { installWebhooks, isDenied, lendCertificate, listenersFor } from './controller-webhooks.ts';
 import { JOB_SETS } from './jobset.ts';
 import { JOBS } from './kinds.ts';
-import { LOOPBACK, freePort } from './ports.ts';
 import { waitFor } from './wait.ts';
 import { webhookConfigurations } from './webhook.ts';
 
@@ -37,9 +36,7 @@ export async function removeKueueWebhooks({ client }: Cluster): Promise<void> {
 export async function startKueue(cluster: Cluster, options: KueueOptions = {}): Promise<Child> {
   const { bin = process.env.KUEUE_BIN, featureGates, waitForPodsReady, resources, qps = 300, burst = 500 } = options;
   if (!bin) throw new Error('Set KUEUE_BIN to the path of Kueue’s program.');
-  const [port, healthPort] = [await freePort(), await freePort()];
-  const certDir = join(cluster.directory, 'kueue-certs');
-  lendCertificate(cluster, certDir);
+  const { port, settings, isReady } = await listenersFor(cluster, 'kueue');
   // Kueue reads this fixed directory even with its metrics off.
   if (!existsSync(join(METRICS_CERTS, 'tls.crt'))) lendCertificate(cluster, METRICS_CERTS);
   const config = join(cluster.directory, 'kueue.json');
@@ -54,11 +51,7 @@ export async function startKueue(cluster: Cluster, options: KueueOptions = {}): 
     JSON.stringify({
       apiVersion: 'config.kueue.x-k8s.io/v1beta2',
       kind: 'Configuration',
-      health: { healthProbeBindAddress: `${LOOPBACK}:${healthPort}` },
-      metrics: { bindAddress: '0' },
-      webhook: { host: LOOPBACK, port, certDir },
-      leaderElection: { leaderElect: false },
-      internalCertManagement: { enable: false },
+      ...settings,
       featureGates: { VisibilityOnDemand: false, ...featureGates },
       controller: { groupKindConcurrency },
       clientConnection: { qps, burst },
@@ -70,7 +63,7 @@ export async function startKueue(cluster: Cluster, options: KueueOptions = {}): 
   const command = [bin, `--config=${config}`, '--zap-log-level=error'];
   const kueue = startChild('kueue', command, { ...process.env, KUBECONFIG: cluster.kubeconfigFor('kueue') });
   const guard = kueue.assertRunning;
-  await waitFor('Kueue', async () => (await fetch(`http://${LOOPBACK}:${healthPort}/readyz`)).ok, { guard });
+  await waitFor('Kueue', isReady, { guard });
   await installWebhooks(cluster, 'kueue', port, [
     { resource: WORKLOADS, validates: { resources: ['workloads', 'workloads/status'] } },
     { resource: JOBS },
