@@ -144,7 +144,7 @@ export class Watch<T extends KubeObject> {
         pause = 250 - (performance.now() - startedAt);
       } catch (error) {
         if (signal.aborted) continue;
-        pause = this.options.optional && hasCode(error, 403, 404) ? this.#unavailable(error) : this.#fail(error);
+        pause = this.#showsUnavailable(error) ? this.#unavailable(error) : this.#fail(error);
       }
       this.restarts += 1;
       if (pause > 0) await sleep(pause, undefined, { signal: this.#pause.signal }).catch(() => undefined);
@@ -248,6 +248,11 @@ export class Watch<T extends KubeObject> {
     return Math.max(backoff, error instanceof ApiError ? (error.retryAfterMs ?? 0) : 0);
   }
 
+  #showsUnavailable(error: unknown): error is ApiError {
+    const isRepeated = this.#availability === 'forbidden' || this.#refusals >= REFUSALS_AT_START;
+    return this.options.optional === true && (hasCode(error, 404) || (hasCode(error, 403) && isRepeated));
+  }
+
   /** An optional kind cannot be read, which leaves the watch healthy. Returns how long to wait before the next try. */
   #unavailable(error: ApiError): number {
     const notFoundSince = error.code === 404 ? (this.#notFoundSince ?? performance.now()) : undefined;
@@ -258,8 +263,8 @@ export class Watch<T extends KubeObject> {
     [this.#failingSince, this.#failures, this.#listed] = [undefined, 0, true];
     this.#resume.forget();
 
-    // Only a second refusal in a row is a fault, and only for a kind that we could read before.
-    const fault = error.code === 403 && before === 'forbidden' && this.#everRead && faultOf(error, this.resource);
+    // A refusal is a fault only for a kind that we could read before.
+    const fault = error.code === 403 && this.#everRead && faultOf(error, this.resource);
     if (fault) this.#raise(fault);
     this.#clearFaults(fault ? fault.topic : undefined);
     if (gone) {

@@ -88,6 +88,16 @@ describe.concurrent('a failing API server', () => {
     expect(calls('LIST workloads').map(({ code }) => code)).toEqual([503, 503, 503, 503, 403, 200]);
   });
 
+  test('a starting worker does not go without an optional kind that was refused for a moment', async ({
+    expect,
+    onTestFinished,
+  }) => {
+    const { proxy, start, calls } = await proxiedScene(world, onTestFinished);
+    proxy.intercept('LIST nodes', (exchange) => exchange.refuse(403), { times: 4 });
+    await start();
+    expect(calls('LIST nodes').map(({ code }) => code)).toEqual([403, 403, 403, 403, 200]);
+  });
+
   test('a large list comes compressed', async ({ expect, onTestFinished }) => {
     const { s, start, calls } = await proxiedScene(world, onTestFinished);
     await s.submit();
