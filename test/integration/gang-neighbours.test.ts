@@ -67,6 +67,21 @@ describe.concurrent('gangs that compete', () => {
     expect([large.states, q.made()]).toEqual([['Pending', 'Ready'], 4]);
   });
 
+  test('a job lends its nodes while a pod that usher cannot see keeps it from completing', async ({ expect }) => {
+    const q = await queue('unseen', { pool: { max: 3 } });
+    const [taken] = await q.free(3);
+    const other = await site.started(await site.addPod('unseen', { nodeName: taken }));
+    const large = await q.job(3);
+    await large.says(/2 of 3 placed/);
+    await nextSecond();
+    const small = await q.job(1, { runMs: 500 }, 'b');
+    await small.runs(100_000);
+    expect(small.everPlaceholders).toHaveLength(2);
+    await site.world.client.delete(kinds.PODS, other.metadata);
+    await large.runs();
+    expect(large.states).toEqual(['Pending', 'Ready']);
+  });
+
   test('a gang that makes way again and again trips no brake, and cools nothing down', async ({ expect }) => {
     const q = await queue('humble', {
       pool: { max: 1 },

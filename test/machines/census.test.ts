@@ -190,7 +190,7 @@ describe('one placeholder’s change', () => {
       );
     const [first] = submit(own, 'a', 'own');
     submit(others, otherPool, 'other');
-    vi.advanceTimersByTime(60_000);
+    vi.advanceTimersByTime(120_000);
 
     const spy = vi.mocked(compete);
     spy.mockClear();

@@ -129,6 +129,7 @@ export class PoolModel {
         isOpen: opensAt <= this.now,
         awaited: [],
         isFresh: false,
+        isQuiet: false,
         running,
       };
     });

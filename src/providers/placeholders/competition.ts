@@ -138,8 +138,9 @@ class Competition {
       account.claimant = gang.rank.workload;
       if (isWithheld || !isNext) continue;
 
-      const mustMove =
-        member.node !== undefined || member.pinnedTo === node || ((isSteered || this.#isCrowded) && !member.exists);
+      // A pinned placeholder asks no autoscaler, so a gang that was turned away does not try one node after another.
+      const isWorthAPin = (isSteered || this.#isCrowded) && (account.machine.isFresh || gang.shunned.size === 0);
+      const mustMove = member.node !== undefined || member.pinnedTo === node || (isWorthAPin && !member.exists);
       const canPreempt = gang.canPreempt && account.wholeAt === undefined;
       const startsBy = (account.wholeAt ?? 0) + STARTS_WITHIN_MS;
       if (room === 'free' ? mustMove : room === 'held' && canPreempt) {

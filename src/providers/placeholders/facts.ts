@@ -9,7 +9,7 @@ import { holdingsOf, type Holding } from './holdings.ts';
 import type { JobPods } from './job-pods.ts';
 import { progressOf, type JobProgress } from './job-progress.ts';
 import type { Nodes } from './nodes.ts';
-import { isLive, type Placeholder } from './placeholder.ts';
+import { isLive, isRefused, type Placeholder } from './placeholder.ts';
 import { NO_NAMES, type Contender, type Fit, type Member } from './pool.ts';
 import type { Pools } from './pools.ts';
 import { proofOf, type Proof } from './proof.ts';
@@ -57,10 +57,13 @@ function membersOf(gang: Gang, fits: readonly (Fit | undefined)[]): Member[] {
   return gang.slots().flatMap(({ name, part }): Member | [] => {
     const [fit, known, expected] = [fits[part], gang.pods.get(name), gang.expected.get(name)];
     if (!fit) return [];
-    if (!known || !isLive(known))
-      return { name, fit, exists: expected !== undefined, pinnedTo: expected?.pinnedTo, isRefused: false };
-    const { node, boundAt, pinnedTo, unscheduled } = known;
-    return { name, fit, exists: true, node, boundAt, pinnedTo, isRefused: unscheduled?.gated === false && !pinnedTo };
+    if (known && isLive(known)) {
+      const { node, boundAt, pinnedTo } = known;
+      return { name, fit, exists: true, node, boundAt, pinnedTo, isRefused: isRefused(known) };
+    }
+    if (expected) return { name, fit, exists: true, pinnedTo: expected.pinnedTo, isRefused: false };
+    // One that goes in order to be pinned must not be sent back to the room that it was refused.
+    return { name, fit, exists: false, isRefused: known ? isRefused(known) : gang.wentRefused.has(name) };
   });
 }
 

@@ -83,6 +83,8 @@ export class Gang {
   readonly setbacks = new Map<string, Setback>();
   /** By node, when a placeholder was seen to be preempted there, until it has been judged by whom. */
   readonly preemptions = new Map<string, number>();
+  /** The placeholders that the scheduler had refused when they went, until they are made again. */
+  readonly wentRefused = new Set<string>();
   /** The budgets and markers that the cluster has refused. The gang does without them. */
   readonly refused = new Set<string>();
   /** The spans of time in which pods of its job have come for it, by their number. */

@@ -5,7 +5,7 @@ import type { Surroundings } from '../provider.ts';
 import { Gang, orderIdIn, partIn, readParticulars } from './gang.ts';
 import { MARKER_LABEL, ORDER_LABEL } from './labels.ts';
 import type { Nodes } from './nodes.ts';
-import { isLive, placeholderOf, type Placeholder, type Pod } from './placeholder.ts';
+import { isLive, isRefused, placeholderOf, type Placeholder, type Pod } from './placeholder.ts';
 
 const NO_GANGS: readonly Gang[] = [];
 
@@ -123,7 +123,7 @@ export class Gangs {
     const pod = placeholderOf(object, pinnedTo, before?.shape);
     gang.pods.set(name, pod);
     gang.shapes[partIn(name)] = pod.shape;
-    if (!pod.deleting) gang.expected.delete(name);
+    if (!pod.deleting) for (const names of [gang.expected, gang.wentRefused]) names.delete(name);
     if (pod.ended && pod.rejection === undefined) gang.hasSuspectLoss = true;
     if (pod.node && pod.isPreempted && !before?.isPreempted) {
       gang.preemptedAt = this.around.now();
@@ -142,6 +142,7 @@ export class Gangs {
     const pod = gang?.pods.get(name);
     if (!gang || !(gang.pods.delete(name) || gang.markers.delete(name))) return;
     if (pod?.node) this.nodes.occupy(pod.node, name);
+    if (pod && isRefused(pod)) gang.wentRefused.add(name);
     if (pod && !pod.isPreempted && !isOwnDeletion) gang.hasSuspectLoss = true;
     gang.losses += 1;
     gang.seenAt = this.around.now();

@@ -46,6 +46,9 @@ export class Ledger {
   readonly #usable = new Map<Fit, Account[]>();
   readonly #unspent = new Map<Fit, Account[]>();
   readonly #slots = new Map<Fit, number>();
+  readonly #slotsIfRefused = new Map<Fit, number>();
+  /** What seemed free on each quiet node, before any gang was given room. */
+  readonly #unused = new Map<Account, Space>();
   readonly #hasComing = new Map<Fit, boolean>();
   readonly #fitIds = new Map<Fit, number>();
   readonly #holds = new Map<string, boolean>();
@@ -60,6 +63,8 @@ export class Ledger {
       this.accounts.set(machine.name, { machine, free: new Map(left), left, eventual, user });
     }
     for (const gang of gangs) for (const member of gang.members) if (member.node) this.#noteBound(gang, member);
+    for (const account of this.accounts.values())
+      if (account.machine.isQuiet) this.#unused.set(account, new Map(account.free));
   }
 
   usableBy(fit: Fit): Account[] {
@@ -89,10 +94,7 @@ export class Ledger {
       [...accounts].flatMap(({ machine: { name, allocatable } }) =>
         shunned.has(name) ? [] : [[name, spaceOf(allocatable)] as const],
       );
-    const count = (fit: Fit): number =>
-      spacesIn(this.usableBy(fit)).reduce((sum, [, space]) => sum + slotsIn(space, fit), 0);
-    const slotsOf = (fit: Fit): number => (shunned.size > 0 ? count(fit) : memo(this.#slots, fit, () => count(fit)));
-    if (groups.some(([fit, members]) => slotsOf(fit) < members.length)) return false;
+    if (groups.some(([fit, members]) => this.#slotsFor(fit, members, shunned) < members.length)) return false;
     if (groups.length <= 1) return true;
     const asked = groups.map(([fit, members]) => [memo(this.#fitIds, fit, () => this.#fitIds.size), members.length]);
     const fits = (): Fit[] => groups.flatMap(([fit, members]) => members.map(() => fit));
@@ -101,6 +103,19 @@ export class Ledger {
       `${asked.join()}/${[...shunned].join()}`,
       () => pack(fits(), spacesIn(this.accounts.values())) !== undefined,
     );
+  }
+
+  /** How many such pods the empty nodes would hold, less the room that the scheduler has long refused to one of them. */
+  #slotsFor(fit: Fit, members: readonly Member[], shunned: ReadonlySet<string>): number {
+    const isRefused = members.some((member) => member.isRefused);
+    const slotsOn = (account: Account): number => {
+      const space = spaceOf(account.machine.allocatable);
+      const unused = isRefused && !isComing(account.machine, fit) ? this.#unused.get(account) : undefined;
+      if (unused) take(space, fit.takes, slotsIn(unused, { takes: fit.takes, isApart: false }));
+      return shunned.has(account.machine.name) ? 0 : slotsIn(space, fit);
+    };
+    const count = (): number => this.usableBy(fit).reduce((sum, account) => sum + slotsOn(account), 0);
+    return shunned.size > 0 ? count() : memo(isRefused ? this.#slotsIfRefused : this.#slots, fit, count);
   }
 
   #noteBound({ settledAt, rank }: Contender, { node = '', fit }: Member): void {

@@ -41,6 +41,8 @@ export interface Occupant {
 export const YOUNG_MS = 600_000;
 /** How long the scheduler may take to use room that has come free. */
 export const FRESH_MS = 3_000;
+/** Even a busy or restarting scheduler has tried every waiting pod on a node by then. */
+export const QUIET_MS = 60_000;
 const STARTUP_TAINT = /not-ready|unregistered|uninitialized|network-unavailable|startup-taint|ignore-taint/;
 const NOBODY: ReadonlyMap<string, Occupant> = new Map();
 
@@ -84,8 +86,9 @@ export class Nodes {
   readonly #occupants = new Map<string, Map<string, Occupant>>();
   /** By node, when a pod that usher knows last came there, or was on its way. */
   readonly #soughtAt = new Map<string, number>();
-  /** The nodes that have just changed or lost a pod, and the young ones, each with the timer that ends that. */
+  /** The nodes that have changed or lost a pod, just now or lately, and the young ones, each with the timer that ends that. */
   readonly #fresh = new Map<string, NodeJS.Timeout>();
+  readonly #unquiet = new Map<string, NodeJS.Timeout>();
   readonly #young = new Map<string, NodeJS.Timeout>();
 
   /** `changed` hears of each node whose room has changed, and whether the node itself has. */
@@ -139,6 +142,10 @@ export class Nodes {
     return this.#fresh.has(node);
   }
 
+  isQuiet(node: string): boolean {
+    return !this.#unquiet.has(node);
+  }
+
   /** Whether a job's pod could start there now, given room. */
   allows(name: string, { spec }: Pick<Shape, 'spec'>): boolean {
     const node = this.byName.get(name);
@@ -155,12 +162,17 @@ export class Nodes {
   }
 
   #refresh(name: string): void {
-    clearTimeout(this.#fresh.get(name));
+    this.#enter(this.#fresh, name, FRESH_MS);
+    this.#enter(this.#unquiet, name, QUIET_MS);
+  }
+
+  #enter(timers: Map<string, NodeJS.Timeout>, name: string, forMs: number): void {
+    clearTimeout(timers.get(name));
     const end = (): void => {
-      this.#fresh.delete(name);
+      timers.delete(name);
       this.changed(name, false);
     };
-    this.#fresh.set(name, setTimeout(end, FRESH_MS).unref());
+    timers.set(name, setTimeout(end, forMs).unref());
   }
 
   #announce(name: string, itself: boolean): void {

@@ -16,8 +16,6 @@ export interface Placeholder {
   readonly pinnedTo?: string;
   readonly node?: string;
   readonly boundAt?: number;
-  /** The scheduler is making room for it there. */
-  readonly nominated?: string;
   /** A kubelet has taken it on. Its image need not have been pulled. */
   readonly isAccepted: boolean;
   readonly isPreempted: boolean;
@@ -49,7 +47,6 @@ export function placeholderOf({ metadata, spec, status = {} }: Pod, pinnedTo?: s
     pinnedTo,
     node,
     boundAt: node ? Date.parse(String(scheduled?.lastTransitionTime ?? metadata.creationTimestamp)) : undefined,
-    nominated: node ? undefined : status.nominatedNodeName,
     isAccepted: status.startTime !== undefined || phase === 'Running',
     isPreempted: status.conditions?.some((each) => each.reason === 'PreemptionByScheduler') === true,
     ended: phase === 'Failed' || phase === 'Succeeded',
@@ -58,5 +55,8 @@ export function placeholderOf({ metadata, spec, status = {} }: Pod, pinnedTo?: s
     unscheduled: isUnscheduled ? { gated: gates.length > 0, message: sharedText(message) } : undefined,
   };
 }
+
+/** The scheduler has found room for it on no node. */
+export const isRefused = ({ unscheduled, pinnedTo }: Placeholder): boolean => unscheduled?.gated === false && !pinnedTo;
 
 export const isLive = ({ ended, deleting, isPreempted }: Placeholder): boolean => !ended && !deleting && !isPreempted;

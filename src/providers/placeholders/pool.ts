@@ -20,6 +20,8 @@ export interface Machine {
   readonly awaited: readonly string[];
   /** It has just opened or lost a pod, so the scheduler may not have seen its room yet. */
   readonly isFresh: boolean;
+  /** It has done neither for long, so room on it that the scheduler does not use is taken by a pod that usher cannot see. */
+  readonly isQuiet: boolean;
   /** The jobs' own pods. `job` is `namespace/name`, if it is known. */
   readonly running: readonly { readonly takes: Amounts; readonly job?: string }[];
 }

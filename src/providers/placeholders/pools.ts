@@ -107,6 +107,7 @@ export class Pools {
         allocatable,
         awaited: Object.keys(awaited),
         isFresh: this.nodes.isFresh(name),
+        isQuiet: this.nodes.isQuiet(name),
         running,
       };
     });

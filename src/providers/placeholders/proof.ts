@@ -23,8 +23,8 @@ const NODE_DOUBT_MS = 2_000;
 /** A device plugin that restarts withdraws its devices for some seconds. */
 const DEVICE_DOUBT_MS = 10_000;
 const ACCEPT_WITHIN_MS = 120_000;
-/** Longer than the scheduler takes to preempt for a pod and to try it again. */
-const PIN_WITHIN_MS = 12_000;
+/** Longer than the scheduler takes to preempt for a pod and to try it again, with a restart of the API server between. */
+const PIN_WITHIN_MS = 30_000;
 /** How long the watches may take to show the pod that has preempted a placeholder. */
 const PREEMPTOR_WITHIN_MS = 1_500;
 /** How long a gang keeps off a node, before it tries whether the node has recovered. */
@@ -73,7 +73,7 @@ export function proofOf(gang: Gang, nodes: Nodes, seesJobPods: boolean, alarm: A
       // The scheduler deletes it next, unless it has stopped.
       if (alarm.hasPassed(gang.preemptedAt + PREEMPTOR_WITHIN_MS)) doomed.push(pod);
     } else if (!node) {
-      const isStuck = pinnedTo !== undefined && pod.unscheduled !== undefined && !pod.nominated;
+      const isStuck = pinnedTo !== undefined && pod.unscheduled !== undefined;
       if (isStuck && alarm.hasPassed(pod.createdAt + PIN_WITHIN_MS)) fail(pod, pinnedTo);
     } else {
       const { changedAt = 0, isComing } = nodes.byName.get(node) ?? {};
