@@ -1,4 +1,6 @@
 /** The cause of each of the checker's tolerances, on real servers. No worker runs, so none is usher's doing. */
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { KubeClient } from '../../src/kube/client.ts';
 import { CLUSTER_QUEUES, NODES, PODS, TEMPLATES, WORKLOADS } from '../../src/kube/resources.ts';
@@ -7,7 +9,9 @@ import type { Cause } from '../../tools/chaos/checker/tolerances.ts';
 import { checksOf, isLive, type Pod } from '../../tools/chaos/objects.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import { revisionOf } from '../../tools/sandbox/stand-in.ts';
+import { startServer } from '../../tools/sandbox/tools.ts';
 import { HAS_KUEUE, KUEUE_NOTE } from '../support/kueue.ts';
+import { startProxy } from '../support/proxy.ts';
 import { useWorld } from '../support/world.ts';
 
 const { build, createAll } = sandbox;
@@ -67,6 +71,36 @@ test(cause('unfenced write', 'the scheduler preempts for a pod that has been del
   expect((await podNamed('victim'))?.metadata).not.toHaveProperty('deletionTimestamp');
   await webhook.stop();
   await expect.poll(() => podNamed('victim')).toBeUndefined();
+});
+
+// This is why `api-restart` restarts the scheduler too.
+test('kube-scheduler goes on counting a pod that it has bound, if it misses the pod’s deletion', async () => {
+  const { cluster, client } = world;
+  const proxy = await startProxy(cluster, (await client.connection.session()).headers);
+  onTestFinished(proxy.stop);
+  const config = join(cluster.directory, 'lagging-scheduler.json');
+  const clientConnection = { kubeconfig: cluster.kubeconfigFor('nobody', proxy.url), contentType: 'application/json' };
+  const type = { apiVersion: 'kubescheduler.config.k8s.io/v1', kind: 'KubeSchedulerConfiguration' };
+  writeFileSync(config, JSON.stringify({ ...type, clientConnection, profiles: [{ schedulerName: 'lagging' }] }));
+  const args = ['--secure-port=0', '--leader-elect=false', `--config=${config}`];
+  const scheduler = await startServer('kube-scheduler', args, cluster.directory);
+  onTestFinished(async () => void (await scheduler.kill()));
+  const submit = async (name: string) => {
+    await addPod(name, 'haunted', { schedulerName: 'lagging', terminationGracePeriodSeconds: 0 });
+    await expect.poll(async () => (await podNamed(name))?.status?.conditions).toBeDefined();
+  };
+
+  await submit('missed');
+  const catchUp = proxy.lag('pods');
+  await client.create(NODES, build.node('haunted', { name: 'haunted' }));
+  await expect.poll(async () => (await podNamed('missed'))?.spec.nodeName).toBe('haunted');
+  await client.delete(PODS, ref('missed'));
+  await expect.poll(() => podNamed('missed')).toBeUndefined();
+  await addPod('missed', 'elsewhere');
+  proxy.expire('pods');
+  catchUp();
+  await submit('next');
+  expect(JSON.stringify((await podNamed('next'))?.status)).toContain(`Insufficient ${build.GPU}`);
 });
 
 test(cause('refused write', 'a webhook keeps a part of an order from being made'), async () => {

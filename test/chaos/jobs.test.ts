@@ -310,3 +310,19 @@ test.for([true, false])('rule 5: an order with no placeholder gives up its templ
   story.store('PodTemplate', template, true);
   expect(story.problems()).toEqual(isRefused ? [] : [expect.stringMatching(/^5 .*PodTemplate .* for no cause$/)]);
 });
+
+test.for([true, false])('rule 5: a starting Job preempts a covered placeholder, having lost its own: %s', (isShort) => {
+  const [starting, waiting] = [story.job({ pods: 1 }), story.job()];
+  const [covered] = waiting.holds('fixed-2');
+  waiting.budget();
+  story.pass();
+  const [own] = starting.holds('fixed-1');
+  starting.ready();
+  if (isShort) story.preempt(own);
+  starting.becomes('Admitted');
+  starting.pod();
+  story.preempt(covered);
+  expect(story.problems().filter((problem) => problem.includes(waiting.name))).toEqual(
+    isShort ? [] : [expect.stringMatching(/^5 .* preempted for no cause$/)],
+  );
+});

@@ -43,7 +43,8 @@ function describe(request: IncomingMessage, url: URL) {
   return { namespace, plural: plural!, what: `${verb} ${[plural, subresource].filter(Boolean).join('/')}` };
 }
 
-export async function startProxy(cluster: Cluster) {
+/** `added` are headers for a caller that sends no credentials over plain HTTP. */
+export async function startProxy(cluster: Cluster, added: object = {}) {
   const calls: Call[] = [];
   const rules: { what: string; namespace?: string; times: number; handle: (exchange: Exchange) => unknown }[] = [];
   const streams = new Set<Stream>();
@@ -56,7 +57,7 @@ export async function startProxy(cluster: Cluster) {
       origin,
       path: call.url.pathname + call.url.search,
       method: call.method,
-      headers,
+      headers: { ...headers, ...added },
       body: call.sent,
     });
     call.code = upstream.statusCode;

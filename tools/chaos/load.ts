@@ -95,8 +95,8 @@ async function startUser(client: KubeClient, defer: sandbox.Defer): Promise<void
 export interface Parties {
   /** Throws if one of the real programs has exited. */
   readonly assertRunning: () => void;
-  /** Does nothing when no real Kueue runs. */
-  readonly restartKueue: () => Promise<void>;
+  /** kube-scheduler, and a real Kueue if one runs. */
+  readonly restartSchedulers: () => Promise<void>;
 }
 
 export async function startParties(
@@ -105,8 +105,13 @@ export async function startParties(
   defer: sandbox.Defer,
 ): Promise<Parties> {
   const { client } = cluster;
-  const controlPlane = await sandbox.startControlPlane(cluster, { controllers: ['job', 'disruption'] });
-  defer(controlPlane.stop);
+  const controllers = await sandbox.startControlPlane(cluster, {
+    scheduler: false,
+    controllers: ['job', 'disruption'],
+  });
+  defer(controllers.stop);
+  let scheduler = await sandbox.startControlPlane(cluster, { controllers: [] });
+  defer(() => scheduler.stop());
   await sandbox.createAll(client, ...MANIFESTS);
   let kueue = kueueBin ? await sandbox.startKueue(cluster, { bin: kueueBin }) : undefined;
   defer(kueue ? () => kueue?.kill() : (await sandbox.startScheduler(client)).stop);
@@ -121,14 +126,14 @@ export async function startParties(
   for (const { stop } of [nodeAutoscaler, ...others]) defer(stop);
   // The autoscaler makes no node for a placeholder that consumes a request.
   await nodeAutoscaler.grow('reserved', 1);
+  const assertRunning = (): void => [controllers, scheduler, kueue].forEach((each) => each?.assertRunning());
   return {
-    assertRunning: () => {
-      controlPlane.assertRunning();
-      kueue?.assertRunning();
-    },
-    restartKueue: async () => {
+    assertRunning,
+    restartSchedulers: async () => {
+      assertRunning();
+      await scheduler.stop();
+      scheduler = await sandbox.startControlPlane(cluster, { controllers: [] });
       if (!kueue) return;
-      kueue.assertRunning();
       await kueue.kill();
       kueue = await sandbox.startKueue(cluster, { bin: kueueBin });
     },

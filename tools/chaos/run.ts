@@ -53,7 +53,7 @@ export async function runChaos(options: ChaosOptions, defer: Defer, say: (line: 
   const clock = await startRevisionClock(cluster.etcdUrl);
   defer(clock.stop);
   const since = await presentRevision(cluster.client);
-  const { assertRunning, restartKueue } = await startParties(cluster, { seed, kueueBin: kueue?.bin }, defer);
+  const { assertRunning, restartSchedulers } = await startParties(cluster, { seed, kueueBin: kueue?.bin }, defer);
   await grantPermissions(cluster.client);
   const observer = new Observer(cluster.client);
   defer(() => observer.stop());
@@ -73,7 +73,7 @@ export async function runChaos(options: ChaosOptions, defer: Defer, say: (line: 
   const [scripted] = await Promise.all([
     submitLoad(cluster.client, seed, duration),
     submitJobs(cluster.client, jobs),
-    injectFaults({ cluster, nats, fleet, restartKueue }, options, (fault) => {
+    injectFaults({ cluster, nats, fleet, restartSchedulers }, options, (fault) => {
       faults.push(fault);
       tell(`${fault.name}: ${fault.detail}`);
     }),

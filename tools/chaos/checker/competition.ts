@@ -115,5 +115,11 @@ export function isSwapped(state: WorkloadState, placeholder: Pod, at: number, cl
   const isHandingOver = order?.readyAt !== undefined || (order?.uncoveredAt ?? -Infinity) >= since;
   const isCovered = [...state.budgets.values()].some(({ metadata }) => Date.parse(metadata.creationTimestamp) < since);
   const isNew = !isCovered && cluster.room.cameAt(placeholder) >= since;
-  return state.tolerates('swap', (isHandingOver || isNew) && [...cluster.workloads.values()].some(isStarting));
+  const others = [...cluster.workloads.values()];
+  if (state.tolerates('swap', (isHandingOver || isNew) && others.some(isStarting))) return true;
+  // A pod whose own placeholder was lost after Ready takes any, also one that is covered.
+  const hasCome = (pod: Pod): boolean => !pod.spec.nodeName || cluster.room.cameAt(pod) >= since;
+  const isShort = (other: WorkloadState): boolean =>
+    other !== state && other.orders.some(({ startedShort }) => startedShort) && [...other.pods.values()].some(hasCome);
+  return state.tolerates('unseen-loss', others.some(isShort));
 }

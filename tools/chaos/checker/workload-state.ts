@@ -41,6 +41,8 @@ export interface Order {
   /** Until when some of its placeholders had no node. Infinity while that lasts. */
   lackedUntil: number;
   hasBeenWhole?: boolean;
+  /** Whether its Workload was admitted after it had lost a placeholder. */
+  startedShort?: boolean;
   /** When it last lost its budget. */
   uncoveredAt?: number;
   /** Whether it has had a request or a placeholder, and not templates alone. */
@@ -231,7 +233,11 @@ export class WorkloadState {
     } else if (last && this.live && gainsCheck) last.listed = { revision, at };
     if (!this.live || isTrue(workload, 'Admitted')) for (const order of this.orders) order.closedAt ??= at;
     if (!last || !this.live || !wasLive) return;
-    if (isTrue(workload, 'Admitted')) last.admittedAt ??= at;
+    if (isTrue(workload, 'Admitted')) {
+      last.admittedAt ??= at;
+      for (const order of this.orders.filter((each) => each.readyAt !== undefined && this.isCurrent(each)))
+        order.startedShort ??= order.placeholders.size < podCountOf(workload);
+    }
     for (const check of checksOf(workload)) {
       const step = refusedStepIn(check);
       if (step !== undefined) last.refusals.push({ check: check.name, step, at });

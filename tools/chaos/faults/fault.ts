@@ -8,7 +8,7 @@ export interface Targets {
   readonly cluster: Cluster;
   readonly nats: Nats;
   readonly fleet: Fleet;
-  readonly restartKueue: () => Promise<void>;
+  readonly restartSchedulers: () => Promise<void>;
 }
 
 export interface FaultContext extends Targets {

@@ -11,11 +11,11 @@ async function wipe({ nats, announce, wait }: FaultContext, nodes: number[]): Pr
 export const SERVER_FAULTS: FaultsOf<'servers'> = {
   'nats-node': (context) => wipe(context, [context.random.pick([...context.nats.urls.keys()])]),
   'nats-all': (context) => wipe(context, [...context.nats.urls.keys()]),
-  'api-restart': ({ cluster, restartKueue, announce, wait, exclusively }) =>
+  'api-restart': ({ cluster, restartSchedulers, announce, wait, exclusively }) =>
     exclusively(async () => {
       announce('killed, and started again');
       await cluster.restartApiServer(() => wait(0, 2));
-      // Kueue must not miss a release of quota while its watch is down: see docs/failover.md.
-      await restartKueue();
+      // Neither kube-scheduler nor Kueue recovers from all that it misses while its watch is down: see docs/failover.md.
+      await restartSchedulers();
     }),
 };
