@@ -326,3 +326,16 @@ test.for([true, false])('rule 5: a starting Job preempts a covered placeholder, 
     isShort ? [] : [expect.stringMatching(/^5 .* preempted for no cause$/)],
   );
 });
+
+test.for([true, false])('rule 5: two starting Jobs cost a covered placeholder, with late pods: %s', (isLate) => {
+  const [first, second, waiting] = [story.job({ pods: 1 }), story.job({ pods: 1, gpus: 4 }), story.job()];
+  const [covered] = waiting.holds('fixed-3');
+  waiting.budget();
+  story.pass();
+  first.isAdmittedOn('fixed-1');
+  second.isAdmittedOn('fixed-2');
+  if (isLate) story.pass();
+  for (const job of [first, second]) job.pod();
+  story.preempt(covered);
+  expect(story.problems()).toEqual(isLate ? [] : [expect.stringMatching(/^5 .* preempted for no cause$/)]);
+});

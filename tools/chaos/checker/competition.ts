@@ -5,6 +5,9 @@ import { claimsAt, machineOf, mayTake, partyOf, type Claim, type Party } from '.
 import type { ClusterState, Pin } from './cluster-state.ts';
 import type { WorkloadState } from './workload-state.ts';
 
+/** For this long, other Jobs wait for the pods of one that has been admitted. */
+const PODS_FOLLOW_MS = 10_000;
+
 /** Whether a pin did not fit beside the pods on its node, and would once the placeholders there had gone. */
 function needsRoom(pin: Pin, machine: Machine, cluster: ClusterState): boolean {
   // The scheduler has seen all that came before the pin. Room that a preemption has made is room that it need not make.
@@ -115,11 +118,22 @@ export function isSwapped(state: WorkloadState, placeholder: Pod, at: number, cl
   const isHandingOver = order?.readyAt !== undefined || (order?.uncoveredAt ?? -Infinity) >= since;
   const isCovered = [...state.budgets.values()].some(({ metadata }) => Date.parse(metadata.creationTimestamp) < since);
   const isNew = !isCovered && cluster.room.cameAt(placeholder) >= since;
-  const others = [...cluster.workloads.values()];
-  if (state.tolerates('swap', (isHandingOver || isNew) && others.some(isStarting))) return true;
-  // A pod whose own placeholder was lost after Ready takes any, also one that is covered.
-  const hasCome = (pod: Pod): boolean => !pod.spec.nodeName || cluster.room.cameAt(pod) >= since;
-  const isShort = (other: WorkloadState): boolean =>
-    other !== state && other.orders.some(({ startedShort }) => startedShort) && [...other.pods.values()].some(hasCome);
-  return state.tolerates('unseen-loss', others.some(isShort));
+  const isSwap = (isHandingOver || isNew) && [...cluster.workloads.values()].some(isStarting);
+  return state.tolerates('swap', isSwap) || isTakenThoughCovered(state, since, cluster);
+}
+
+/** A pod takes any placeholder once the room that was its own has gone. */
+function isTakenThoughCovered(state: WorkloadState, since: number, cluster: ClusterState): boolean {
+  const arriving = ({ pods }: WorkloadState): Pod[] =>
+    [...pods.values()].filter((pod) => !pod.spec.nodeName || cluster.room.cameAt(pod) >= since);
+  const starting = [...cluster.workloads.values()].filter((other) => other !== state && arriving(other).length > 0);
+  const isShort = ({ orders }: WorkloadState): boolean => orders.some(({ startedShort }) => startedShort);
+  const isLate = (job: WorkloadState): boolean => {
+    const dueBy = (job.reservations.at(-1)?.admittedAt ?? Infinity) + PODS_FOLLOW_MS;
+    return arriving(job).some(({ metadata }) => Date.parse(metadata.creationTimestamp) > dueBy);
+  };
+  return (
+    state.tolerates('unseen-loss', starting.some(isShort)) ||
+    state.tolerates('late-pods', starting.length > 1 && starting.some(isLate))
+  );
 }

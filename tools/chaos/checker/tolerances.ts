@@ -13,6 +13,7 @@ export const TOLERANCES = {
   'ended-claim': 'unfenced write',
   'refused-order': 'refused write',
   swap: 'unpaired preemption',
+  'late-pods': 'unpaired preemption',
   'old-count': 'Kueue’s reset',
   'old-backoff': 'Kueue’s reservation',
 } as const;
