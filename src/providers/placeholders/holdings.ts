@@ -12,14 +12,6 @@ export interface Holding {
   readonly held: readonly Placeholder[];
 }
 
-/** One that shares its node with a pod of the job has the least use. */
-function madeFor({ parts, nodes }: PodSetProgress, bound: readonly Placeholder[]): Placeholder[] {
-  const taken = new Set(nodes);
-  return bound
-    .filter(({ name }) => parts.includes(partIn(name)))
-    .sort((a, b) => +taken.has(a.node ?? '') - +taken.has(b.node ?? '') || (a.name < b.name ? -1 : 1));
-}
-
 function canStandFor({ node = '', shape: { takes } }: Placeholder, shape: Shape, nodes: Nodes): boolean {
   const isAsLarge = Object.entries(shape.takes).every(([name, amount]) => amount <= (entryOf(takes, name) ?? 0));
   return isAsLarge && nodes.allows(node, shape);
@@ -32,19 +24,31 @@ export function holdingsOf(
   bound: readonly Placeholder[],
   nodes: Nodes,
 ): Holding[] {
-  const own = podSets.map((podSet) => ({ podSet, held: madeFor(podSet, bound) }));
+  // One that shares its node with a pod of the job has the least use: the watch may have yet to show that it is gone.
+  const taken = new Set(podSets.flatMap((podSet) => podSet.nodes));
+  const isShared = ({ node = '' }: Placeholder): boolean => taken.has(node);
+  const byUse = (a: Placeholder, b: Placeholder): number => +isShared(a) - +isShared(b);
+  const byName = bound.toSorted((a, b) => (a.name < b.name ? -1 : 1));
+  const own = podSets.map((podSet) => ({
+    podSet,
+    held: byName.filter(({ name }) => podSet.parts.includes(partIn(name))).sort(byUse),
+  }));
   const spare = own.flatMap((holding) => surplusOf(holding, holding.podSet.lacking - holding.podSet.nominated));
   const lent = new Set<Placeholder>();
   return own
     .map(({ podSet, held }) => {
       const shapes = podSet.parts.flatMap((part) => gang.shapes[part] ?? []);
-      const short = podSet.lacking - podSet.nominated - held.length;
-      const suits = (pod: Placeholder): boolean => shapes.some((shape) => canStandFor(pod, shape, nodes));
-      const borrowed = short > 0 ? spare.filter((pod) => !lent.has(pod) && suits(pod)).slice(0, short) : [];
+      const short = podSet.lacking - held.filter((pod) => !isShared(pod)).length;
+      const suits = (pod: Placeholder): boolean =>
+        !held.includes(pod) && !lent.has(pod) && shapes.some((shape) => canStandFor(pod, shape, nodes));
+      const borrowed = short > 0 ? spare.filter(suits).sort(byUse).slice(0, short) : [];
       for (const pod of borrowed) lent.add(pod);
       return { podSet, held, borrowed };
     })
-    .map(({ podSet, held, borrowed }) => ({ podSet, held: [...held.filter((pod) => !lent.has(pod)), ...borrowed] }));
+    .map(({ podSet, held, borrowed }) => ({
+      podSet,
+      held: [...held.filter((pod) => !lent.has(pod)), ...borrowed].sort(byUse),
+    }));
 }
 
 /** The placeholders beyond `keep`. */
