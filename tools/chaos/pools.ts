@@ -53,7 +53,7 @@ export function without(size: Size, pods: readonly Size[]): Size {
 
 /** How many pods of one size fit. */
 export function roomFor(pod: Size, nodes: readonly Size[]): number {
-  const times = (has: number, asks: number): number => (asks > 0 ? Math.floor(has / asks) : Infinity);
+  const times = (has: number, asks: number): number => (asks > 0 ? Math.max(0, Math.floor(has / asks)) : Infinity);
   return nodes.reduce((sum, { gpus, cpus }) => sum + Math.min(times(gpus, pod.gpus), times(cpus, pod.cpus)), 0);
 }
 
