@@ -21,7 +21,7 @@ function numbers(flags: string, help: string, least: number, defaults: number[])
 
 export const MIXED_OPTIONS = [
   numbers('--seeds <n...>', 'which sets of jobs (mixed)', 0, [1, 2, 3, 4, 5]),
-  new Option('--job-seconds <n>', 'how long a job runs, on average (mixed)').argParser(positiveNumber).default(2.5),
+  new Option('--job-seconds <n>', 'how long a job runs, on average (mixed)').argParser(positiveNumber).default(5),
   new Option('--block-admission <values...>', 'what Kueue alone tries (mixed)').choices(['on', 'off']).default(['off']),
   numbers('--pods-ready-timeouts <seconds...>', 'what Kueue alone tries (mixed)', 1, [5]),
 ];
