@@ -4,7 +4,7 @@ import { updatesOfEarlierSlice } from './verdict.ts';
 import type { OrderView, PodSetView, Step, Strings, WorkloadView } from './view.ts';
 import type { PodSetUpdate } from './writes.ts';
 
-/** usher watches the pods that have this label. Its value is a `followedId`, a dot, and the index of the pod set. */
+/** usher watches the pods that have this label. Its value is a `followValue`. */
 export const FOLLOW_LABEL = 'kueue-usher.dev/follow';
 /** A placeholder has no host port, so it keeps away from pods with a label that names the port. */
 export const PORT_LABEL_PREFIX = 'port.kueue-usher.dev/';
@@ -12,6 +12,11 @@ export const PORT_LABEL_PREFIX = 'port.kueue-usher.dev/';
 /** Names one reservation of one Workload. */
 export function followedId({ uid, evictions }: Pick<WorkloadView, 'uid' | 'evictions'>): string {
   return `${uid}.${evictions}`;
+}
+
+/** For the pods of the pod set that has this index in the Workload. */
+export function followValue(workload: Pick<WorkloadView, 'uid' | 'evictions'>, podSet: number): string {
+  return `${followedId(workload)}.${podSet}`;
 }
 
 export function portLabels(hostPorts: readonly string[] = []): Strings {
@@ -43,7 +48,7 @@ export function podSetUpdatesFor(
     );
   const portsOf = ({ needs }: PodSetView): Strings => portLabels(holdsMachines ? needs?.hostPorts : []);
   const ofOrdered = (podSet: PodSetView): PodSetUpdate => {
-    const follow = `${followedId(workload)}.${workload.podSets.indexOf(podSet)}`;
+    const follow = followValue(workload, workload.podSets.indexOf(podSet));
     return {
       name: podSet.name,
       annotations,

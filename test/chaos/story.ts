@@ -117,11 +117,10 @@ class Job {
 
   /** An unbound one. With `pin`, it is to take that node. */
   placeholder({ pin, zone = this.#zone }: { pin?: string; zone?: string } = {}) {
-    const stamp = { workload: `job-${this.name}`, check: this.#queue, attempt: 1, step: 1, evictions: 0 };
     const nodeSelectorTerms = [{ matchFields: [{ key: 'metadata.name', operator: 'In', values: [pin] }] }];
     const affinity = pin && { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } };
     return this.story.store('Pod', {
-      metadata: { name: `p${++this.#made}`, annotations: { 'kueue-usher.dev/stamp': JSON.stringify(stamp) } },
+      metadata: { name: `p${++this.#made}`, annotations: this.#stamped() },
       spec: { ...this.#template.spec, nodeSelector: { pool: 'fixed', [ZONE]: zone }, affinity },
     });
   }
@@ -130,10 +129,13 @@ class Job {
     return nodes.map((node) => this.story.bind(this.placeholder(), node));
   }
 
-  template() {
+  #stamped() {
     const stamp = { workload: `job-${this.name}`, check: this.#queue, attempt: 1, step: 1, evictions: 0 };
-    const annotations = { 'kueue-usher.dev/stamp': JSON.stringify(stamp) };
-    return this.story.store('PodTemplate', { metadata: { name: 'template', annotations } });
+    return { 'kueue-usher.dev/stamp': JSON.stringify(stamp) };
+  }
+
+  template() {
+    return this.story.store('PodTemplate', { metadata: { name: 'template', annotations: this.#stamped() } });
   }
 
   budget() {

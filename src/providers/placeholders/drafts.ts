@@ -1,6 +1,6 @@
 /** The pods that an order needs, or the reason why placeholders cannot stand for it. */
 import type { V1OwnerReference, V1PodSpec, V1PriorityClass } from '@kubernetes/client-node';
-import { followedId } from '../../../machines/rules/pod-set-updates.ts';
+import { followValue } from '../../../machines/rules/pod-set-updates.ts';
 import type { FlavorView, Strings } from '../../../machines/rules/view.ts';
 import type { Draft } from '../../kube/client.ts';
 import { PODS } from '../../kube/resources.ts';
@@ -123,7 +123,7 @@ export async function draftsFor(job: OrderJob, installation: Installation): Prom
     priorityClass: preemption.preempts && priorityClasses.has(classes.preempting) ? classes.preempting : classes.plain,
     namespace: workload.namespace,
     schedulers: write.stamp.terms?.shaping?.allow?.schedulers,
-    followedAs: workload.podSets.map((_, index) => `${followedId(workload)}.${index}`),
+    followedAs: workload.podSets.map((_, index) => followValue(workload, index)),
     joinsRunningPods: workload.podSets.some(({ name, count }) => needs.has(name) && count > orderedOf(name)),
   };
   const pods = podSets.map((_, part) =>

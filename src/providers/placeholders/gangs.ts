@@ -123,7 +123,10 @@ export class Gangs {
     const pod = placeholderOf(object, pinnedTo, before?.shape);
     gang.pods.set(name, pod);
     gang.shapes[partIn(name)] = pod.shape;
-    if (!pod.deleting) for (const names of [gang.expected, gang.wentRefused]) names.delete(name);
+    if (!pod.deleting) {
+      gang.expected.delete(name);
+      gang.wentRefused.delete(name);
+    }
     if (pod.ended && pod.rejection === undefined) gang.hasSuspectLoss = true;
     if (pod.node && pod.isPreempted && !before?.isPreempted) {
       gang.preemptedAt = this.around.now();

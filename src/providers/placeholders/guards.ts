@@ -1,6 +1,6 @@
 /** The objects that steer the scheduler for a gang: budgets over its placeholders, and markers on its bad nodes. */
 import type { V1OwnerReference, V1PodAffinityTerm } from '@kubernetes/client-node';
-import { FOLLOW_LABEL, followedId } from '../../../machines/rules/pod-set-updates.ts';
+import { FOLLOW_LABEL, followValue } from '../../../machines/rules/pod-set-updates.ts';
 import type { Strings } from '../../../machines/rules/view.ts';
 import type { Draft } from '../../kube/client.ts';
 import { stampAnnotation } from '../../kueue/stamp.ts';
@@ -42,8 +42,8 @@ export function budgetFor(guarded: Guarded, part: number): Draft {
 export function markerFor(guarded: Guarded, node: string): Draft {
   const { gang, settings, priorityClasses } = guarded;
   const { id, stamp, particulars } = gang;
-  const followed = followedId({ uid: stamp.workloadUid, evictions: stamp.evictions });
-  const values = Array.from({ length: MOST_POD_SETS }, (_, podSet) => `${followed}.${podSet}`);
+  const workload = { uid: stamp.workloadUid, evictions: stamp.evictions };
+  const values = Array.from({ length: MOST_POD_SETS }, (_, podSet) => followValue(workload, podSet));
   const apart: V1PodAffinityTerm[] = [
     { topologyKey: HOSTNAME, labelSelector: { matchLabels: { [ORDER_LABEL]: id } } },
     {

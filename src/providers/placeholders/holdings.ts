@@ -28,10 +28,11 @@ export function holdingsOf(
   const taken = new Set(podSets.flatMap((podSet) => podSet.nodes));
   const isShared = ({ node = '' }: Placeholder): boolean => taken.has(node);
   const byUse = (a: Placeholder, b: Placeholder): number => +isShared(a) - +isShared(b);
+  const isMadeFor = ({ parts }: PodSetProgress, { name }: Placeholder): boolean => parts.includes(partIn(name));
   const byName = bound.toSorted((a, b) => (a.name < b.name ? -1 : 1));
   const own = podSets.map((podSet) => ({
     podSet,
-    held: byName.filter(({ name }) => podSet.parts.includes(partIn(name))).sort(byUse),
+    held: byName.filter((pod) => isMadeFor(podSet, pod)).sort(byUse),
   }));
   const spare = own.flatMap((holding) => surplusOf(holding, holding.podSet.lacking - holding.podSet.nominated));
   const lent = new Set<Placeholder>();
@@ -40,7 +41,7 @@ export function holdingsOf(
       const shapes = podSet.parts.flatMap((part) => gang.shapes[part] ?? []);
       const short = podSet.lacking - held.filter((pod) => !isShared(pod)).length;
       const suits = (pod: Placeholder): boolean =>
-        !held.includes(pod) && !lent.has(pod) && shapes.some((shape) => canStandFor(pod, shape, nodes));
+        !isMadeFor(podSet, pod) && !lent.has(pod) && shapes.some((shape) => canStandFor(pod, shape, nodes));
       const borrowed = short > 0 ? spare.filter(suits).sort(byUse).slice(0, short) : [];
       for (const pod of borrowed) lent.add(pod);
       return { podSet, held, borrowed };

@@ -42,7 +42,7 @@ export const YOUNG_MS = 600_000;
 /** How long the scheduler may take to use room that has come free. */
 export const FRESH_MS = 3_000;
 /** Even a busy or restarting scheduler has tried every waiting pod on a node by then. */
-export const QUIET_MS = 60_000;
+const QUIET_MS = 60_000;
 const STARTUP_TAINT = /not-ready|unregistered|uninitialized|network-unavailable|startup-taint|ignore-taint/;
 const NOBODY: ReadonlyMap<string, Occupant> = new Map();
 
