@@ -3,9 +3,9 @@ import { Random } from '../../../tools/chaos/random.ts';
 import { build } from '../../../tools/sandbox/index.ts';
 
 const JOBS = 60;
-const NODES = 8;
-const NODE = { [build.GPU]: 8, cpu: 64 };
-const PRIORITIES = { low: 0, normal: 100, high: 200 };
+export const NODES = 8;
+export const NODE = { [build.GPU]: 8, cpu: 64 };
+export const PRIORITIES: Record<string, number> = { low: 0, normal: 100, high: 200 };
 /** How many jobs arrive in the time for which one runs, on average. */
 const ARRIVALS = 12;
 export const POOL = 'fixed';

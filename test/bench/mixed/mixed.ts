@@ -4,6 +4,7 @@ import { positiveNumber, wholeNumber } from '../../../src/cli/options.ts';
 import { scoped } from '../../../tools/sandbox/index.ts';
 import { atMost, median, progress, spread, times, type Line, type Report } from '../report.ts';
 import { HAND_OVER_S } from '../trace/measures.ts';
+import { idealFinishes } from './ideal.ts';
 import { jobsOf } from './jobs.ts';
 import { run, type Contender, type Run } from './run.ts';
 
@@ -38,7 +39,9 @@ const middle = (each: Run) => median(finishes(each));
 const last = (each: Run) => Math.max(...finishes(each));
 const finished = ({ jobs }: Run) => jobs.filter(({ finishedAt }) => finishedAt !== undefined).length;
 const inPart = ({ jobs }: Run) => jobs.filter(({ partlyPlaced }) => partlyPlaced > HAND_OVER_S).length;
-const counts = (each: Run) => `${finished(each)} of ${each.jobs.length} finish, ${inPart(each)} in part`;
+const lackedRoom = ({ jobs }: Run) => jobs.filter((job) => job.lackedRoom > 0).length;
+const counts = (each: Run) =>
+  `${finished(each)} of ${each.jobs.length} finish, ${inPart(each)} in part, ${lackedRoom(each)} lacked room`;
 const timesOf = (each: Run) => `${middle(each).toFixed(1)} s, ${last(each).toFixed(1)} s`;
 
 /** Kueue's best is the set-up that leaves the fewest jobs unfinished, and then has the earliest median. */
@@ -79,6 +82,18 @@ function overSeeds(pairs: readonly Pair[], what: string, measure: (each: Run) =>
   };
 }
 
+/** A model, and no measurement. */
+function idealLines(pairs: readonly Pair[], keepsRoom: boolean): Line {
+  const ratios = (ideal: (finishes: number[]) => number, measure: (each: Run) => number) =>
+    pairs.map(({ theirs }) => ideal(idealFinishes(theirs.jobs, keepsRoom)) / measure(theirs));
+  const both = [ratios(median, middle), ratios((all) => Math.max(...all), last)];
+  return {
+    measure: `… the median and the last under an ideal scheduler that keeps ${keepsRoom ? 'room by rank' : 'no room'}`,
+    usher: '',
+    result: both.map((each) => spread(each, '×', 2)).join(', '),
+  };
+}
+
 export async function mixed(settings: MixedSettings): Promise<Report> {
   const { seeds, jobSeconds, blockAdmission, podsReadyTimeouts } = settings;
   const rivals = blockAdmission.flatMap((block) =>
@@ -96,5 +111,9 @@ export async function mixed(settings: MixedSettings): Promise<Report> {
     pairs.push(pairOf(seed, runs));
   }
   const summary = [overSeeds(pairs, 'the median finish', middle), overSeeds(pairs, 'the last finish', last)];
-  return { lines: [...pairs.flatMap(linesOf), ...summary], raw: pairs.map(({ seed, runs }) => ({ seed, runs })) };
+  const ideals = [idealLines(pairs, true), idealLines(pairs, false)];
+  return {
+    lines: [...pairs.flatMap(linesOf), ...summary, ...ideals],
+    raw: pairs.map(({ seed, runs }) => ({ seed, runs })),
+  };
 }

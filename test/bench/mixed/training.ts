@@ -17,11 +17,16 @@ class Spells {
   }
 }
 
+const hasNoRoom = ({ status }: Pod) =>
+  !status.nominatedNodeName && status.conditions?.some(({ reason }) => reason === 'Unschedulable');
+
 export interface Trained extends MixedJob {
   /** When its work was done. */
   readonly finishedAt?: number;
   /** The longest time for which some of its pods were bound, and not all. */
   readonly partlyPlaced: number;
+  /** The longest part of that in which the scheduler had made no room for one of the others. */
+  readonly lackedRoom: number;
 }
 
 export async function startTraining(defer: Defer, client: KubeClient, jobs: readonly MixedJob[], now: () => number) {
@@ -31,28 +36,30 @@ export async function startTraining(defer: Defer, client: KubeClient, jobs: read
     client.merge(PODS, metadata, { status: { phase: 'Succeeded' } }, { subresource: 'status' });
 
   const train = (job: MixedJob) => {
-    const [whole, partial] = [new Spells(), new Spells()];
+    const [whole, partial, short] = [new Spells(), new Spells(), new Spells()];
     let timer: NodeJS.Timeout | undefined;
     let finishedAt: number | undefined;
     defer(() => clearTimeout(timer));
     const look = () => {
-      const bound = [...pods.objects.values()].filter(
+      const own = [...pods.objects.values()].filter(
         (pod) =>
-          pod.metadata.ownerReferences?.[0]?.name === job.name &&
-          pod.spec.nodeName &&
-          !hasEnded(pod) &&
-          !pod.metadata.deletionTimestamp,
+          pod.metadata.ownerReferences?.[0]?.name === job.name && !hasEnded(pod) && !pod.metadata.deletionTimestamp,
       );
+      const bound = own.filter(({ spec }) => spec.nodeName);
       const running = bound.filter(({ status }) => status.phase === 'Running');
       // A job that is evicted just as it finishes gets pods again, which have nothing left to do.
       if (finishedAt !== undefined) return void Promise.allSettled(running.filter(isNew).map(succeed));
       const isWhole = running.length === job.pods;
       partial.note(bound.length > 0 && bound.length < job.pods, now());
+      short.note(bound.length > 0 && own.some(hasNoRoom), now());
       whole.note(isWhole, now());
       if (isWhole) timer ??= setTimeout(() => ((finishedAt = now()), look()), (job.work - whole.total) * 1000);
       else timer = void clearTimeout(timer);
     };
-    const result = (): Trained => (look(), { ...job, finishedAt, partlyPlaced: partial.longest });
+    const result = (): Trained => (
+      look(),
+      { ...job, finishedAt, partlyPlaced: partial.longest, lackedRoom: short.longest }
+    );
     return { look, result, isDone: () => finishedAt !== undefined };
   };
 
