@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
 import { resolve } from 'node:path';
 import { defineConfig } from 'vitest/config';
 import { BaseSequencer, type TestSpecification } from 'vitest/node';
@@ -25,9 +26,9 @@ const limits = {
 
 export default defineConfig({
   test: {
-    globalSetup: 'test/support/programs.ts',
-    // Each file starts an API server, which wants a core to itself.
-    maxWorkers: '100%',
+    globalSetup: ['test/support/programs.ts', 'test/support/cluster-pool.ts'],
+    // A file spends about half of its time waiting for deadlines.
+    maxWorkers: 2 * availableParallelism(),
     sequence: { sequencer: SlowFirst },
     projects: [
       { test: { ...limits, name: 'schema', include: [SCHEMA_TESTS], env: published || {} } },

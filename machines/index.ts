@@ -1,10 +1,9 @@
-export { concernsUsher, type Facts } from './rules/facts.ts';
-export type { Cause } from './rules/causes.ts';
-export type { Deferral, Deferral as Hold, WriteResult } from './rules/deferrals.ts';
-export { decide, type Decision } from './rules/intents.ts';
-export { LIFECYCLE_STATES, type LifecycleState } from './rules/states.ts';
-export type { Phase, Stage, Verdict } from './rules/verdict.ts';
+export { concernsUsher, decide, workloadMachine } from './compat.ts';
+export type { Decision, Facts, FlushInput, FlushOutput, Hold, Phase, Stage, Verdict, View } from './compat.ts';
+export type { RequestCondition, RequestView, WorkloadContext, WorkloadEvent, WorkloadInput } from './compat.ts';
+export type { Deferral, WriteResult } from './rules/results.ts';
 export type * from './rules/view.ts';
-export * from './worker.ts';
-export * from './workload.ts';
 export type * from './rules/writes.ts';
+export * from './worker.ts';
+export { dueWrites } from './workload/context.ts';
+export { LIFECYCLE_STATES, type Cause, type LifecycleState } from './workload/names.ts';

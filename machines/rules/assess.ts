@@ -1,9 +1,11 @@
 /** Gives the verdict on one check of ours, for a Workload that holds quota. */
-import { awaitAnswer, failureOf, placedStep, ready, repairOf } from './awaiting.ts';
+import { awaitAnswer, failureOf, orderedStep, ready, repairOf } from './awaiting.ts';
+import { withinCap } from './cap.ts';
 import { isInDomain } from './domains.ts';
+import { endStep, enterStep, outcomeOf, recordedEndOf } from './ordering.ts';
 import { asksForStep, multiKueueObstacle } from './orders.ts';
-import { endStep, enterStep, outcomeOf, recordedEndOf } from './placing.ts';
 import { maxWaitEndOf } from './progress.ts';
+import { afterRefusal } from './refusals.ts';
 import {
   deadlineOf,
   furthest,
@@ -16,7 +18,6 @@ import {
 import { pinnedStep } from './skips.ts';
 import { withStep } from './steps.ts';
 import { NOT_NEEDED, maxWaitMessage } from './text.ts';
-import { withinCap } from './turns.ts';
 import { amended, at, inactive, notNeeded, unchanged, verdict, type Verdict } from './verdict.ts';
 import { isTrue, type OrderView } from './view.ts';
 
@@ -28,11 +29,12 @@ const LEAST_TOPOLOGY_WAIT_MS = 30_000;
 export function assessCheck(scope: Scope): Verdict {
   const { check, view, orders } = scope;
   if (check.state === 'Pending' && scope.settings.isMarker)
-    return verdict(scope, 'ready.provisioned', { state: 'Ready', message: NOT_NEEDED });
-  if (check.state === 'Pending') return scope.admitted ? assessAdmitted(scope) : withinMaxWait(scope, pursue(scope));
+    return verdict(scope, { state: 'Ready', message: NOT_NEEDED });
+  if (check.state === 'Pending')
+    return scope.admitted ? assessAdmitted(scope) : withinMaxWait(scope, afterRefusal(scope, pursue(scope)));
   if (check.state === 'Ready') return assessReady(scope);
   const order = orders.find((each) => isFirstOfStep(each) && isSinceLastEviction(each, view.workload));
-  return unchanged(scope, check.state === 'Retry' ? 'retry.requested' : 'eviction.rejecting', order);
+  return unchanged(scope, order);
 }
 
 function isFirstOfStep(order: OrderView): boolean {
@@ -45,7 +47,7 @@ function assessAdmitted(scope: Scope): Verdict {
     (each) => isFirstOfStep(each) && isCurrent(scope, each) && each.arrivedAt !== undefined,
   );
   if (!used) return notNeeded(scope);
-  const open = placedStep(scope, used);
+  const open = orderedStep(scope, used);
   const failure = failureOf(scope, open);
   return failure ? endStep(scope, used.stamp, failure, open) : ready(scope, open);
 }
@@ -66,14 +68,14 @@ function pursue(scope: Scope): Verdict {
     view,
     view.workload.checks.map(({ name }) => name),
   );
-  if (elsewhere) return verdict(scope, 'provisioning.blocked', { message: elsewhere });
+  if (elsewhere) return verdict(scope, { obstructed: true, message: elsewhere });
   const order = openOrderOf(scope);
   if (order) return withinCap(scope, order, awaitAnswer(scope, order));
   const reached = furthest(scope) ?? { step: pinnedStep(scope) ?? 1 };
   if (settings.problem !== undefined) return inactive(scope, { step: reached.step });
   if (!view.workload.revived) return enterStep(scope, { step: reached.step, previous: reached.previous });
   const message = 'this variant was rejected and Kueue has reactivated it; it orders nothing more';
-  return verdict(scope, 'retry.requested', { state: 'Retry', message, requeueAfterSeconds: PARKED_SECONDS });
+  return verdict(scope, { state: 'Retry', message, requeueAfterSeconds: PARKED_SECONDS });
 }
 
 function withinMaxWait(scope: Scope, pursued: Verdict): Verdict {
@@ -87,7 +89,7 @@ function withinMaxWait(scope: Scope, pursued: Verdict): Verdict {
   const failure = { kind: 'timeout', reason: 'MaxWait', message, since: Math.max(end, workload.createdAt) } as const;
   const outcome = order && outcomeOf(scope, { order, objects: keep }, 'Rejected', { reason: failure.reason });
   const details = { message, keep, step, previous, order, awaited, failure, outcome };
-  return verdict(scope, 'eviction.rejecting', { ...details, state: 'Rejected' });
+  return verdict(scope, { ...details, state: 'Rejected' });
 }
 
 /** Kueue's scheduler sends no resourceVersion, so it can put back a Ready from an earlier reservation. */
@@ -100,42 +102,41 @@ function isLeftOver({ view: { workload }, check, orders, admitted }: Scope): boo
 }
 
 /** Once the job has started, an order that holds machines itself goes when the job's pods have had time to take them. */
-function afterHandOver(scope: Scope, standing: Verdict): Verdict {
+function afterHandOver(scope: Scope, current: Verdict): Verdict {
   const { workload } = scope.view;
   const admittedAt = workload.conditions.Admitted?.since ?? 0;
   const podsReady = isTrue(workload, 'PodsReady');
   const endOf = ({ handOverMs = Infinity }: OrderView): number =>
     podsReady && handOverMs < Infinity ? -Infinity : admittedAt + handOverMs;
   const over = scope.orders.filter((order) => endOf(order) <= scope.now);
-  const keep = standing.keep.filter((object) => !over.some((order) => order === object));
-  return amended(standing, { keep, lapsesAt: Math.min(...scope.orders.map(endOf).filter((end) => end > scope.now)) });
+  const keep = current.keep.filter((object) => !over.some((order) => order === object));
+  return amended(current, { keep, lapsesAt: Math.min(...scope.orders.map(endOf).filter((end) => end > scope.now)) });
 }
 
 /** Kueue tries for ever to place a job in its topology, so the step's deadline runs until it has. */
-function untilPlacedInTopology(scope: Scope, { stamp, createdAt }: OrderView, standing: Verdict): Verdict {
+function untilPlacedInTopology(scope: Scope, { stamp, createdAt }: OrderView, current: Verdict): Verdict {
   const { topology, checks } = scope.view.workload;
   const isPlacing = topology === 'delayed' && scope.check.placed && checks.every(({ state }) => state === 'Ready');
   const stepDeadline = isPlacing ? deadlineOf(scope, stamp.step, createdAt) : undefined;
-  if (stepDeadline === undefined) return standing;
+  if (stepDeadline === undefined) return current;
   const deadline = Math.max(stepDeadline, ...checks.map(({ since }) => since + LEAST_TOPOLOGY_WAIT_MS));
-  if (scope.now < deadline) return amended(standing, { deadline });
+  if (scope.now < deadline) return amended(current, { deadline });
   const ended = { reason: 'Timeout', message: 'the machines came, but Kueue has not placed the job on them in time' };
-  return amended(standing, { record: { ...recordFor(scope, stamp), ended } });
+  return amended(current, { record: { ...recordFor(scope, stamp), ended } });
 }
 
 /** With no order left to say which step served the job, the furthest did. A worker that woke late made the others. */
-function withLastStepOnly(standing: Verdict): Verdict {
-  const last = Math.max(...standing.keep.map(({ stamp }) => stamp.step));
-  return amended(standing, { keep: standing.keep.filter(({ stamp }) => stamp.step === last) });
+function withLastStepOnly(current: Verdict): Verdict {
+  const last = Math.max(...current.keep.map(({ stamp }) => stamp.step));
+  return amended(current, { keep: current.keep.filter(({ stamp }) => stamp.step === last) });
 }
 
 /** Only a provider's word moves a Ready check: no edit of the settings, and no deletion of a request, does. */
 function assessReady(scope: Scope): Verdict {
   const { check, view, admitted } = scope;
-  const takenBack = (): Verdict =>
-    amended(unchanged(scope, 'provisioning.requesting'), { state: 'Pending', message: '' });
+  const takenBack = (): Verdict => amended(unchanged(scope), { state: 'Pending', message: '' });
   if (!check.hasPodSetUpdates && scope.orders.every(({ arrivedAt }) => arrivedAt === undefined))
-    return verdict(scope, 'ready.provisioned', { state: 'Ready', message: check.message });
+    return verdict(scope, { state: 'Ready', message: check.message });
   if (isLeftOver(scope)) return takenBack();
   // An elastic job's updates name its first slice's order.
   const name = view.growth ? undefined : check.consumes;
@@ -145,18 +146,18 @@ function assessReady(scope: Scope): Verdict {
   const orderedNothing = view.growth !== undefined && scope.templates.length === 0;
   const mustHold = check.placed === true && !admitted && !orderedNothing;
   if (!order) {
-    const standing = withLastStepOnly(unchanged(scope, 'ready.provisioned'));
-    if (admitted) return afterHandOver(scope, standing);
-    return mustHold ? takenBack() : standing;
+    const current = withLastStepOnly(unchanged(scope));
+    if (admitted) return afterHandOver(scope, current);
+    return mustHold ? takenBack() : current;
   }
-  const open = placedStep(scope, order);
+  const open = orderedStep(scope, order);
   const failure = failureOf(scope, open) ?? (admitted ? undefined : recordedEndOf(scope, order.stamp.step));
   if (failure) return endStep(scope, order.stamp, failure, open);
   if (mustHold && open.awaited?.answer.kind !== 'arrived') {
     // A deadline that has passed meanwhile is acted on once the check is Pending.
     const { awaited, objects: keep } = open;
     const message = withStep(scope.settings, order.stamp, awaited?.answer.message ?? '');
-    return verdict(scope, 'provisioning.waiting', {
+    return verdict(scope, {
       ...at(order.stamp),
       message,
       keep,
@@ -166,6 +167,6 @@ function assessReady(scope: Scope): Verdict {
     });
   }
   const { objects: keep, awaited } = open;
-  const standing = amended(unchanged(scope, 'ready.provisioned', order), { keep, awaited, repair: repairOf(awaited) });
-  return admitted ? afterHandOver(scope, standing) : untilPlacedInTopology(scope, order, standing);
+  const current = amended(unchanged(scope, order), { keep, awaited, repair: repairOf(awaited) });
+  return admitted ? afterHandOver(scope, current) : untilPlacedInTopology(scope, order, current);
 }

@@ -1,6 +1,5 @@
 /** The verdict on a step that has an order: what its answer means, and what keeps the order whole. */
 import { domainLapsesAt, domainMove } from './domains.ts';
-import { createWrite, obstacleTo } from './orders.ts';
 import {
   endStep,
   fallBack,
@@ -10,10 +9,11 @@ import {
   outcomeOf,
   recordedEndOf,
   type OpenStep,
-} from './placing.ts';
+} from './ordering.ts';
+import { createWrite, obstacleTo } from './orders.ts';
 import { podSetUpdatesFor } from './pod-set-updates.ts';
 import { entryOf } from './progress.ts';
-import { deadlineOf, furthest, recordOf, type Scope } from './scope.ts';
+import { deadlineOf, furthest, isSameStep, recordOf, type Scope } from './scope.ts';
 import { ruleFor, stepFromTerms, withStep, type Failure } from './steps.ts';
 import { NOT_ACTIVE, isLabelValue } from './text.ts';
 import { at, verdict, type Verdict } from './verdict.ts';
@@ -23,18 +23,14 @@ import type { CreateWrite, RepairWrite } from './writes.ts';
 /** How long past its deadline an order may wait that has all its machines and has yet to arrive. */
 const LONGEST_OVERTIME_MS = 60_000;
 
-export interface PlacedStep extends OpenStep {
+export interface OrderedStep extends OpenStep {
   /** Its orders so far, in the sequence of its providers. */
   readonly orders: readonly OrderView[];
 }
 
 /** `awaited` is absent when every order so far has arrived, and the next provider has yet to place its own. */
-export function placedStep(scope: Scope, order: OrderView): PlacedStep {
-  const isOfStep = ({ stamp, deleting }: ObjectView): boolean =>
-    !deleting &&
-    (['workloadUid', 'evictions', 'assignment', 'attempt', 'step'] as const).every(
-      (field) => stamp[field] === order.stamp[field],
-    );
+export function orderedStep(scope: Scope, order: OrderView): OrderedStep {
+  const isOfStep = ({ stamp, deleting }: ObjectView): boolean => !deleting && isSameStep(stamp, order.stamp);
   const orders = [order];
   let awaited: OrderView | undefined = order;
   for (const provider of order.terms.providers.slice(1)) {
@@ -49,7 +45,7 @@ export function placedStep(scope: Scope, order: OrderView): PlacedStep {
 }
 
 /** What the providers themselves say has gone wrong. */
-export function failureOf({ admitted, settings }: Scope, { order, orders }: PlacedStep): Failure | undefined {
+export function failureOf({ admitted, settings }: Scope, { order, orders }: OrderedStep): Failure | undefined {
   for (const { answer } of orders) {
     const { kind, reason, message, since, causes = [], expired } = answer;
     if (kind === 'revoked') return { kind, reason, message, since };
@@ -77,7 +73,7 @@ function faultyTemplates({ templates }: Scope, order: OrderView): string[] {
 }
 
 /** The write that mends an order, or places the next provider's. */
-function upkeepOf(scope: Scope, { order, orders, awaited }: PlacedStep): CreateWrite | undefined {
+function upkeepOf(scope: Scope, { order, orders, awaited }: OrderedStep): CreateWrite | undefined {
   const { view } = scope;
   const write = (particulars: Partial<CreateWrite>, work?: string): CreateWrite | undefined => {
     const podSets = view.workload.podSets.filter(({ name }) => order.stamp.podSets.includes(name));
@@ -100,7 +96,7 @@ export function repairOf(order: OrderView | undefined): RepairWrite | undefined 
   return { kind: 'repair', key: `repair/${order.uid}/${order.repair.id}`, provider: order.provider, uid: order.uid };
 }
 
-export function ready(scope: Scope, open: PlacedStep): Verdict {
+export function ready(scope: Scope, open: OrderedStep): Verdict {
   const { order, awaited = order, objects: keep } = open;
   const step = stepOf(scope, order);
   const { config, shaping } = step;
@@ -114,11 +110,11 @@ export function ready(scope: Scope, open: PlacedStep): Verdict {
       const deadline = deadlineOf(scope, order.stamp.step, order.createdAt);
       const interruption = interruptionOf(scope, order.stamp.step, deadline, message);
       if (interruption) return endStep(scope, order.stamp, interruption, open);
-      return verdict(scope, 'provisioning.blocked', { ...base, message, deadline });
+      return verdict(scope, { obstructed: true, ...base, message, deadline });
     }
     selector.push([label, value]);
   }
-  return verdict(scope, 'ready.provisioned', {
+  return verdict(scope, {
     state: 'Ready',
     ...base,
     message: withStep(
@@ -134,7 +130,7 @@ export function ready(scope: Scope, open: PlacedStep): Verdict {
 export function awaitAnswer(scope: Scope, order: OrderView): Verdict {
   const { check, settings } = scope;
   const { stamp } = order;
-  const open = placedStep(scope, order);
+  const open = orderedStep(scope, order);
   const { awaited, objects: keep } = open;
   const ended = recordedEndOf(scope, stamp.step);
   if (ended) return endStep(scope, stamp, ended, open);
@@ -170,11 +166,11 @@ export function awaitAnswer(scope: Scope, order: OrderView): Verdict {
     ...at(stamp),
   };
   if (create && isRefused(scope, stamp.step))
-    return verdict(scope, 'provisioning.blocked', { ...base, message: check.message, refused: true });
+    return verdict(scope, { obstructed: true, ...base, message: check.message, refused: true });
   const progress = awaited?.answer.message ?? '';
   const message =
     settings.problem === undefined ? withStep(settings, stamp, progress, deadline) : progress || NOT_ACTIVE;
   const record = recordOf(scope, stamp.step);
   const mended = record?.refused ? { ...record, refused: undefined } : undefined;
-  return verdict(scope, 'provisioning.waiting', { message, record: mended, ...base });
+  return verdict(scope, { message, record: mended, ...base });
 }

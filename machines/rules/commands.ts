@@ -1,11 +1,12 @@
 /** What `usher skip`, `usher extend` and `usher retry` do. Effect and reply are one write, so each takes effect once. */
 import { heldBackBy, isBackoffOver, type Facts } from './facts.ts';
-import { stateOf } from './states.ts';
-import { progressOf, withStepRecord, type Command, type Progress } from './progress.ts';
+import { progressOf, withStepRecord } from './progress.ts';
 import { recordFor, scopeOf } from './scope.ts';
 import { hasStepAfter } from './skips.ts';
 import { nameOf, retryStrategyOf } from './steps.ts';
 import { timestamp } from './text.ts';
+import { awaitsAnswer } from './verdict.ts';
+import type { Command, Progress } from './view.ts';
 import type { EventNote } from './writes.ts';
 
 /** With no `progress`, nothing is done, and the message says why. */
@@ -15,13 +16,11 @@ interface Effect {
   readonly reactivates?: boolean;
 }
 
-function changeStep({ verb, by }: Command, facts: Facts): Effect {
+function changeStep({ verb, by }: Command, facts: Facts, state: string): Effect {
   const { view, now } = facts;
-  const waiting = facts.verdicts.find(
-    ({ stage }) => stage === 'provisioning.waiting' || stage === 'provisioning.blocked',
-  );
+  const waiting = facts.verdicts.find((verdict) => verdict.obstructed || awaitsAnswer(verdict));
   const settings = waiting && view.catalog.checks.get(waiting.check.name);
-  if (!waiting || !settings) return { message: `it is not waiting at a step: its state is ${stateOf(facts)}` };
+  if (!waiting || !settings) return { message: `it is not waiting at a step: its state is ${state}` };
   const { check, deadline } = waiting;
   const step = settings.steps[waiting.step - 1];
   if (!step) return { message: `check "${check.name}" is not active: ${settings.problem}` };
@@ -42,9 +41,8 @@ function changeStep({ verb, by }: Command, facts: Facts): Effect {
   };
 }
 
-function retry(facts: Facts): Effect {
+function retry(facts: Facts, state: string): Effect {
   const { workload } = facts.view;
-  const state = stateOf(facts);
   const progress = progressOf(workload);
   if (!facts.self)
     return { message: 'under --lifecycle kueue, only Kueue ends a backoff, and it reactivates no rejected job' };
@@ -60,16 +58,21 @@ function retry(facts: Facts): Effect {
   return { message: 'ended its backoff', progress: { ...progress, backoffEnded: workload.evictions } };
 }
 
-function effectOf(command: Command, facts: Facts): Effect {
+function effectOf(command: Command, facts: Facts, state: string): Effect {
   if (facts.now >= command.expiresAt) return { message: 'no worker saw the command in time' };
   if (facts.finished) return { message: 'it has finished' };
-  return command.verb === 'retry' ? retry(facts) : changeStep(command, facts);
+  return command.verb === 'retry' ? retry(facts, state) : changeStep(command, facts, state);
 }
 
 const EVENT_REASONS = { skip: 'StepSkipped', extend: 'StepExtended', retry: 'RetriedByHand' } as const;
 
-export function obey(command: Command, facts: Facts): { progress: Progress; reactivates: boolean; event: EventNote } {
-  const { message, progress, reactivates = false } = effectOf(command, facts);
+/** `state` is only quoted, in a reply that says why nothing was done. */
+export function obey(
+  command: Command,
+  facts: Facts,
+  state: string,
+): { progress: Progress; reactivates: boolean; event: EventNote } {
+  const { message, progress, reactivates = false } = effectOf(command, facts, state);
   const reply = { id: command.id, done: progress !== undefined, message };
   return {
     progress: { ...(progress ?? progressOf(facts.view.workload)), reply },

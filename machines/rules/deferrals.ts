@@ -1,32 +1,28 @@
 /** Why a wanted write is not being sent yet. A deferral only delays: it never changes what is wanted. */
-import { ordersOf } from './request-view.ts';
+import { pauseAfter } from './backoff.ts';
+import { refusedMs } from './refusals.ts';
+import type { Deferral, WriteResult } from './results.ts';
 import type { View } from './view.ts';
 import type { Write } from './writes.ts';
 
-export interface WriteResult {
-  readonly write: Write;
-  /** `stale`: the API server is ahead of the view. */
-  readonly result: 'done' | 'stale' | 'failed';
-  readonly retryAfterMs?: number;
-}
+const LONGEST_MS = 30_000;
+const AFTER_FAILURE = { first: 250, longest: LONGEST_MS };
+const AWAITING_VIEW = { first: 5_000, longest: LONGEST_MS };
+const CLOSED_NAMESPACE_MS = 300_000;
 
-export interface Deferral {
-  readonly key: string;
-  readonly result: WriteResult['result'];
-  readonly until: number;
-  readonly tries: number;
-  readonly inputs: string;
+/** Workloads that are refused together must not try again together, when there is room for only some. */
+function spreadMs({ write, refusal }: WriteResult, view: View, tries: number, now: number): number {
+  if (!refusal || write.kind !== 'create') return 0;
+  if (refusal.rulesOut === 'namespace') return CLOSED_NAMESPACE_MS;
+  const lot = [...`${tries}${view.workload.uid}`].reduce((sum, each) => (sum * 31 + each.charCodeAt(0)) % 1_009, 0);
+  return (lot / 1_009) * Math.min(2 * (refusedMs(view, write.stamp, now) ?? 0) + 500, LONGEST_MS);
 }
-
-const VIEW_WAIT_MS = 5_000;
-const FIRST_BACKOFF_MS = 250;
-const LONGEST_DEFERRAL_MS = 30_000;
 
 /** What must change for a write to be worth sending before its deferral is over. */
 function inputsOf(write: Write, result: WriteResult['result'], view: View): string {
   if (result === 'done') return '';
   if (result === 'failed') return JSON.stringify(write);
-  return [view.workload, ...ordersOf(view)].map((object) => object.resourceVersion).join();
+  return [view.workload, ...view.orders].map((object) => object.resourceVersion).join();
 }
 
 /** `view` is the one that the writes were planned from. */
@@ -36,13 +32,14 @@ export function withResults(
   view: View,
   now: number,
 ): Deferral[] {
-  const fresh = results.map(({ write, result, retryAfterMs = 0 }): Deferral => {
+  const fresh = results.map((each): Deferral => {
+    const { write, result, refusal, retryAfterMs = 0 } = each;
     const failed = result === 'failed';
-    const earlier = deferrals.find((each) => each.key === write.key && (each.result === 'failed') === failed);
+    const earlier = deferrals.find((other) => other.key === write.key && (other.result === 'failed') === failed);
     const tries = (earlier?.tries ?? 0) + 1;
-    const wait = Math.min((failed ? FIRST_BACKOFF_MS : VIEW_WAIT_MS) * 2 ** (tries - 1), LONGEST_DEFERRAL_MS);
-    const until = now + Math.max(wait, retryAfterMs);
-    return { key: write.key, result, tries, until, inputs: inputsOf(write, result, view) };
+    const pause = pauseAfter(tries, failed ? AFTER_FAILURE : AWAITING_VIEW);
+    const until = now + Math.max(pause, retryAfterMs, spreadMs(each, view, tries, now));
+    return { key: write.key, result, refusal, tries, until, inputs: inputsOf(write, result, view) };
   });
   return [...deferrals.filter((each) => !fresh.some(({ key }) => key === each.key)), ...fresh];
 }

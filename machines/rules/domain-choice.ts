@@ -134,23 +134,23 @@ function untried(choice: Choice, colocation: Colocation, rooms: readonly Room[])
     key,
   );
   // Once no domain has grown, the job's best chance is where nodes will come free.
-  const wouldHold = (value: string): boolean =>
+  const wouldFit = (value: string): boolean =>
     past.round > 1 && takeRoom(choice, colocation, emptied.get(value) ?? [], new Map());
   const isLeaving = (value: string): boolean =>
-    domainName(key, value) === choice.except && !(choice.mayStay && wouldHold(value));
+    domainName(key, value) === choice.except && !(choice.mayStay && wouldFit(value));
   const isCooling = (value: string): boolean => coolDownOf(scope, step, domainName(key, value)) !== undefined;
   const listed = listedValues(scope.view, step, colocation);
   if (listed) {
     const warm = listed.filter((value) => !isCooling(value));
     const isLastResort = !hasStepAfter(scope, number) || warm.length < colocation.values.length;
     const line = [...warm, ...(isLastResort ? listed.filter(isCooling) : [])].filter(isNew);
-    return line.sort((a, b) => +isLeaving(a) - +isLeaving(b) || +wouldHold(b) - +wouldHold(a));
+    return line.sort((a, b) => +isLeaving(a) - +isLeaving(b) || +wouldFit(b) - +wouldFit(a));
   }
   if (!isNew(null)) return [];
   const podsIn = (inside: readonly Room[]): number =>
     inside.flatMap(({ fits }) => Object.values(fits)).reduce((a, b) => a + b, 0);
   const shown = [...byValue(key === HOSTNAME || colocation.values.length > 1 ? [] : rooms, key)]
-    .sort(([a, inA], [b, inB]) => +wouldHold(b) - +wouldHold(a) || podsIn(inB) - podsIn(inA) || (a < b ? -1 : 1))
+    .sort(([a, inA], [b, inB]) => +wouldFit(b) - +wouldFit(a) || podsIn(inB) - podsIn(inA) || (a < b ? -1 : 1))
     .map(([value]) => value)
     .filter((value) => isNew(value) && !isCooling(value) && !isLeaving(value));
   return [...shown.slice(0, Math.max(0, MOST_SHOWN - past.left.length)), null];

@@ -1,10 +1,10 @@
-/** Everything that the guards and the intents need, worked out once for each view. */
+/** Everything that the chart's conditions and writes read, worked out once for each view. */
 import { assessCheck } from './assess.ts';
 import { failuresOf, maxWaitEndOf, progressOf } from './progress.ts';
-import { ordersOf } from './request-view.ts';
+import { NO_MEMORY, type Memory } from './results.ts';
 import { scopeOf } from './scope.ts';
 import { resetMessage } from './text.ts';
-import type { Stage, Verdict } from './verdict.ts';
+import type { Verdict } from './verdict.ts';
 import { isTrue, type CheckState, type CheckView, type View } from './view.ts';
 
 export interface Facts {
@@ -51,23 +51,23 @@ export function withTrueCount(check: CheckView, view: View): CheckView {
   return retryCount === check.retryCount ? check : { ...check, retryCount };
 }
 
-function verdictsOn(view: View, now: number): Verdict[] {
+function verdictsOn(view: View, now: number, memory: Memory): Verdict[] {
   const verdicts = view.workload.checks.flatMap((check) => {
     const settings = view.catalog.checks.get(check.name);
-    return settings ? assessCheck(scopeOf(view, withTrueCount(check, view), settings, now)) : [];
+    return settings ? assessCheck(scopeOf(view, withTrueCount(check, view), settings, now, memory)) : [];
   });
   // A slice has no spare capacity, which counts when 100,000 actors each hold one.
   return verdicts.slice();
 }
 
-export function factsOf(view: View, now: number): Facts {
+export function factsOf(view: View, now: number, memory = NO_MEMORY): Facts {
   const { workload } = view;
   const admitted = isTrue(workload, 'Admitted');
   const reserved = isTrue(workload, 'QuotaReserved');
   const evicted = isTrue(workload, 'Evicted');
   // A Workload on its way out must not order machines, or race the garbage collector for them.
   const finished = isTrue(workload, 'Finished') || (workload.deleting && !admitted);
-  const verdicts = reserved && workload.active && !evicted && !finished ? verdictsOn(view, now) : [];
+  const verdicts = reserved && workload.active && !evicted && !finished ? verdictsOn(view, now, memory) : [];
   const ahead = [
     workload.requeueAt,
     workload.command?.expiresAt,
@@ -77,10 +77,6 @@ export function factsOf(view: View, now: number): Facts {
   const deadline = ahead.length > 0 ? Math.min(...ahead) : undefined;
   const self = view.lifecycle === 'self';
   return { view, now, self, finished, active: workload.active, reserved, admitted, evicted, verdicts, deadline };
-}
-
-export function anyIn(facts: Facts, stage: Stage): boolean {
-  return facts.verdicts.some((verdict) => verdict.stage === stage);
 }
 
 /** `usher-max-wait` has run out between two attempts, when no check may be Rejected. */
@@ -106,7 +102,7 @@ export function heldBackBy(view: View): string | undefined {
 export function concernsUsher(view: View): boolean {
   const { workload, catalog } = view;
   if (workload.checks.some((check) => catalog.checks.has(check.name))) return true;
-  if (ordersOf(view).length > 0 || view.templates.length > 0) return true;
+  if (view.orders.length > 0 || view.templates.length > 0) return true;
   const { waitingSince, failures } = progressOf(workload);
   if (waitingSince !== undefined || failures) return true;
   if (workload.ownsRequeueAt || workload.ownsDeactivationTarget) return true;

@@ -1,10 +1,9 @@
-/** The writes to orders and templates. */
+/** Deleting the orders and templates that are no longer wanted. */
+import { revocationOf } from './cap.ts';
 import { lessonOf } from './cool-downs.ts';
 import type { Facts } from './facts.ts';
-import { ordersOf } from './request-view.ts';
 import { isSinceLastEviction } from './scope.ts';
 import { leadingDomain } from './text.ts';
-import { revocationOf } from './turns.ts';
 import type { ObjectView, OrderView, TemplateView } from './view.ts';
 import type { DeleteWrite, Lesson, Write } from './writes.ts';
 
@@ -32,7 +31,7 @@ function isWanted(object: ObjectView | OrderView, facts: Facts): boolean {
   // A job keeps its machines when its AdmissionCheck is deleted or, while it runs, taken off its queue.
   const check = workload.checks.find((listed) => listed.name === name);
   if (check) return !facts.active || check.state === 'Ready' || mayBeOurs;
-  return facts.admitted && ordersOf(facts.view).some(({ stamp, arrivedAt }) => stamp.check === name && arrivedAt);
+  return facts.admitted && facts.view.orders.some(({ stamp, arrivedAt }) => stamp.check === name && arrivedAt);
 }
 
 /** A job that is evicted because its pods never got the machines that its order promised is a failure of that step. */
@@ -51,19 +50,7 @@ function lessonFrom({ stamp }: TemplateView, { view, evicted }: Facts): Lesson |
 export function sweep(facts: Facts): Write[] {
   const isUnwanted = (object: ObjectView): boolean => !object.deleting && !isWanted(object, facts);
   return [
-    ...ordersOf(facts.view).filter(isUnwanted).map(cancellation),
+    ...facts.view.orders.filter(isUnwanted).map(cancellation),
     ...facts.view.templates.filter(isUnwanted).map((each) => templateDeletion(each, lessonFrom(each, facts))),
   ];
-}
-
-export function order(facts: Facts): Write[] {
-  return facts.verdicts.flatMap(({ create, superseded, order, outcome }): Write | [] => {
-    if (!superseded || !order) return create ?? [];
-    const { resourceVersion } = order;
-    return { ...cancellation(order), key: `delete/${order.uid}/${resourceVersion}`, resourceVersion, outcome };
-  });
-}
-
-export function repairOrders(facts: Facts): Write[] {
-  return facts.verdicts.flatMap(({ repair }) => repair ?? []);
 }

@@ -1,8 +1,7 @@
 /** What a Ready check has Kueue put on the job's pods, so that they start on the machines that were ordered. */
 import type { Scope } from './scope.ts';
 import { updatesOfEarlierSlice } from './verdict.ts';
-import type { OrderView, PodSetView, Step, Strings, WorkloadView } from './view.ts';
-import type { PodSetUpdate } from './writes.ts';
+import type { OrderView, PodSetUpdate, PodSetView, Step, Strings, WorkloadView } from './view.ts';
 
 /** usher watches the pods that have this label. Its value is a `followValue`. */
 export const FOLLOW_LABEL = 'kueue-usher.dev/follow';

@@ -1,8 +1,9 @@
 /** The writes to usher's record on the Workload. */
 import { obey } from './commands.ts';
 import type { Facts } from './facts.ts';
-import { entryOf, progressOf, withStepRecord, type Progress } from './progress.ts';
+import { entryOf, progressOf, withStepRecord } from './progress.ts';
 import { workloadKey } from './status-intents.ts';
+import type { Progress } from './view.ts';
 import type { EventNote, Outcome, StatusChange, Write } from './writes.ts';
 
 function nextProgress({ view, active, admitted, verdicts }: Facts): Progress | undefined {
@@ -34,10 +35,10 @@ function progressWrite(
   return [{ kind: 'status', key, change, events, outcomes, confirm: outcomes.length > 0, urgent: true }];
 }
 
-export function recordProgress(facts: Facts): Write[] {
+export function recordProgress(facts: Facts, state: string): Write[] {
   const { command } = facts.view.workload;
   if (command) {
-    const { progress, reactivates, event } = obey(command, facts);
+    const { progress, reactivates, event } = obey(command, facts, state);
     return progressWrite(facts, { progress, command: { reactivates } }, [event]);
   }
   const progress = facts.finished ? undefined : nextProgress(facts);

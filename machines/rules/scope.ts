@@ -1,6 +1,6 @@
 /** One check's share of a view, and how far its present attempt has come. */
 import { entryOf, progressOf } from './progress.ts';
-import { ordersOf } from './request-view.ts';
+import { NO_MEMORY, type Memory } from './results.ts';
 import { isTrue } from './view.ts';
 import type { CheckSettings, CheckView, ObjectView, OrderView, Stamp, StepRecord, TemplateView } from './view.ts';
 import type { View, WorkloadView } from './view.ts';
@@ -10,6 +10,7 @@ export interface Scope {
   readonly check: CheckView;
   readonly settings: CheckSettings;
   readonly now: number;
+  readonly memory: Memory;
   readonly admitted: boolean;
   /** Oldest first. */
   readonly orders: readonly OrderView[];
@@ -19,13 +20,11 @@ export interface Scope {
 /** A step of the plan, and why the one before it ended. */
 export type Position = Pick<Stamp, 'step' | 'previous'>;
 
-export function scopeOf(view: View, check: CheckView, settings: CheckSettings, now: number): Scope {
+export function scopeOf(view: View, check: CheckView, settings: CheckSettings, now: number, memory = NO_MEMORY): Scope {
   const isMine = (object: ObjectView): boolean => object.stamp.check === check.name;
-  const orders = ordersOf(view)
-    .filter(isMine)
-    .sort((a, b) => a.createdAt - b.createdAt || (a.name < b.name ? -1 : 1));
+  const orders = view.orders.filter(isMine).sort((a, b) => a.createdAt - b.createdAt || (a.name < b.name ? -1 : 1));
   const admitted = isTrue(view.workload, 'Admitted');
-  return { view, check, settings, now, admitted, orders, templates: view.templates.filter(isMine) };
+  return { view, check, settings, now, memory, admitted, orders, templates: view.templates.filter(isMine) };
 }
 
 /** A running job may be resized, so its objects last until the next eviction. */
@@ -80,4 +79,10 @@ export function deadlineOf(scope: Scope, step: number, startedAt = Infinity): nu
   const record = recordOf(scope, step);
   const start = Math.min(startedAt, record?.since ?? Infinity);
   return timeout && start < Infinity ? start + timeout.milliseconds + (record?.extendedMs ?? 0) : undefined;
+}
+
+export function isSameStep(a: Stamp, b: Stamp): boolean {
+  return (['workloadUid', 'evictions', 'assignment', 'attempt', 'step'] as const).every(
+    (field) => a[field] === b[field],
+  );
 }

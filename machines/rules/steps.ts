@@ -1,5 +1,4 @@
 /** A step of a plan: its name, its rules for a failure, and how it is put into words. */
-import { DEFAULT_PROVIDER } from './request-view.ts';
 import { domainsText, timestamp } from './text.ts';
 import type { CheckSettings, Ending, FailureRule, RetryStrategy, Stamp, Step, Terms } from './view.ts';
 
@@ -24,6 +23,8 @@ export interface Failure extends Ending {
   readonly causes?: readonly Ending[];
 }
 
+/** For a step that names none. */
+export const DEFAULT_PROVIDER = 'ProvisioningRequest';
 const DEFAULT_PROVIDERS = [DEFAULT_PROVIDER];
 
 export function providersOf(step: Step): readonly string[] {
@@ -56,12 +57,6 @@ export function actionFor(failure: Failure, settings: CheckSettings): FailureRul
 
 export function retryStrategyOf(settings: CheckSettings, step: number): RetryStrategy {
   return (settings.steps[step - 1] ?? settings.steps.at(-1))?.config.retryStrategy ?? DEFAULT_RETRY_STRATEGY;
-}
-
-export function backoffSeconds(strategy: RetryStrategy, attempt: number): number {
-  // 2^31 already passes any int32 maximum, and a larger power would end in 0 × Infinity.
-  const delay = strategy.backoffBaseSeconds * 2 ** Math.min(attempt - 1, 31);
-  return Math.max(0, Math.min(delay, strategy.backoffMaxSeconds));
 }
 
 /** Follows "step N": `was skipped`, or `ended with Timeout`. */

@@ -10,7 +10,6 @@ export const RESERVATION_LOST = 'the quota reservation was lost';
 /** The one reason that rules get for an autoscaler's refusal, whichever autoscaler it is. */
 export const NO_CAPACITY = 'NoCapacity';
 export const MAX_WAIT_ANNOTATION = 'provreq.kueue.x-k8s.io/usher-max-wait';
-export { CLASS_ANNOTATION, CONSUME_ANNOTATION } from './request-view.ts';
 
 const encoder = new TextEncoder();
 
@@ -83,4 +82,18 @@ export function maxWaitMessage({ text, milliseconds }: { text: string; milliseco
   return milliseconds === undefined
     ? `the annotation ${MAX_WAIT_ANNOTATION} is "${cut(text, 64)}", and must be a duration such as 90m or 2h`
     : `no machines within ${text}, the limit that ${MAX_WAIT_ANNOTATION} sets`;
+}
+
+/** The two largest units, as kubectl prints an age: `45s`, `3m20s`, `2d5h`. */
+export function formatDuration(milliseconds: number): string {
+  const seconds = Math.max(0, Math.round(milliseconds / 1000));
+  const amounts = [
+    Math.floor(seconds / 86_400),
+    Math.floor(seconds / 3_600) % 24,
+    Math.floor(seconds / 60) % 60,
+    seconds % 60,
+  ];
+  const first = amounts.findIndex((amount) => amount > 0);
+  if (first < 0) return '0s';
+  return [first, first + 1].map((index) => (amounts[index] ? `${amounts[index]}${'dhms'.charAt(index)}` : '')).join('');
 }

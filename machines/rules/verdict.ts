@@ -1,33 +1,13 @@
-/** What one check of ours should say, and which objects it needs. */
+/** The facts about one check of ours: how its step stands, what it should say, and which objects it needs. */
 import { entryOf } from './progress.ts';
-import { asRequest } from './request-view.ts';
 import { isCurrent, isSinceLastEviction, type Position, type Scope } from './scope.ts';
-import type { Failure } from './steps.ts';
+import { SKIPPED, type Failure } from './steps.ts';
 import { NOT_ACTIVE, NOT_NEEDED, cut } from './text.ts';
-import type { CheckState, CheckView, Ending, ObjectView, OrderView, RequestView, StepRecord } from './view.ts';
-import type { CreateWrite, Outcome, PodSetUpdate, RepairWrite } from './writes.ts';
-
-/** The states of the chart that a single check can call for, each with the short name that `Verdict.phase` gives. */
-const PHASES = {
-  'provisioning.blocked': 'blocked',
-  'provisioning.inLine': 'requesting',
-  'provisioning.requesting': 'requesting',
-  'provisioning.waiting': 'waiting',
-  'provisioning.fallingBack': 'fallingBack',
-  'ready.provisioned': 'ready',
-  'retry.requested': 'retry',
-  'eviction.rejecting': 'rejected',
-} as const;
-
-export type Stage = keyof typeof PHASES;
-export type Phase = (typeof PHASES)[Stage];
+import type { CheckState, CheckView, Ending, ObjectView, OrderView, PodSetUpdate, StepRecord } from './view.ts';
+import type { CreateWrite, EventNote, Outcome, RepairWrite } from './writes.ts';
 
 export interface Verdict {
   readonly check: CheckView;
-  /** The state of the chart that this check calls for. */
-  readonly stage?: Stage;
-  /** Derived from `stage`. */
-  readonly phase: Phase;
   /** What the check should say. */
   readonly state: CheckState;
   readonly message: string;
@@ -41,8 +21,6 @@ export interface Verdict {
   /** The step's first order, and the one whose answer counts now. They differ under `readyWhen: Placed`. */
   readonly order?: OrderView;
   readonly awaited?: OrderView;
-  /** Derived from `order`. */
-  readonly request?: RequestView;
   /** What ended the step, when that has just happened. */
   readonly failure?: Failure;
   readonly create?: CreateWrite;
@@ -54,23 +32,29 @@ export interface Verdict {
   readonly deadline?: number;
   /** Another moment at which the same view gives another verdict. */
   readonly lapsesAt?: number;
-  /** Its last try to place an order was refused, and the check has the cause. */
+  /** Its step has an order, even if the reader may not see it. */
+  readonly ordered?: boolean;
+  /** Something keeps usher from going on, and the message says what. */
+  readonly obstructed?: boolean;
+  /** What obstructs it is that its last try to order was refused. */
   readonly refused?: boolean;
+  /** The event to send when its message changes. */
+  readonly warning?: EventNote;
+  /** Its plan allows no more open orders. */
+  readonly lacksTurn?: boolean;
   /** It has an open order, or would place one. */
   readonly needsTurn?: boolean;
   /** What the Workload's record of this step should be, if it is not that yet. */
   readonly record?: StepRecord;
 }
 
-type Details = Partial<Omit<Verdict, 'check' | 'stage' | 'phase' | 'request'>>;
+type Details = Partial<Omit<Verdict, 'check'>>;
 
 /** Every verdict is made here, with one shape, which keeps 100,000 of them small. */
-export function verdict(scope: Pick<Scope, 'check'>, stage: Stage, details: Details): Verdict {
+export function verdict(scope: Pick<Scope, 'check'>, details: Details): Verdict {
   const { state = 'Pending', message = '', keep = [], step = 1, order, awaited = order } = details;
   return {
     check: scope.check,
-    stage,
-    phase: PHASES[stage],
     state,
     message: cut(message),
     podSetUpdates: details.podSetUpdates,
@@ -80,7 +64,6 @@ export function verdict(scope: Pick<Scope, 'check'>, stage: Stage, details: Deta
     previous: details.previous,
     order,
     awaited,
-    request: asRequest(order),
     failure: details.failure,
     create: details.create,
     repair: details.repair,
@@ -88,14 +71,18 @@ export function verdict(scope: Pick<Scope, 'check'>, stage: Stage, details: Deta
     outcome: details.outcome,
     deadline: details.deadline,
     lapsesAt: details.lapsesAt,
+    ordered: details.ordered || order !== undefined,
+    obstructed: details.obstructed,
     refused: details.refused,
+    warning: details.warning,
+    lacksTurn: details.lacksTurn,
     needsTurn: details.needsTurn,
     record: details.record,
   };
 }
 
 export function amended(base: Verdict, details: Details): Verdict {
-  return verdict(base, base.stage ?? 'provisioning.blocked', { ...base, ...details });
+  return verdict(base, { ...base, ...details });
 }
 
 export function at({ step, previous }: Position): Position {
@@ -103,10 +90,10 @@ export function at({ step, previous }: Position): Position {
 }
 
 /** The check stays as it is, with all its objects. */
-export function unchanged(scope: Scope, stage: Stage, order?: OrderView): Verdict {
+export function unchanged(scope: Scope, order?: OrderView): Verdict {
   const { check, view, orders, templates } = scope;
   const keep = [...orders, ...templates].filter((object) => isSinceLastEviction(object, view.workload));
-  return verdict(scope, stage, {
+  return verdict(scope, {
     state: check.state,
     message: check.message,
     keep,
@@ -119,7 +106,7 @@ export function unchanged(scope: Scope, stage: Stage, order?: OrderView): Verdic
 export function inactive(scope: Scope, position: Position): Verdict {
   const keep = [...scope.templates, ...scope.orders].filter((object) => isCurrent(scope, object));
   const needsTurn = scope.view.turns?.includes(scope.check.name);
-  return verdict(scope, 'provisioning.blocked', { ...position, message: NOT_ACTIVE, keep, needsTurn });
+  return verdict(scope, { obstructed: true, ...position, message: NOT_ACTIVE, keep, needsTurn });
 }
 
 /** Kueue keeps an elastic job's new pods gated unless they get the same updates as those that run. */
@@ -135,9 +122,26 @@ export function notNeeded(scope: Scope): Verdict {
     claiming && !scope.admitted && !scope.view.growth
       ? `${NOT_NEEDED}, but pod set "${claiming.name}" claims devices, and no machine is ordered for them; to order some, set allow.deviceClasses on the step, or list their resource in managedResources`
       : NOT_NEEDED;
-  return verdict(scope, 'ready.provisioned', { state: 'Ready', message, podSetUpdates });
+  return verdict(scope, { state: 'Ready', message, podSetUpdates });
 }
 
 export function hasTurn({ view, check, settings }: Scope): boolean {
   return settings.maxInFlight === undefined || view.turns?.includes(check.name) === true;
+}
+
+const mayGoOn = ({ state, obstructed, lacksTurn }: Verdict): boolean =>
+  state === 'Pending' && !obstructed && !lacksTurn;
+
+export function awaitsAnswer(verdict: Verdict): boolean {
+  return mayGoOn(verdict) && verdict.ordered === true && !verdict.failure;
+}
+
+/** Its order has failed and there is another to try, or it has yet to order after a step that it did try. */
+export function movesOn(verdict: Verdict): boolean {
+  const { ordered, failure, step, previous } = verdict;
+  return mayGoOn(verdict) && (ordered ? failure !== undefined : step > 1 && previous?.reason !== SKIPPED);
+}
+
+export function lacksOrder(verdict: Verdict): boolean {
+  return mayGoOn(verdict) && !verdict.ordered && !movesOn(verdict);
 }

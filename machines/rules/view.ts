@@ -1,28 +1,16 @@
 /** What an actor knows: compact views of Kubernetes objects. Times are milliseconds since the epoch. */
-import type { Catalog, Duration } from './catalog.ts';
-import type { Colocation, OrderView, Stamp, TemplateView } from './order-view.ts';
-import type { Command, Progress } from './progress.ts';
-import type { RequestView } from './request-view.ts';
 import type { Requirement } from './requirements.ts';
-import type { PodSetUpdate } from './writes.ts';
+import type { Amounts, CheckState, Condition, PodSetUpdate, Strings } from './view/basics.ts';
+import type { Catalog, Duration } from './view/catalog.ts';
+import type { Colocation, OrderView, Stamp, TemplateView } from './view/order.ts';
+import type { Command, Progress } from './view/progress.ts';
 
-export type * from './catalog.ts';
-export type * from './order-view.ts';
-export type { Command, DomainTry, Progress, StepRecord } from './progress.ts';
-export type { RequestCondition, RequestView } from './request-view.ts';
+export type * from './view/basics.ts';
+export type * from './view/catalog.ts';
+export type * from './view/order.ts';
+export type * from './view/progress.ts';
 
 export type Lifecycle = 'self' | 'kueue';
-export type CheckState = 'Pending' | 'Ready' | 'Retry' | 'Rejected';
-export type Strings = Readonly<Record<string, string>>;
-/** By resource name, in base units: cores, bytes, devices. */
-export type Amounts = Readonly<Record<string, number>>;
-
-export interface Condition {
-  readonly status: boolean;
-  readonly reason: string;
-  readonly message: string;
-  readonly since: number;
-}
 
 export type WorkloadCondition =
   'QuotaReserved' | 'Admitted' | 'Evicted' | 'Requeued' | 'Finished' | 'DeactivationTarget';
@@ -41,6 +29,8 @@ export interface CheckView {
   readonly placed?: boolean;
   /** Its podSetUpdates give the pods of this reservation the label by which usher follows them. */
   readonly followed?: boolean;
+  /** Its message is a refusal that the Workload has no record of. */
+  readonly showsRefusal?: boolean;
   /** Kueue's reset cannot remove a field that usher applied. */
   readonly ownsPodSetUpdates: boolean;
   readonly ownsRetryCount: boolean;
@@ -138,9 +128,7 @@ export interface View {
   readonly catalog: Catalog;
   readonly workload: WorkloadView;
   /** Every order of ours under the Workload's name, a predecessor's included. */
-  readonly orders?: readonly OrderView[];
-  /** Read only when `orders` is absent. */
-  readonly requests: readonly RequestView[];
+  readonly orders: readonly OrderView[];
   readonly templates: readonly TemplateView[];
   /** The checks that have a turn under their plan's `maxInFlight`. */
   readonly turns?: readonly string[];

@@ -1,13 +1,5 @@
 /** What an actor can want done. Writes hold no reading of the clock, so equal views give equal writes. */
-import type { CheckState, ConfigView, Demand, FlavorView, Progress, Stamp, Strings, Toleration } from './view.ts';
-
-export interface PodSetUpdate {
-  readonly name: string;
-  readonly annotations: Strings;
-  readonly labels?: Strings;
-  readonly nodeSelector?: Strings;
-  readonly tolerations?: readonly Toleration[];
-}
+import type { CheckState, ConfigView, Demand, FlavorView, PodSetUpdate, Progress, Stamp, Strings } from './view.ts';
 
 /** A field that is left out stays as it is. */
 export interface CheckUpdate {

@@ -2,11 +2,11 @@ import { randomInt } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { UserError } from '../errors.ts';
-import { FAULT_NAMES, type FaultName } from './fault-names.ts';
-import { loadTool } from './tools.ts';
+import { UserError } from '../util/errors.ts';
 import { duration } from './duration.ts';
+import { FAULT_NAMES, type FaultName } from './fault-names.ts';
 import { wholeNumber } from './options.ts';
+import { loadTool } from './tools.ts';
 
 /** The whole history must fit in etcd and in memory. */
 const LONGEST_MS = 30 * 60_000;

@@ -1,7 +1,7 @@
 import { Command, Option } from 'commander';
-import type { DoctorOptions } from '../observability/doctor/examine.ts';
-import type { Finding } from '../observability/doctor/findings.ts';
-import { json, paint, plain, table } from '../terminal.ts';
+import type { DoctorOptions } from '../commands/doctor/examine.ts';
+import type { Finding } from '../commands/doctor/findings.ts';
+import { json, paint, plain, table } from '../util/terminal.ts';
 import { duration } from './duration.ts';
 import { matching, outputOption, withIdentityOptions, withKubeOptions, withNatsOptions } from './options.ts';
 
@@ -13,7 +13,7 @@ function rowsOf({ level, topic, message, cure }: Finding): string[][] {
 }
 
 async function doctor(options: DoctorOptions & { strict?: boolean; output?: string }): Promise<void> {
-  const findings = await (await import('../observability/doctor/examine.ts')).examine(options);
+  const findings = await (await import('../commands/doctor/examine.ts')).examine(options);
   const passed = !findings.some(({ level }) => level === 'error' || (options.strict && level === 'warning'));
   console.log(options.output === 'json' ? json({ passed, findings }) : table(findings.flatMap(rowsOf)));
   if (!passed) process.exitCode = 1;

@@ -1,5 +1,5 @@
 import { InvalidArgumentError } from 'commander';
-import { parseDuration } from '../duration.ts';
+import { parseDuration } from '../util/duration.ts';
 
 /** A flag's value, in milliseconds. */
 export function duration(value: string): number {

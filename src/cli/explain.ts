@@ -1,11 +1,11 @@
 import { Command } from 'commander';
-import { messageOf } from '../errors.ts';
-import type { StoredView } from '../controller/store.ts';
-import type { UsualWait } from '../observability/explain/explanation.ts';
-import type { ReadOptions } from '../observability/explain/reader.ts';
-import type { HistoryRecord } from '../observability/history/records.ts';
-import type { NatsSettings } from '../sharding/nats.ts';
-import { json, plain } from '../terminal.ts';
+import type { UsualWait } from '../commands/explain/explanation.ts';
+import type { ReadOptions } from '../commands/explain/reader.ts';
+import type { NatsSettings } from '../sharding/nats-credentials.ts';
+import type { StoredView } from '../store/store.ts';
+import type { HistoryRecord } from '../telemetry/history/records.ts';
+import { messageOf } from '../util/errors.ts';
+import { json, plain } from '../util/terminal.ts';
 import { outputOption, withNatsOptions } from './options.ts';
 import { targetArgument, withReadOptions } from './target.ts';
 
@@ -19,8 +19,8 @@ async function pastOf(view: StoredView, waiting: boolean, now: number, settings:
   if (settings.nats.length === 0) return {};
   const [{ withNats }, { HistoryStream }, { usualWait }] = await Promise.all([
     import('../sharding/nats.ts'),
-    import('../observability/history/stream.ts'),
-    import('../observability/report/usual.ts'),
+    import('../telemetry/history/stream.ts'),
+    import('../commands/report/usual.ts'),
   ]);
   const leaveOut =
     (what: string) =>
@@ -42,9 +42,9 @@ async function showExplanation(
   options: ReadOptions & NatsSettings & { output?: string },
 ): Promise<void> {
   const [{ Reader }, { explain, summarize }, { printExplanation }] = await Promise.all([
-    import('../observability/explain/reader.ts'),
-    import('../observability/explain/explain.ts'),
-    import('../observability/explain/print.ts'),
+    import('../commands/explain/reader.ts'),
+    import('../commands/explain/explain.ts'),
+    import('../commands/explain/print.ts'),
   ]);
   const reader = new Reader(options);
   const { view, others } = await reader.find(target);

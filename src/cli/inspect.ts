@@ -1,10 +1,10 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { STATELY_INSPECTOR } from '../observability/console/inspector/url.ts';
-import { UserError } from '../errors.ts';
-import type { ReadOptions } from '../observability/explain/reader.ts';
-import type { Address } from '../http.ts';
+import type { ReadOptions } from '../commands/explain/reader.ts';
+import { STATELY_INSPECTOR } from '../console/inspector/url.ts';
 import { keyOf } from '../kube/resources.ts';
-import type { NatsSettings } from '../sharding/nats.ts';
+import type { NatsSettings } from '../sharding/nats-credentials.ts';
+import { UserError } from '../util/errors.ts';
+import type { Address } from '../util/http.ts';
 import { address, flag, withNatsOptions } from './options.ts';
 import { targetArgument, withReadOptions } from './target.ts';
 
@@ -31,11 +31,11 @@ async function inspect(target: string, options: InspectOptions): Promise<void> {
       'The actor is reached through NATS; give --nats, or for a lone worker use Inspect in its --console.',
     );
   const [{ Reader }, { withNats }, { natsChannel }, { inspectorRoutes }, { serveSite }] = await Promise.all([
-    import('../observability/explain/reader.ts'),
+    import('../commands/explain/reader.ts'),
     import('../sharding/nats.ts'),
-    import('../observability/console/inspector/channel.ts'),
-    import('../observability/console/inspector/routes.ts'),
-    import('../observability/console/site.ts'),
+    import('../console/inspector/channel.ts'),
+    import('../console/inspector/routes.ts'),
+    import('../console/site.ts'),
   ]);
   const key = keyOf((await new Reader(options).find(target)).view.workload);
   await withNats(options, async (connection) => {

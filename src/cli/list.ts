@@ -1,9 +1,9 @@
 import { Command, Option } from 'commander';
-import type { Summary } from '../observability/explain/explanation.ts';
-import { TONES, isWithin } from '../observability/explain/phrases.ts';
-import type { ReadOptions } from '../observability/explain/reader.ts';
-import { SORTS, comparing, type Sort, type Sortable } from '../observability/explain/sorting.ts';
-import { json } from '../terminal.ts';
+import type { Summary } from '../commands/explain/explanation.ts';
+import { TONES, isWithin } from '../commands/explain/phrases.ts';
+import type { ReadOptions } from '../commands/explain/reader.ts';
+import { SORTS, comparing, type Sort, type Sortable } from '../commands/explain/sorting.ts';
+import { json } from '../util/terminal.ts';
 import { outputOption } from './options.ts';
 import { withReadOptions } from './target.ts';
 
@@ -22,9 +22,9 @@ function sortable({ namespace, name, createdAt, waitSeconds, since }: Summary): 
 
 async function showList(options: ListOptions): Promise<void> {
   const [{ Reader }, { summarize }, { printList }] = await Promise.all([
-    import('../observability/explain/reader.ts'),
-    import('../observability/explain/explain.ts'),
-    import('../observability/explain/print.ts'),
+    import('../commands/explain/reader.ts'),
+    import('../commands/explain/explain.ts'),
+    import('../commands/explain/print.ts'),
   ]);
   const { allNamespaces = false, state, output, headers } = options;
   const reader = new Reader(options);

@@ -1,9 +1,9 @@
 /** `usher skip`, `usher extend` and `usher retry`. */
 import { Argument, Command, InvalidArgumentError, Option } from 'commander';
 import type { Command as OnCallCommand } from '../../machines/rules/view.ts';
-import { UserError } from '../errors.ts';
-import type { OnCallOptions } from '../observability/on-call.ts';
-import { plain } from '../terminal.ts';
+import type { OnCallOptions } from '../commands/on-call.ts';
+import { UserError } from '../util/errors.ts';
+import { plain } from '../util/terminal.ts';
 import { duration } from './duration.ts';
 import { targetArgument, withReadOptions } from './target.ts';
 
@@ -21,7 +21,7 @@ async function send(
   command: Pick<OnCallCommand, 'verb' | 'by'>,
   options: OnCallOptions,
 ): Promise<void> {
-  const { sendCommand } = await import('../observability/on-call.ts');
+  const { sendCommand } = await import('../commands/on-call.ts');
   const { workload, done, message } = await sendCommand(target, command, options);
   if (!done) throw new UserError(`Nothing was done to ${workload}: ${message}.`);
   console.log(plain(`${workload}: ${message}.`));

@@ -1,9 +1,9 @@
 /** Flags that several commands share, and the parsers of flags' values. */
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { UserError } from '../errors.ts';
-import type { Address } from '../http.ts';
 import { DEFAULT_CONTROLLER_NAME } from '../kueue/objects.ts';
 import { PROVIDER_FLAGS } from '../providers/registry.ts';
+import { UserError } from '../util/errors.ts';
+import type { Address } from '../util/http.ts';
 
 /** A flag that a `USHER_*` variable can also set. */
 export function flag(flags: string, description: string): Option {

@@ -1,19 +1,19 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { parseDuration } from '../duration.ts';
-import { UserError } from '../errors.ts';
-import type { Report } from '../observability/report/report.ts';
-import type { NatsSettings } from '../sharding/nats.ts';
-import { json } from '../terminal.ts';
+import type { Report } from '../commands/report/report.ts';
+import type { NatsSettings } from '../sharding/nats-credentials.ts';
+import { parseDuration } from '../util/duration.ts';
+import { UserError } from '../util/errors.ts';
+import { json } from '../util/terminal.ts';
 import { flag, matching, outputOption, wholeNumber, withNatsOptions } from './options.ts';
 
 const DAY_MS = 86_400_000;
 const MOST_DAYS = 3_650;
 
 const FORMATS = {
-  text: async (report: Report) => (await import('../observability/report/text.ts')).reportText(report),
+  text: async (report: Report) => (await import('../commands/report/text.ts')).reportText(report),
   json: async (report: Report) => json(report),
-  csv: async (report: Report) => (await import('../observability/report/csv.ts')).reportCsv(report),
-  html: async (report: Report) => (await import('../observability/report/html.ts')).reportHtml(report),
+  csv: async (report: Report) => (await import('../commands/report/csv.ts')).reportCsv(report),
+  html: async (report: Report) => (await import('../commands/report/html.ts')).reportHtml(report),
 };
 
 interface ReportOptions extends NatsSettings {
@@ -50,9 +50,9 @@ async function showReport(options: ReportOptions): Promise<void> {
     throw new UserError('The report is made from the history that workers keep in NATS; give --nats or USHER_NATS.');
   const [{ withNats }, { HistoryStream }, { Ledger }, { reportOf }] = await Promise.all([
     import('../sharding/nats.ts'),
-    import('../observability/history/stream.ts'),
-    import('../observability/report/ledger.ts'),
-    import('../observability/report/report.ts'),
+    import('../telemetry/history/stream.ts'),
+    import('../commands/report/ledger.ts'),
+    import('../commands/report/report.ts'),
   ]);
   const ledger = new Ledger();
   const extent = await withNats(options, (connection) =>

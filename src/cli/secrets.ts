@@ -1,6 +1,6 @@
 /** Keeps a password that was typed in the wrong place out of messages, logs and heartbeats. */
 import type { Command } from 'commander';
-import { UserError } from '../errors.ts';
+import { UserError } from '../util/errors.ts';
 
 /** What comes before the last `@` of `nats://token@host` or `user:password@host`, but not of an image's digest. */
 const LOGINS = [/:\/\/(.+)@/s, /^(?:-[^=]*=)?([^:]*:(?!\/\/).*)@(?!sha256:)/s];

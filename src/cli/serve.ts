@@ -1,14 +1,14 @@
 /** The process of `usher run`: a worker, what it serves, and its end. */
 import { setFlagsFromString } from 'node:v8';
 import { pino, type LevelWithSilent } from 'pino';
-import { startConsole, type ConsoleOptions } from '../observability/console/console.ts';
-import { serveDryRun, type DryRunOptions } from '../observability/dry-run/run.ts';
-import { publishHistory } from '../observability/history/history.ts';
-import type { Retention } from '../observability/history/stream.ts';
-import { listen, type Address } from '../http.ts';
-import { metricsRoute } from '../observability/metrics/metrics.ts';
-import { probeRoutes, serveRoutes } from '../observability/probes.ts';
+import { DryRun, type DryRunOptions } from '../commands/dry-run/dry-run.ts';
+import { startConsole, type ConsoleOptions } from '../console/console.ts';
 import { Worker, type WorkerOptions } from '../sharding/worker.ts';
+import { publishHistory } from '../telemetry/history/history.ts';
+import type { Retention } from '../telemetry/history/stream.ts';
+import { metricsRoute } from '../telemetry/metrics/metrics.ts';
+import { probeRoutes, serveRoutes } from '../telemetry/probes.ts';
+import { listen, type Address } from '../util/http.ts';
 
 export interface RunOptions extends WorkerOptions, DryRunOptions, ConsoleOptions, Retention {
   readonly dryRun?: boolean;
@@ -25,24 +25,22 @@ export async function serve(options: RunOptions): Promise<void> {
     formatters: { level: (level) => ({ level }) },
   });
   const signalled = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
-  if (options.dryRun) return serveDryRun(options, log, signalled);
-  const worker = new Worker(options, log);
-  const history = publishHistory(worker, options);
-  const ended = Promise.race([signalled, worker.failure]);
+  const running = options.dryRun ? new DryRun(options, log) : new Worker(options, log);
+  const worker = running instanceof Worker ? running : undefined;
+  const history = worker && publishHistory(worker, options);
+  const ended = Promise.race([signalled, running.failure]);
   ended.catch(() => undefined);
   try {
-    const routes = probeRoutes(worker);
-    if (options.http) routes.set('/metrics', metricsRoute(worker, history));
+    const routes = probeRoutes(running, () => worker?.membership.state ?? 'dry run');
+    if (worker && options.http) routes.set('/metrics', metricsRoute(worker, history));
     const http = options.http && (await listen(options.http, '--http', serveRoutes(routes)));
-    const site = await startConsole(worker, options);
-    const { lifecycle, controllerName } = options;
-    log.info(
-      { server: worker.client.connection.server, lifecycle, controllerName, http: http?.url, console: site?.url },
-      'started',
-    );
+    const site = worker && (await startConsole(worker, options));
+    const [{ lifecycle, controllerName }, { server }] = [options, running.client.connection];
+    const message = worker ? 'started' : 'dry run started';
+    log.info({ server, lifecycle, controllerName, http: http?.url, console: site?.url }, message);
     await ended;
   } finally {
-    await worker.stop();
+    await running.stop();
   }
-  log.info('stopped');
+  if (worker) log.info('stopped');
 }

@@ -1,8 +1,8 @@
 import { Command } from 'commander';
-import { formatDuration } from '../duration.ts';
-import { UserError } from '../errors.ts';
-import type { NatsSettings } from '../sharding/nats.ts';
-import { json, plain, table } from '../terminal.ts';
+import { formatDuration } from '../../machines/rules/text.ts';
+import type { NatsSettings } from '../sharding/nats-credentials.ts';
+import { UserError } from '../util/errors.ts';
+import { json, plain, table } from '../util/terminal.ts';
 import { outputOption, withNatsOptions } from './options.ts';
 
 async function showShards(options: NatsSettings & { output?: string }): Promise<void> {

@@ -1,5 +1,5 @@
 /** The demo and chaos are in the package, but not in the image. */
-import { UserError } from '../errors.ts';
+import { UserError } from '../util/errors.ts';
 
 export function loadTool<Tool>(loading: Promise<Tool>): Promise<Tool> {
   return loading.catch((error: NodeJS.ErrnoException) => {

@@ -2,8 +2,8 @@
 /** Each command loads its code only when it runs, so that `--help` and a bad flag answer at once. */
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
-import { UserError } from '../errors.ts';
-import { plain } from '../terminal.ts';
+import { UserError } from '../util/errors.ts';
+import { plain } from '../util/terminal.ts';
 import { chaosCommand } from './chaos.ts';
 import { demoCommand } from './demo.ts';
 import { doctorCommand } from './doctor.ts';

@@ -2,13 +2,14 @@
 import type { Logger } from 'pino';
 import { cut, timestamp } from '../../machines/rules/text.ts';
 import type { CheckSettings } from '../../machines/rules/view.ts';
-import { messageOf } from '../errors.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { hasCode } from '../kube/errors.ts';
 import { ADMISSION_CHECKS, type KubeObject } from '../kube/resources.ts';
 import { conditionOf, type AdmissionCheck, type RawCondition } from '../kueue/objects.ts';
-import type { Store } from './store.ts';
-import type { LiveReads } from './live.ts';
+import type { LiveReads } from '../store/live.ts';
+import type { Store } from '../store/store.ts';
+import { messageOf } from '../util/errors.ts';
+import { WorkQueue } from '../util/work-queue.ts';
 
 type WithConditions = KubeObject & { status?: { conditions?: RawCondition[] } };
 
@@ -53,10 +54,11 @@ export function activeConditionFor(check: AdmissionCheck, settings: CheckSetting
 
 export class Activation {
   #isMine: (name: string) => boolean = () => false;
-  #running?: Promise<void>;
-  #again = false;
-  #failures = 0;
-  #retry?: NodeJS.Timeout;
+  readonly #queue = new WorkQueue((name: string) => this.#sync(name), {
+    first: 500,
+    longest: 30_000,
+    onFailure: (check, error) => this.log.warn({ check, cause: messageOf(error) }, 'cannot write the Active condition'),
+  });
   /** The resourceVersion that each check had when it was last written, which a second write could only conflict on. */
   readonly #spent = new Map<string, string>();
 
@@ -74,33 +76,12 @@ export class Activation {
     this.#wake();
   }
 
-  async stop(): Promise<void> {
-    this.#isMine = () => false;
-    await this.#running;
-    clearTimeout(this.#retry);
+  stop(): Promise<void> {
+    return this.#queue.stop();
   }
 
   #wake(): void {
-    this.#again = true;
-    this.#running ??= this.#run().finally(() => {
-      this.#running = undefined;
-      if (this.#again) this.#wake();
-    });
-  }
-
-  async #run(): Promise<void> {
-    this.#again = false;
-    clearTimeout(this.#retry);
-    let failed = false;
-    for (const name of this.store.catalog.checks.keys()) {
-      await this.#sync(name).catch((error: unknown) => {
-        if (this.#failures === 0)
-          this.log.warn({ check: name, cause: messageOf(error) }, 'cannot write the Active condition');
-        failed = true;
-      });
-    }
-    this.#failures = failed ? this.#failures + 1 : 0;
-    if (failed) this.#retry = setTimeout(() => this.#wake(), Math.min(250 * 2 ** this.#failures, 30_000));
+    for (const name of this.store.catalog.checks.keys()) this.#queue.add(name);
   }
 
   async #sync(name: string): Promise<void> {

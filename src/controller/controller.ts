@@ -2,22 +2,23 @@
 import { EventEmitter } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
+import QuickLRU from 'quick-lru';
 import { cut } from '../../machines/rules/text.ts';
-import { messageOf } from '../errors.ts';
 import { KubeClient, type Verb } from '../kube/client.ts';
 import type { KubeconfigChoice } from '../kube/kubeconfig.ts';
 import { keyOf, type Resource } from '../kube/resources.ts';
-import { Refusal } from '../providers/refusal.ts';
+import { RefusalError } from '../providers/refusal.ts';
+import { LiveReads } from '../store/live.ts';
+import { Store, type Identity } from '../store/store.ts';
+import { Watches } from '../store/watches.ts';
+import { messageOf } from '../util/errors.ts';
 import { Activation } from './activation.ts';
 import type { Assignment } from './assignment.ts';
 import { Flusher } from './flusher.ts';
 import { Host } from './host.ts';
-import { LiveReads } from './live.ts';
 import { Orphans } from './orphans.ts';
 import { PlanKeeper } from './plans/keeper.ts';
 import { Recorder } from './recorder.ts';
-import { Store, type Identity } from './store.ts';
-import { Watches } from './watches.ts';
 import { WorkloadWriter } from './workload-writer.ts';
 import { Writer } from './writer.ts';
 
@@ -67,7 +68,7 @@ export class Controller extends EventEmitter<ControllerEvents> {
     const live = new LiveReads(client, store);
     const workloads = new WorkloadWriter(client, live, store.fieldManager);
     const plans = (this.#plans = new PlanKeeper(client, store, live));
-    // Among workers that know each other, a collision is only a handover.
+    // Among workers that know each other, a collision only means that a shard is moving.
     const onRival = (): void => void (this.#knowsNoPeer && this.flusher.noteRival());
     this.writer = new Writer({ client, store, live, workloads, plans, recorder, onRival });
     this.flusher = new Flusher(this.writer, () => this.watches.probe());
@@ -109,13 +110,14 @@ export class Controller extends EventEmitter<ControllerEvents> {
 
     // A write that keeps failing is logged once for each cause. A server's refusal can quote a pod's
     // environment, so a creation's cause goes only to the check, which is as private as the Workload.
-    const causes = new Map<string, string>();
+    const causes = new QuickLRU<string, string>({ maxSize: MOST_REMEMBERED_FAILURES });
     this.writer.on('written', (_, view) => causes.delete(view.workload.uid));
     this.writer.on('failed', (write, { workload }, error) => {
       const cause =
-        error instanceof Refusal ? 'the creation was refused; the check has the message' : cut(messageOf(error), 1_024);
+        error instanceof RefusalError
+          ? 'the creation was refused; the check has the message'
+          : cut(messageOf(error), 1_024);
       if (causes.get(workload.uid) === cause) return;
-      if (causes.size >= MOST_REMEMBERED_FAILURES) causes.clear();
       causes.set(workload.uid, cause);
       log.warn({ workload: keyOf(workload), write: write.kind, cause }, 'a write failed; it will be planned again');
     });

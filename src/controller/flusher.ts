@@ -1,8 +1,8 @@
-/** The `flush` actor of the Workload machine: it waits for its turn in the queue, then plans, then writes. */
+/** The `flush` actor of the Workload machine: it waits in the queue, then plans, then writes. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Write } from '../../machines/rules/writes.ts';
-import { dueWrites, type FlushInput, type FlushOutput, type WorkloadContext } from '../../machines/workload.ts';
-import type { StoredView } from './store.ts';
+import { dueWrites, type FlushInput, type FlushOutput, type WorkloadContext } from '../../machines/workload/context.ts';
+import type { StoredView } from '../store/store.ts';
 import { WriteQueue, type Ticket } from './write-queue.ts';
 import { isObjectWrite, type Writer } from './writer.ts';
 
@@ -31,7 +31,7 @@ function setsDeactivationTarget(write: Write): boolean {
  * A write to the Workload that succeeded has used up this resourceVersion, so with a watch that lags, a second could
  * only conflict. It is still sent after three waits, in case the first changed nothing.
  */
-function isSpent(write: Write, { holds: deferrals }: WorkloadContext): boolean {
+function isSpent(write: Write, { deferrals }: WorkloadContext): boolean {
   const deferral = deferrals.find(({ key }) => key === write.key);
   return !isObjectWrite(write) && deferral?.result === 'done' && deferral.tries < 3;
 }
@@ -54,30 +54,23 @@ export class Flusher {
     const leftToCore = dueWrites(latest()).some(setsDeactivationTarget);
     if (leftToCore) await this.#leaveToCore(latest, signal);
     else if (this.#hasRival()) await sleep(Math.random() * STAGGER_MS, undefined, { signal });
-    const ticket = await this.#turn(latest(), signal);
+    const ticket = await this.#ticketFor(latest(), signal);
     try {
       const context = latest();
       const view = context.facts.view as StoredView;
       const due = signal.aborted ? [] : dueWrites(context);
-      const deferrals = context.holds;
+      const { deferrals } = context;
       if (deferrals.some(({ result, until }) => result !== 'failed' && until <= context.facts.now)) this.onOverdue();
       const [first] = due;
       if (!leftToCore && due.some(setsDeactivationTarget)) return { view, results: [] };
       if (first && isSpent(first, context)) return { view, results: [{ write: first, result: 'done' }] };
-      return {
-        view,
-        results: await this.writer.perform(
-          view,
-          due,
-          deferrals.map(({ key }) => key),
-        ),
-      };
+      return { view, results: await this.writer.perform(view, due, context) };
     } finally {
       this.queue.release(ticket);
     }
   }
 
-  /** A Workload that waits for its turn may have become urgent. */
+  /** A Workload that waits in the queue may have become urgent. */
   reconsider(context: WorkloadContext): void {
     const ticket = this.#tickets.get(context.facts.view.workload.uid);
     if (ticket && isUrgent(context)) this.queue.promote(ticket);
@@ -100,7 +93,7 @@ export class Flusher {
       await sleep(50, undefined, { signal });
   }
 
-  async #turn(context: WorkloadContext, signal: AbortSignal): Promise<Ticket> {
+  async #ticketFor(context: WorkloadContext, signal: AbortSignal): Promise<Ticket> {
     const { namespace, uid } = context.facts.view.workload;
     const ticket = await new Promise<Ticket>((resolve) => {
       const waiting: Ticket = { namespace, urgent: isUrgent(context), grant: () => resolve(waiting) };

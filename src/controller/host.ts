@@ -1,15 +1,17 @@
 /** Runs one actor for each Workload that concerns usher and falls in this worker's shards. */
 import { EventEmitter } from 'node:events';
 import type { Logger } from 'pino';
+import QuickLRU from 'quick-lru';
 import { createActor, fromPromise, type Actor } from 'xstate';
-import type { Cause } from '../../machines/rules/causes.ts';
 import { concernsUsher } from '../../machines/rules/facts.ts';
-import type { LifecycleState } from '../../machines/rules/states.ts';
-import { workloadMachine, type FlushInput, type FlushOutput, type WorkloadContext } from '../../machines/workload.ts';
-import { messageOf } from '../errors.ts';
-import type { Store, StoredView } from './store.ts';
-import type { Flusher } from './flusher.ts';
+import type { FlushInput, FlushOutput, WorkloadContext } from '../../machines/workload/context.ts';
+import { workloadMachine } from '../../machines/workload/machine.ts';
+import type { Cause, LifecycleState } from '../../machines/workload/names.ts';
+import type { Store, StoredView } from '../store/store.ts';
+import { messageOf } from '../util/errors.ts';
+import { WorkQueue } from '../util/work-queue.ts';
 import type { Assignment } from './assignment.ts';
+import type { Flusher } from './flusher.ts';
 import { parents, type Parent } from './parents.ts';
 import { Standby } from './standby.ts';
 
@@ -63,7 +65,6 @@ const RECENT_KEYS = 4_096;
 const RESTART_AFTER_MS = 30_000;
 
 export class Host extends EventEmitter<HostEvents> {
-  readonly counts = new Map<LifecycleState, number>();
   readonly #hosted = new Map<string, Hosted>();
   readonly #machine: typeof workloadMachine;
   readonly #parents = parents();
@@ -71,11 +72,12 @@ export class Host extends EventEmitter<HostEvents> {
   readonly #changed = new Set<string>();
   readonly #backlog = new Set<string>();
   /** Others' Workloads that changed lately: after a death, these are the ones with work to do. */
-  #recent = [new Set<string>(), new Set<string>()] as const;
+  readonly #recent = new QuickLRU<string, true>({ maxSize: RECENT_KEYS });
+  readonly #later = new WorkQueue((key: string) => this.#touch(key, this.#changed));
   readonly #crashes = new Map<string, string>();
   readonly #standby = new Standby(
     () => this.#assignment,
-    (key) => this.#touch(key, this.#changed),
+    (key, afterMs) => this.#later.add(key, afterMs),
     () => this.now(),
   );
   readonly #listeners = {
@@ -127,8 +129,7 @@ export class Host extends EventEmitter<HostEvents> {
     const moved = (key: string): boolean => assignment.owns(key) !== (before?.owns(key) ?? false);
     const affected = (key: string): boolean => moved(key) || (peersUnknown && !wereUnknown && !assignment.owns(key));
     if (assignment === before && (wereUnknown || !peersUnknown)) return;
-    for (const key of [...this.#recent[0], ...this.#recent[1]].reverse())
-      if (affected(key)) this.#touch(key, this.#changed);
+    for (const [key] of this.#recent.entriesDescending()) if (affected(key)) this.#touch(key, this.#changed);
     this.#touchAll(affected);
   }
 
@@ -142,8 +143,7 @@ export class Host extends EventEmitter<HostEvents> {
   #onChange(key: string): void {
     if (!this.#assignment) return;
     if (this.#peersUnknown || this.#assignment.owns(key)) this.#touch(key, this.#changed);
-    if (this.#hosted.has(key)) return;
-    if (this.#recent[1].add(key).size >= RECENT_KEYS) this.#recent = [this.#recent[1], new Set()];
+    if (!this.#hosted.has(key)) this.#recent.set(key, true);
   }
 
   #touchAll(filter: (key: string) => boolean): void {
@@ -202,7 +202,6 @@ export class Host extends EventEmitter<HostEvents> {
     const hosted = this.#hosted.get(key);
     if (!hosted) return;
     this.#hosted.delete(key);
-    this.#count(hosted.state, -1);
     hosted.parent.send({ type: 'stop', child: hosted.actor });
     this.emit('actor', key);
   }
@@ -210,23 +209,15 @@ export class Host extends EventEmitter<HostEvents> {
   #onSnapshot(hosted: Hosted, context: WorkloadContext): void {
     const { key } = hosted;
     this.flusher.reconsider(context);
-    const [from, to] = [hosted.state, context.place];
-    if (from !== to) {
-      hosted.state = to;
-      this.#count(from, -1);
-      this.#count(to, 1);
-    }
+    const [from, to] = [hosted.state, context.state];
+    hosted.state = to;
     try {
-      if (from !== to) this.emit('transition', { key, from, to, causes: context.causes ?? [], context });
+      if (from !== to) this.emit('transition', { key, from, to, causes: context.causes, context });
       this.emit('step', key, context);
     } catch (error) {
       // XState would rethrow a subscriber's error outside any handler, and end the process.
       this.log.error({ workload: key, cause: messageOf(error) }, 'a listener for transitions threw');
     }
-  }
-
-  #count(state: LifecycleState | undefined, change: number): void {
-    if (state) this.counts.set(state, (this.counts.get(state) ?? 0) + change);
   }
 
   /** A fresh actor takes over at the Workload's next change, or after a while. */
@@ -236,6 +227,6 @@ export class Host extends EventEmitter<HostEvents> {
     if (this.#crashes.get(key) !== cause)
       this.log.error({ workload: key, cause }, 'the actor threw; it will be started again');
     this.#crashes.set(key, cause);
-    setTimeout(() => this.#hosted.has(key) || this.#touch(key, this.#backlog), RESTART_AFTER_MS).unref();
+    this.#later.add(key, RESTART_AFTER_MS);
   }
 }

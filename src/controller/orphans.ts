@@ -1,12 +1,13 @@
 /** Cancels the orders of Workloads that are gone. Garbage collection misses some, and crosses no namespace. */
 import type { Logger } from 'pino';
 import { cancellation, templateDeletion } from '../../machines/rules/object-intents.ts';
-import { messageOf } from '../errors.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { hasCode } from '../kube/errors.ts';
 import { WORKLOADS, refOf } from '../kube/resources.ts';
+import type { Store } from '../store/store.ts';
+import { messageOf } from '../util/errors.ts';
+import { WorkQueue } from '../util/work-queue.ts';
 import type { OrderWriter } from './order-writer.ts';
-import type { Store } from './store.ts';
 import type { WriteQueue } from './write-queue.ts';
 
 /** The garbage collector mostly gets there first, which saves the calls. */
@@ -14,7 +15,16 @@ const GRACE_MS = 500;
 const RETRY_MS = 5_000;
 
 export class Orphans {
-  readonly #timers = new Map<string, NodeJS.Timeout>();
+  readonly #later = new WorkQueue((key: string) => this.queue.run(refOf(key).namespace, () => this.#sweep(key)), {
+    first: RETRY_MS,
+    longest: RETRY_MS,
+    onFailure: (workload, error) =>
+      hasCode(error, 409) ||
+      this.log.warn(
+        { workload, cause: messageOf(error) },
+        'cannot cancel the order of a deleted Workload; still trying',
+      ),
+  });
   #isMine: (key: string) => boolean = () => false;
 
   constructor(
@@ -34,7 +44,7 @@ export class Orphans {
 
   stop(): void {
     this.#isMine = () => false;
-    for (const timer of this.#timers.values()) clearTimeout(timer);
+    void this.#later.stop();
   }
 
   #isOrphaned(key: string): boolean {
@@ -43,22 +53,8 @@ export class Orphans {
     return [...orders, ...templates].some(({ deleting }) => !deleting);
   }
 
-  #consider(key: string, afterMs = GRACE_MS): void {
-    if (this.#timers.has(key) || !this.#isOrphaned(key)) return;
-    const sweep = async (): Promise<void> => {
-      await this.queue
-        .run(refOf(key).namespace, () => this.#sweep(key))
-        .catch((error: unknown) => {
-          if (afterMs === GRACE_MS && !hasCode(error, 409))
-            this.log.warn(
-              { workload: key, cause: messageOf(error) },
-              'cannot cancel the order of a deleted Workload; still trying',
-            );
-        });
-      this.#timers.delete(key);
-      this.#consider(key, RETRY_MS);
-    };
-    this.#timers.set(key, setTimeout(() => void sweep(), afterMs).unref());
+  #consider(key: string): void {
+    if (this.#isOrphaned(key)) this.#later.add(key, GRACE_MS);
   }
 
   /** The objects are seen before the Workload is read, so none can belong to a Workload that came later. */
@@ -66,7 +62,7 @@ export class Orphans {
     if (!this.#isOrphaned(key)) return;
     const { orders, templates } = this.store.objectsOf(key);
     const ref = refOf(key);
-    if (await this.client.get(WORKLOADS, ref)) return;
+    if (await this.client.get(WORKLOADS, ref)) return this.#later.add(key, RETRY_MS);
     for (const write of [...orders.map(cancellation), ...templates.map((each) => templateDeletion(each))])
       await this.orders.delete(write, ref.namespace);
   }

@@ -2,20 +2,22 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
+import { pauseAfter } from '../../machines/rules/backoff.ts';
 import { EVENT_BYTES, cut } from '../../machines/rules/text.ts';
 import type { WorkloadView } from '../../machines/rules/view.ts';
 import type { EventNote } from '../../machines/rules/writes.ts';
-import { messageOf } from '../errors.ts';
 import { METADATA_ONLY, type Draft, type KubeClient } from '../kube/client.ts';
 import { ApiError, hasCode } from '../kube/errors.ts';
 import { EVENTS, WORKLOADS } from '../kube/resources.ts';
-import { shorten } from '../kueue/names.ts';
+import { shorten } from '../providers/names.ts';
+import { messageOf } from '../util/errors.ts';
 import { WriteQueue } from './write-queue.ts';
 
 const LONGEST_QUEUE = 4_096;
 /** Few at once, so that events take little from the writes. */
 const SENDERS = 2;
 const TRIES = 3;
+const BACKOFF = { first: 1_000, longest: 2_000 };
 
 export class Recorder {
   dropped = 0;
@@ -60,7 +62,7 @@ export class Recorder {
         if (hasCode(error, 409) || (error instanceof ApiError && error.causes.includes('NamespaceTerminating'))) return;
         const refused = error instanceof ApiError && error.code < 500 && !hasCode(error, 401, 429);
         if (refused || attempt === TRIES) return this.#drop(messageOf(error));
-        await sleep(1_000 * attempt, undefined, { ref: false });
+        await sleep(pauseAfter(attempt, BACKOFF), undefined, { ref: false });
       }
     }
   }

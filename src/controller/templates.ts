@@ -1,16 +1,17 @@
 /** Makes and mends the PodTemplates of one step. A name that is taken is read and verified, never trusted. */
+import { isSameStep } from '../../machines/rules/scope.ts';
 import type { OrderView } from '../../machines/rules/view.ts';
 import type { CreateWrite } from '../../machines/rules/writes.ts';
 import type { Draft, KubeClient } from '../kube/client.ts';
 import { TEMPLATES, WORKLOADS, keyOf } from '../kube/resources.ts';
 import { digest } from '../kueue/canonical.ts';
-import { podSetOfTemplate, shorten, templateNames } from '../kueue/names.ts';
-import { fitDigest, type OrderedPodSet } from '../kueue/pod-templates.ts';
 import { CONTENT_ANNOTATION, MANAGED_LABELS, stampAnnotation } from '../kueue/stamp.ts';
-import { storedFit, templateView, type PodTemplate } from '../kueue/template-view.ts';
-import { isSameStep, type MadeTemplates } from '../providers/provider.ts';
-import { Refusal, ViewBehind, refusable, unlessTaken } from '../providers/refusal.ts';
-import type { Store, StoredView } from './store.ts';
+import { fitDigest, type OrderedPodSet } from '../pods/templates.ts';
+import { podSetOfTemplate, shorten, templateNames } from '../providers/names.ts';
+import type { MadeTemplates } from '../providers/provider.ts';
+import { RefusalError, ViewBehind, refusable, unlessTaken } from '../providers/refusal.ts';
+import { storedFit, templateView, type PodTemplate } from '../providers/template-view.ts';
+import type { Store, StoredView } from '../store/store.ts';
 
 interface Made {
   readonly name: string;
@@ -26,8 +27,8 @@ export class StepTemplates {
   constructor(
     private readonly client: KubeClient,
     private readonly store: Store,
-    private readonly view: StoredView,
-    private readonly write: CreateWrite,
+    readonly view: StoredView,
+    readonly write: CreateWrite,
     /** The uids of the templates that this worker has made since it read the Workload. */
     private readonly fresh: Set<string>,
   ) {}
@@ -73,7 +74,7 @@ export class StepTemplates {
       return existing.metadata;
     }
     if (seen) throw new ViewBehind();
-    throw new Refusal(TEMPLATES.kind, names[0], 'every name for it belongs to something else');
+    throw new RefusalError(TEMPLATES.kind, names[0], 'every name for it belongs to something else');
   }
 
   /** Its stamp, if that is for this Workload's name and check, whether current or stale. */

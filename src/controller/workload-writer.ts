@@ -2,14 +2,13 @@
 import type { Progress } from '../../machines/rules/view.ts';
 import type { StatusChange } from '../../machines/rules/writes.ts';
 import { METADATA_ONLY, type KubeClient } from '../kube/client.ts';
-import { WORKLOADS, type KubeObject } from '../kube/resources.ts';
+import { WORKLOADS } from '../kube/resources.ts';
 import { COMMAND_ANNOTATION, PROGRESS_ANNOTATION, progressText } from '../kueue/progress.ts';
 import { needsMergePatch, statusToApply, statusToClear, statusToMerge } from '../kueue/status-patch.ts';
 import type { StoredWorkload } from '../kueue/workload-view.ts';
 import { ViewBehind } from '../providers/refusal.ts';
-import type { LiveReads } from './live.ts';
+import type { LiveReads } from '../store/live.ts';
 
-/** Each method gives the Workload's new resourceVersion. */
 export class WorkloadWriter {
   constructor(
     private readonly client: KubeClient,
@@ -17,18 +16,18 @@ export class WorkloadWriter {
     private readonly fieldManager: string,
   ) {}
 
-  async change(workload: StoredWorkload, change: StatusChange): Promise<string> {
-    if (change.progress) return this.record(workload, change.progress, change.command);
+  async change(workload: StoredWorkload, change: StatusChange): Promise<void> {
+    if (change.progress) return this.#record(workload, change.progress, change.command);
     if (needsMergePatch(change, workload))
       return this.#mergeStatus(workload, (live) => statusToMerge(change, workload, live, this.client.now()));
     const { namespace, name, uid, resourceVersion } = workload;
     const status = statusToApply(change, workload, this.client.now());
     const object = { metadata: { namespace, name, uid, resourceVersion }, status };
     const more = { subresource: 'status', headers: METADATA_ONLY };
-    return (await this.client.apply(WORKLOADS, object, this.fieldManager, more)).metadata.resourceVersion;
+    await this.client.apply(WORKLOADS, object, this.fieldManager, more);
   }
 
-  record(workload: StoredWorkload, progress: Progress, command?: StatusChange['command']): Promise<string> {
+  #record(workload: StoredWorkload, progress: Progress, command?: StatusChange['command']): Promise<void> {
     const text = progressText(progress, this.client.now());
     const annotations = { [PROGRESS_ANNOTATION]: text, ...(command && { [COMMAND_ANNOTATION]: null }) };
     return this.#merge(workload, {
@@ -37,15 +36,15 @@ export class WorkloadWriter {
     });
   }
 
-  deactivate(workload: StoredWorkload): Promise<string> {
+  deactivate(workload: StoredWorkload): Promise<void> {
     return this.#merge(workload, { spec: { active: false } });
   }
 
-  clearHistory(workload: StoredWorkload): Promise<string> {
+  clearHistory(workload: StoredWorkload): Promise<void> {
     return this.#mergeStatus(workload, statusToClear);
   }
 
-  async #mergeStatus(workload: StoredWorkload, build: typeof statusToClear): Promise<string> {
+  async #mergeStatus(workload: StoredWorkload, build: typeof statusToClear): Promise<void> {
     const live = await this.live.workload(workload);
     if (live?.workload.resourceVersion !== workload.resourceVersion) throw new ViewBehind();
     return this.#merge(workload, { status: build(live.object.status ?? {}) }, 'status');
@@ -55,10 +54,9 @@ export class WorkloadWriter {
     workload: StoredWorkload,
     patch: { metadata?: object; spec?: object; status?: object },
     subresource?: string,
-  ): Promise<string> {
+  ): Promise<void> {
     const metadata = { ...patch.metadata, uid: workload.uid, resourceVersion: workload.resourceVersion };
     const more = { subresource, query: { fieldManager: this.fieldManager }, headers: METADATA_ONLY };
-    return (await this.client.merge<KubeObject>(WORKLOADS, workload, { ...patch, metadata }, more)).metadata
-      .resourceVersion;
+    await this.client.merge(WORKLOADS, workload, { ...patch, metadata }, more);
   }
 }

@@ -1,4 +1,4 @@
-/** Who writes next: urgent work first, then namespaces in turn. A Workload holds at most one ticket. */
+/** Who writes next: urgent work first, then one namespace after another. A Workload holds at most one ticket. */
 
 export interface Ticket {
   readonly namespace: string;
@@ -50,7 +50,7 @@ export class WriteQueue {
     this.#serve();
   }
 
-  /** Runs `work` when its turn comes. */
+  /** Runs `work` once it is granted a ticket. */
   async run<T>(namespace: string, work: () => Promise<T>): Promise<T> {
     const ticket = await new Promise<Ticket>((resolve) => {
       const waiting: Ticket = { namespace, urgent: false, grant: () => resolve(waiting) };

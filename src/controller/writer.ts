@@ -1,15 +1,18 @@
 /** Carries out what an actor wants. Each write is fenced by a resourceVersion, or decided again on a live read. */
 import { EventEmitter } from 'node:events';
-import type { WriteResult } from '../../machines/rules/deferrals.ts';
-import { decide, type Decision } from '../../machines/rules/intents.ts';
+import type { Memory, WriteResult } from '../../machines/rules/results.ts';
 import { isSinceLastEviction } from '../../machines/rules/scope.ts';
 import type { Catalog } from '../../machines/rules/view.ts';
 import type { CreateWrite, DeleteWrite, RepairWrite, Write } from '../../machines/rules/writes.ts';
+import { decide, type Decision } from '../../machines/workload/chart.ts';
 import { ApiError, hasCode } from '../kube/errors.ts';
-import { Refusal, ViewBehind } from '../providers/refusal.ts';
-import type { LiveWorkload } from './live.ts';
+import { orderNames } from '../providers/names.ts';
+import { CannotOrder, RefusalError, ViewBehind } from '../providers/refusal.ts';
+import type { LiveWorkload } from '../store/live.ts';
+import type { StoredView } from '../store/store.ts';
+import { messageOf } from '../util/errors.ts';
 import { OrderWriter, type OrderWriterParts } from './order-writer.ts';
-import type { StoredView } from './store.ts';
+import type { WorkloadWriter } from './workload-writer.ts';
 
 type ObjectWrite = CreateWrite | RepairWrite | DeleteWrite;
 type WorkloadWrite = Exclude<Write, ObjectWrite>;
@@ -18,6 +21,7 @@ type WorkloadWrite = Exclude<Write, ObjectWrite>;
 interface Round {
   readonly live: LiveWorkload;
   readonly fresh: Set<string>;
+  readonly memory: Memory;
   /** Set once the orders and the settings have been read live too. */
   catalog?: Catalog;
 }
@@ -45,19 +49,20 @@ function adoptedTemplatesFirst(writes: ObjectWrite[], { orders }: StoredView): O
 export class Writer extends EventEmitter<WriterEvents> {
   readonly orders: OrderWriter;
 
-  constructor(private readonly parts: OrderWriterParts) {
+  constructor(private readonly parts: OrderWriterParts & { readonly workloads: WorkloadWriter }) {
     super();
     this.orders = new OrderWriter(parts);
   }
 
   /** The write to the Workload if one is due, else the writes to its objects. Never rejects. */
-  async perform(view: StoredView, due: readonly Write[], deferred: readonly string[] = []): Promise<WriteResult[]> {
+  async perform(view: StoredView, due: readonly Write[], memory: Memory): Promise<WriteResult[]> {
     const [first] = due;
     if (!first) return [];
-    if (!isObjectWrite(first)) return [await this.#attempt(first, view, () => this.#writeWorkload(first, view))];
+    if (!isObjectWrite(first))
+      return [await this.#attempt(first, view, () => this.#writeWorkload(first, view, memory))];
 
     const results: WriteResult[] = [];
-    const reading = this.#beginRound(view);
+    const reading = this.#beginRound(view, memory);
     const startedAt = performance.now();
     for (let writes = adoptedTemplatesFirst(due.filter(isObjectWrite), view); writes.length > 0;) {
       for (const write of writes)
@@ -65,7 +70,7 @@ export class Writer extends EventEmitter<WriterEvents> {
       if (results.some(({ result }) => result !== 'done') || performance.now() - startedAt > ROUND_MS) break;
       // A fallback takes several writes, each of which follows from the last. They need no further read.
       const isNew = ({ key }: Write): boolean =>
-        !deferred.includes(key) && !results.some(({ write }) => write.key === key);
+        !memory.deferrals.some((each) => each.key === key) && !results.some(({ write }) => write.key === key);
       const next = results.some(
         ({ write }) => write.kind === 'delete' || (write.kind === 'create' && write.templatesOnly),
       );
@@ -78,28 +83,37 @@ export class Writer extends EventEmitter<WriterEvents> {
     return results;
   }
 
-  async #attempt(write: Write, view: StoredView, run: () => Promise<void>): Promise<WriteResult> {
+  /** `run` gives true when it has created or mended an order. */
+  async #attempt(write: Write, view: StoredView, run: () => Promise<unknown>): Promise<WriteResult> {
     try {
-      await run();
-      return { write, result: 'done' };
+      const hasOrdered = (await run()) === true && write.kind === 'create';
+      return { write, result: 'done', ordered: hasOrdered ? orderNames(write.stamp)[0] : undefined };
     } catch (error) {
       if (error instanceof ViewBehind || hasCode(error, 404, 409)) return { write, result: 'stale' };
+      const failure = { write, result: 'failed' } as const;
+      const message = messageOf(error);
+      if (error instanceof CannotOrder)
+        return { ...failure, refusal: { message, rulesOut: error.inDomain ? 'domain' : 'step' } };
       this.emit('failed', write, view, error);
-      const retryAfterMs = error instanceof ApiError || error instanceof Refusal ? error.retryAfterMs : undefined;
-      return { write, result: 'failed', retryAfterMs };
+      if (!(error instanceof RefusalError))
+        return { ...failure, retryAfterMs: error instanceof ApiError ? error.retryAfterMs : undefined };
+      return {
+        ...failure,
+        refusal: { message, rulesOut: error.closes(view.workload.namespace) ? 'namespace' : undefined },
+      };
     }
   }
 
   /** This worker may have been paused for any time, so it decides again on the live Workload. */
-  async #beginRound(view: StoredView): Promise<Round> {
+  async #beginRound(view: StoredView, memory: Memory): Promise<Round> {
     const live = await this.parts.live.workload(view.workload);
     if (!live) throw new ViewBehind();
-    return { live, fresh: new Set() };
+    return { live, fresh: new Set(), memory };
   }
 
-  #decide({ live, catalog }: Round): Decision & { view: StoredView } {
+  #decide({ live, catalog, memory }: Round): Decision & { view: StoredView } {
     const view = this.parts.store.viewAround(live.workload, catalog);
-    return { view, ...decide(view, this.parts.client.now()) };
+    return { view, ...decide(view, this.parts.client.now(), memory) };
   }
 
   /** Before it undoes what a live reservation has, a worker makes sure that its other watches do not lag. */
@@ -132,7 +146,7 @@ export class Writer extends EventEmitter<WriterEvents> {
     );
   }
 
-  async #writeObject(planned: ObjectWrite, seen: StoredView, round: Round): Promise<void> {
+  async #writeObject(planned: ObjectWrite, seen: StoredView, round: Round): Promise<unknown> {
     // An object that came after the live read may belong to a newer Workload than that read shows.
     const wasSeen = (uid: string): boolean => [...seen.orders, ...seen.templates].some((each) => each.uid === uid);
     if (planned.kind === 'delete' && !wasSeen(planned.uid)) throw new ViewBehind();
@@ -144,34 +158,35 @@ export class Writer extends EventEmitter<WriterEvents> {
     const { view, writes } = decision;
     const write = writes.find(({ key }) => key === planned.key);
     if (!write || !isObjectWrite(write)) throw new ViewBehind();
-    if (write.kind === 'repair') return this.orders.repair(write);
-    if (write.kind === 'delete') await this.#teach(view, write.lesson ?? write.outcome?.lesson);
+    if (write.kind === 'repair') return this.parts.store.provider(write.provider).repair?.(this.parts.client, write);
+    if (write.kind === 'delete') await this.#updateCoolDowns(view, write.lesson ?? write.outcome?.lesson);
     const changed =
       write.kind === 'create'
         ? await this.orders.create(write, view, round.live.object, round.fresh)
         : await this.orders.delete(write, view.workload.namespace);
     if (changed) this.emit('written', write, view);
+    return changed || (write.kind === 'create' && write.mends !== undefined);
   }
 
-  async #teach({ workload }: StoredView, lesson: DeleteWrite['lesson']): Promise<void> {
-    if (lesson) await this.parts.plans.teach(lesson, workload.uid).catch(() => undefined);
+  async #updateCoolDowns({ workload }: StoredView, lesson: DeleteWrite['lesson']): Promise<void> {
+    if (lesson) await this.parts.plans.updateCoolDowns(lesson, workload.uid).catch(() => undefined);
   }
 
-  async #writeWorkload(write: WorkloadWrite, view: StoredView): Promise<void> {
+  async #writeWorkload(write: WorkloadWrite, view: StoredView, memory: Memory): Promise<void> {
     const { workloads, recorder } = this.parts;
     const { workload } = view;
     if (write.kind === 'deactivate') await workloads.deactivate(workload);
     else if (write.kind === 'clear') await workloads.clearHistory(workload);
     else {
       if (write.confirm) {
-        const round = await this.#beginRound(view);
+        const round = await this.#beginRound(view, memory);
         await this.#confirm(round, view, write);
         const text = JSON.stringify(write);
         if (!this.#decide(round).writes.some((again) => JSON.stringify(again) === text)) throw new ViewBehind();
       }
       await workloads.change(workload, write.change);
       for (const note of write.events) recorder.record(workload, note);
-      for (const { lesson } of write.outcomes) void this.#teach(view, lesson);
+      for (const { lesson } of write.outcomes) void this.#updateCoolDowns(view, lesson);
     }
     this.emit('written', write, view);
   }

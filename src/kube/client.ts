@@ -1,7 +1,7 @@
 /** Calls to the API server, as plain JSON: the library's typed APIs drop fields that they do not know. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { codeOf } from '../errors.ts';
-import { Faults } from '../faults.ts';
+import { codeOf } from '../util/errors.ts';
+import { Faults } from '../util/faults.ts';
 import { ServerClock } from './clock.ts';
 import { Connection } from './connection.ts';
 import { ApiError, apiErrorOf, hasCode, isCertificateError } from './errors.ts';
@@ -10,8 +10,6 @@ import { readPages, type Page } from './pages.ts';
 import { RateLimit } from './rate-limit.ts';
 import { pathOf, type KubeObject, type Metadata, type Ref, type Resource } from './resources.ts';
 import { streamed, whole, type Stream, type Transport } from './transport.ts';
-
-export type { Page };
 
 export type Verb = 'get' | 'list' | 'watch' | 'create' | 'update' | 'patch' | 'delete' | 'deletecollection';
 
@@ -39,7 +37,6 @@ export interface ClientOptions extends KubeconfigChoice {
 export interface Selection {
   readonly namespace?: string;
   readonly labelSelector?: string;
-  readonly fieldSelector?: string;
 }
 
 export interface ListOptions extends Selection {
@@ -137,15 +134,13 @@ export class KubeClient {
   }
 
   pages<T>(resource: Resource, options: ListOptions = {}): AsyncGenerator<Page<T>> {
-    const { namespace, labelSelector, fieldSelector, metadataOnly, signal } = options;
+    const { namespace, labelSelector, metadataOnly, signal } = options;
     const headers = {
       ...(metadataOnly && acceptMetadata('PartialObjectMetadataList')),
       ...(this.connection.acceptsGzip && { 'accept-encoding': 'gzip' }),
     };
     const call = { verb: 'list', resource, ref: { namespace }, headers, signal, timeoutMs: 60_000 } as const;
-    return readPages((token) =>
-      this.#text({ ...call, query: { limit: PAGE_SIZE, continue: token, labelSelector, fieldSelector } }),
-    );
+    return readPages((token) => this.#text({ ...call, query: { limit: PAGE_SIZE, continue: token, labelSelector } }));
   }
 
   /**

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import type { RequestOptions } from 'node:https';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Authenticator } from '@kubernetes/client-node/dist/auth.js';
-import { UserError, messageOf } from '../errors.ts';
+import { UserError, messageOf } from '../util/errors.ts';
 import type { Kubeconfig } from './kubeconfig.ts';
 
 export type Tls = Pick<RequestOptions, 'ca' | 'cert' | 'key' | 'servername' | 'rejectUnauthorized'>;

@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { UserError, codeOf, messageOf } from '../errors.ts';
+import { UserError, codeOf, messageOf } from '../util/errors.ts';
+import { readJson } from '../util/json.ts';
 import { qualifiedName, type Resource } from './resources.ts';
 
 /** The API server's own answer, as opposed to a failure to reach it. */
@@ -26,12 +27,7 @@ const LONGEST_RETRY_AFTER_MS = 300_000;
 
 /** `text` is a Status from the API server, or anything at all from a proxy before it. */
 export function apiErrorOf(code: number, text: string, retryAfter: unknown): ApiError {
-  let status: z.infer<typeof statusSchema> | undefined;
-  try {
-    status = statusSchema.parse(JSON.parse(text));
-  } catch {
-    // The code alone must do.
-  }
+  const status = readJson(statusSchema, text);
   const wait = Number(retryAfter) > 0 ? Math.min(Number(retryAfter) * 1000, LONGEST_RETRY_AFTER_MS) : undefined;
   const causes = status?.details?.causes.flatMap(({ reason }) => reason ?? []);
   return new ApiError(code, status?.message ?? `HTTP ${code}`, wait, causes);

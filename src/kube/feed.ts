@@ -2,7 +2,9 @@
 import type { KubeClient, Selection } from './client.ts';
 import { hasCode } from './errors.ts';
 import { keyOf, type KubeObject, type Resource } from './resources.ts';
-import type { Availability } from './watch.ts';
+
+/** `missing` means that the server does not serve the kind, and `forbidden` that we may not read it. */
+export type Availability = 'available' | 'missing' | 'forbidden';
 
 export interface Feed extends Selection {
   readonly resource: Resource;
@@ -11,7 +13,7 @@ export interface Feed extends Selection {
   /** A reader of one namespace reads all of it anyway. */
   readonly clusterScoped?: boolean;
   readonly metadataOnly?: boolean;
-  /** It may be missing or forbidden. */
+  /** It may be missing or forbidden, and may come later. It starts as `available`. */
   readonly optional?: boolean;
   readonly onAvailability?: (availability: Availability) => void;
   readonly keys: () => Iterable<string>;

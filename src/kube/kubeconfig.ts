@@ -5,7 +5,7 @@ import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { YAMLParseError, parse } from 'yaml';
 import { z } from 'zod';
-import { UserError, messageOf } from '../errors.ts';
+import { UserError, messageOf } from '../util/errors.ts';
 
 export interface KubeconfigChoice {
   readonly kubeconfig?: string;

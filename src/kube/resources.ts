@@ -6,10 +6,11 @@ export interface Resource {
   readonly cure?: string;
 }
 
-function kueue(kind: string): Resource {
-  const cure = 'install Kueue 0.15 or later';
-  return { apiVersion: 'kueue.x-k8s.io/v1beta2', kind, plural: `${kind.toLowerCase()}s`, cure };
+function resource(apiVersion: string, kind: string, cure?: string): Resource {
+  return { apiVersion, kind, plural: `${kind.toLowerCase().replace(/s$/, 'se').replace(/y$/, 'ie')}s`, cure };
 }
+
+const kueue = (kind: string): Resource => resource('kueue.x-k8s.io/v1beta2', kind, 'install Kueue 0.15 or later');
 
 export const WORKLOADS = kueue('Workload');
 export const ADMISSION_CHECKS = kueue('AdmissionCheck');
@@ -17,59 +18,26 @@ export const CONFIGS = kueue('ProvisioningRequestConfig');
 export const FLAVORS = kueue('ResourceFlavor');
 export const CLUSTER_QUEUES = kueue('ClusterQueue');
 export const LOCAL_QUEUES = kueue('LocalQueue');
-export const TOPOLOGIES: Resource = { ...kueue('Topology'), plural: 'topologies' };
-export const PLANS: Resource = {
-  apiVersion: 'kueue-usher.dev/v1alpha1',
-  kind: 'ProvisioningPlan',
-  plural: 'provisioningplans',
-  cure: 'apply deploy/crds',
-};
-export const TEMPLATES: Resource = { apiVersion: 'v1', kind: 'PodTemplate', plural: 'podtemplates' };
-export const NAMESPACES: Resource = { apiVersion: 'v1', kind: 'Namespace', plural: 'namespaces' };
-export const PODS: Resource = { apiVersion: 'v1', kind: 'Pod', plural: 'pods' };
-export const NODES: Resource = { apiVersion: 'v1', kind: 'Node', plural: 'nodes' };
-export const LIMIT_RANGES: Resource = { apiVersion: 'v1', kind: 'LimitRange', plural: 'limitranges' };
-export const CLAIMS: Resource = { apiVersion: 'v1', kind: 'PersistentVolumeClaim', plural: 'persistentvolumeclaims' };
-export const VOLUMES: Resource = { apiVersion: 'v1', kind: 'PersistentVolume', plural: 'persistentvolumes' };
-export const STORAGE_CLASSES: Resource = {
-  apiVersion: 'storage.k8s.io/v1',
-  kind: 'StorageClass',
-  plural: 'storageclasses',
-};
-export const STATEFUL_SETS: Resource = { apiVersion: 'apps/v1', kind: 'StatefulSet', plural: 'statefulsets' };
-export const JOBS: Resource = { apiVersion: 'batch/v1', kind: 'Job', plural: 'jobs' };
-export const BUDGETS: Resource = {
-  apiVersion: 'policy/v1',
-  kind: 'PodDisruptionBudget',
-  plural: 'poddisruptionbudgets',
-};
-export const DEVICE_CLAIMS: Resource = {
-  apiVersion: 'resource.k8s.io/v1',
-  kind: 'ResourceClaim',
-  plural: 'resourceclaims',
-};
-export const DEVICE_CLAIM_TEMPLATES: Resource = {
-  apiVersion: 'resource.k8s.io/v1',
-  kind: 'ResourceClaimTemplate',
-  plural: 'resourceclaimtemplates',
-};
-export const RUNTIME_CLASSES: Resource = {
-  apiVersion: 'node.k8s.io/v1',
-  kind: 'RuntimeClass',
-  plural: 'runtimeclasses',
-};
-export const PRIORITY_CLASSES: Resource = {
-  apiVersion: 'scheduling.k8s.io/v1',
-  kind: 'PriorityClass',
-  plural: 'priorityclasses',
-};
-export const CORE_EVENTS: Resource = { apiVersion: 'v1', kind: 'Event', plural: 'events' };
-export const EVENTS: Resource = { apiVersion: 'events.k8s.io/v1', kind: 'Event', plural: 'events' };
-export const CRDS: Resource = {
-  apiVersion: 'apiextensions.k8s.io/v1',
-  kind: 'CustomResourceDefinition',
-  plural: 'customresourcedefinitions',
-};
+export const TOPOLOGIES = kueue('Topology');
+export const PLANS = resource('kueue-usher.dev/v1alpha1', 'ProvisioningPlan', 'apply deploy/crds');
+export const TEMPLATES = resource('v1', 'PodTemplate');
+export const NAMESPACES = resource('v1', 'Namespace');
+export const PODS = resource('v1', 'Pod');
+export const NODES = resource('v1', 'Node');
+export const LIMIT_RANGES = resource('v1', 'LimitRange');
+export const CLAIMS = resource('v1', 'PersistentVolumeClaim');
+export const VOLUMES = resource('v1', 'PersistentVolume');
+export const STORAGE_CLASSES = resource('storage.k8s.io/v1', 'StorageClass');
+export const STATEFUL_SETS = resource('apps/v1', 'StatefulSet');
+export const JOBS = resource('batch/v1', 'Job');
+export const BUDGETS = resource('policy/v1', 'PodDisruptionBudget');
+export const DEVICE_CLAIMS = resource('resource.k8s.io/v1', 'ResourceClaim');
+export const DEVICE_CLAIM_TEMPLATES = resource('resource.k8s.io/v1', 'ResourceClaimTemplate');
+export const RUNTIME_CLASSES = resource('node.k8s.io/v1', 'RuntimeClass');
+export const PRIORITY_CLASSES = resource('scheduling.k8s.io/v1', 'PriorityClass');
+export const CORE_EVENTS = resource('v1', 'Event');
+export const EVENTS = resource('events.k8s.io/v1', 'Event');
+export const CRDS = resource('apiextensions.k8s.io/v1', 'CustomResourceDefinition');
 
 export function groupOf({ apiVersion }: Resource): string {
   return apiVersion.includes('/') ? apiVersion.slice(0, apiVersion.indexOf('/')) : '';

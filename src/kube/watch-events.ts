@@ -29,15 +29,3 @@ export function eventDecoder<T>(onEvent: (event: WatchEvent<T>) => void): (chunk
     if (start < chunk.length) unfinished.push(chunk.subarray(start));
   };
 }
-
-export async function* watchEvents<T>(body: AsyncIterable<Buffer>): AsyncGenerator<WatchEvent<T>> {
-  const events: WatchEvent<T>[] = [];
-  const decode = eventDecoder<T>((event) => events.push(event));
-  for await (const chunk of body) {
-    try {
-      decode(chunk);
-    } finally {
-      yield* events.splice(0);
-    }
-  }
-}

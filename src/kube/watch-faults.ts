@@ -1,6 +1,6 @@
 /** Names the fault behind a failed watch. What all kinds share, such as the connection, has one topic. */
-import { UserError, messageOf } from '../errors.ts';
-import type { Fault } from '../faults.ts';
+import { UserError, messageOf } from '../util/errors.ts';
+import type { Fault } from '../util/faults.ts';
 import { ApiError, asUserError, hasCode, isCertificateError } from './errors.ts';
 import { qualifiedName, type Resource } from './resources.ts';
 

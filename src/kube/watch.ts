@@ -1,31 +1,21 @@
 /** Lists, then watches, one kind of object for as long as it is wanted. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { codeOf } from '../errors.ts';
-import type { Fault } from '../faults.ts';
-import { METADATA_ONLY, type KubeClient, type Selection } from './client.ts';
+import { pauseAfter } from '../../machines/rules/backoff.ts';
+import { codeOf } from '../util/errors.ts';
+import type { Fault } from '../util/faults.ts';
+import { METADATA_ONLY, type KubeClient } from './client.ts';
 import { ApiError, asUserError, hasCode } from './errors.ts';
+import type { Availability, Feed } from './feed.ts';
 import { keyOf, type KubeObject, type Resource } from './resources.ts';
 import { ResumePoint } from './resume-point.ts';
 import { eventDecoder, type WatchEvent } from './watch-events.ts';
 import { RESTORED, faultOf } from './watch-faults.ts';
 
-/** `missing` means that the server does not serve the kind, and `forbidden` that we may not read it. */
-export type Availability = 'available' | 'missing' | 'forbidden';
-
-export interface WatchOptions<T> extends Selection {
-  readonly resource: Resource;
-  readonly name?: string;
-  readonly metadataOnly?: boolean;
-  /** The kind may be missing or forbidden, and may come later. */
-  readonly optional?: boolean;
+export interface WatchOptions<T> extends Omit<Feed, 'set' | 'keys'> {
   readonly onObject: (key: string, object: T) => void;
   readonly onDelete?: (key: string, last?: T) => void;
   /** What the receiver holds, so that a relist can report the deletions that it missed. */
   readonly keys?: () => Iterable<string>;
-  /** Called at each change. A watch starts as `available`. */
-  readonly onAvailability?: (availability: Availability) => void;
-  /** Called once for each run of failures. One that lasts is also raised in `client.faults`. */
-  readonly onError?: (error: unknown) => void;
 }
 
 /** The server ends each watch after this long, so a longer silence means a dead connection. */
@@ -169,7 +159,7 @@ export class Watch<T extends KubeObject> {
   }
 
   async #watch(signal: AbortSignal): Promise<void> {
-    const { namespace, labelSelector, fieldSelector, metadataOnly } = this.options;
+    const { namespace, labelSelector, metadataOnly } = this.options;
     const sentAt = performance.now();
     const body = await this.client.open({
       verb: 'watch',
@@ -178,7 +168,6 @@ export class Watch<T extends KubeObject> {
       query: {
         watch: true,
         labelSelector,
-        fieldSelector,
         allowWatchBookmarks: true,
         resourceVersion: this.#resume.version,
         timeoutSeconds: WATCH_SECONDS,
@@ -240,11 +229,10 @@ export class Watch<T extends KubeObject> {
     if (reason instanceof Error && silent) void this.client.connection.close(reason);
     // At the start, a refusal ends the program with its own message.
     if (!hasCode(error, 410) && !(refusal && this.#markSynced)) {
-      if (this.#failures === 0 && !hasCode(error, 429)) this.options.onError?.(reason);
       const lasted = silent || codeOf(error) === 'UND_ERR_HEADERS_TIMEOUT' || this.#failingMs >= UNHEALTHY_AFTER_MS;
       if (lasted) this.#raise(faultOf(reason, this.resource));
     }
-    const backoff = Math.min(100 * 2 ** this.#failures++, LONGEST_RETRY_MS);
+    const backoff = pauseAfter(++this.#failures, { first: 100, longest: LONGEST_RETRY_MS });
     return Math.max(backoff, error instanceof ApiError ? (error.retryAfterMs ?? 0) : 0);
   }
 

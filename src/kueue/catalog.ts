@@ -1,6 +1,5 @@
 /** Resolves our AdmissionChecks to their configs and plans. */
-import { DEFAULT_PROVIDER } from '../../machines/rules/request-view.ts';
-import { DEFAULT_RETRY_STRATEGY } from '../../machines/rules/steps.ts';
+import { DEFAULT_PROVIDER, DEFAULT_RETRY_STRATEGY } from '../../machines/rules/steps.ts';
 import type {
   Catalog,
   CheckSettings,
@@ -10,8 +9,8 @@ import type {
   Shaping,
   Step,
 } from '../../machines/rules/view.ts';
-import { parseDuration } from '../duration.ts';
 import { CONFIGS, PLANS, groupOf, type Resource } from '../kube/resources.ts';
+import { parseDuration } from '../util/duration.ts';
 import { digest } from './canonical.ts';
 import { BUILT_IN_CONTROLLER_NAME } from './objects.ts';
 import type { AdmissionCheck, ClusterQueue, PlanStep, ProvisioningPlan } from './objects.ts';
@@ -91,15 +90,8 @@ function durationOf(field: string, text: string | undefined): Duration | undefin
   return { text, milliseconds };
 }
 
-function shapingOf({
-  nodeSelector,
-  tolerations,
-  sameDomain,
-  add,
-  omit,
-  allow,
-  podSets,
-}: PlanStep): Shaping | undefined {
+function shapingOf(step: PlanStep): Shaping | undefined {
+  const { nodeSelector, tolerations, sameDomain, add, omit, allow, podSets } = step;
   const shaping = { nodeSelector, tolerations, sameDomain, add, omit, allow, podSets };
   return Object.values(shaping).some((field) => field !== undefined) ? shaping : undefined;
 }

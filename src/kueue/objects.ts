@@ -1,8 +1,8 @@
 /** The fields of Kueue's objects that usher reads. Objects carry more, and keep it. */
 import type { V1PodTemplateSpec } from '@kubernetes/client-node';
+import type { PlanCoolDown, StoredTurns } from '../../machines/rules/plans/status.ts';
 import type {
   CheckState,
-  Demand,
   Shaping,
   FailureRule,
   MergePolicy,
@@ -10,7 +10,7 @@ import type {
   Strings,
   Toleration,
 } from '../../machines/rules/view.ts';
-import type { PodSetUpdate } from '../../machines/rules/writes.ts';
+import type { PodSetUpdate } from '../../machines/rules/view.ts';
 import type { KubeObject } from '../kube/resources.ts';
 
 export const DEFAULT_CONTROLLER_NAME = 'kueue-usher/provisioning-request';
@@ -118,47 +118,11 @@ export interface PlanStep extends Shaping {
   coolDown?: string;
 }
 
-/** Leave for one check of one reservation to have an open order. */
-export interface Turn {
-  /** `namespace/name`. */
-  workload: string;
-  uid: string;
-  check: string;
-  evictions: number;
-  since: string;
-  /** The furthest step that it has reached, and when, if that is after `since`. */
-  step?: number;
-  stepSince?: string;
-  /** It may no longer be used, and still counts until it is sure that no order was being made. */
-  revokedAt?: string;
-  revokedFor?: Rest['reason'];
-}
-
-/** A job that has lost a turn, and lets others go first. */
-export interface Rest extends Pick<Turn, 'workload' | 'uid' | 'check'> {
-  reason: 'Refused' | 'Overdue';
-  until: string;
-}
-
-export interface PlanCoolDown {
-  step: number;
-  pool: string;
-  domain?: string;
-  until: string;
-  reason: string;
-  triedBy?: string;
-  demand: readonly Demand[];
-}
-
-export interface PlanStatus {
+export interface PlanStatus extends StoredTurns {
   conditions?: RawCondition[];
   openOrders?: number;
   inLine?: number;
   coolingDown?: string;
-  turns?: Turn[];
-  rests?: Rest[];
-  /** When each AdmissionCheck came under the cap. Its older orders need no turn. */
-  cappedChecks?: { name: string; since: string }[];
   coolDowns?: PlanCoolDown[];
 }
 

@@ -1,6 +1,7 @@
 /** The annotations on a Workload that hold usher's record and a command from someone on call. Format version 1. */
 import { z } from 'zod';
 import type { Command, Progress, Strings } from '../../machines/rules/view.ts';
+import { readJson } from '../util/json.ts';
 import { colocationsSchema } from './stamp.ts';
 
 export const PROGRESS_ANNOTATION = 'kueue-usher.dev/progress';
@@ -55,21 +56,12 @@ const commandSchema = z.object({
   expiresAt: time,
 });
 
-/** One that is malformed counts as absent. */
-function read<T>(schema: z.ZodType<T>, json: string | undefined): T | undefined {
-  try {
-    return json === undefined ? undefined : schema.parse(JSON.parse(json));
-  } catch {
-    return undefined;
-  }
-}
-
 export function readProgress(annotations: Strings = {}): Progress | undefined {
-  return read(progressSchema, annotations[PROGRESS_ANNOTATION]);
+  return readJson(progressSchema, annotations[PROGRESS_ANNOTATION]);
 }
 
 export function readCommand(annotations: Strings = {}): Command | undefined {
-  return read(commandSchema, annotations[COMMAND_ANNOTATION]);
+  return readJson(commandSchema, annotations[COMMAND_ANNOTATION]);
 }
 
 /** A step or a domain that is recorded for the first time starts `now`. */

@@ -2,13 +2,12 @@
 import { z } from 'zod';
 import type { Stamp } from '../../machines/rules/view.ts';
 import type { Metadata } from '../kube/resources.ts';
-import { shared, sharedShape, sharedText, sharedWord } from './sharing.ts';
+import { readJson } from '../util/json.ts';
+import { shared, sharedShape, sharedText, sharedWord } from '../util/sharing.ts';
 
 export const STAMP_ANNOTATION = 'kueue-usher.dev/stamp';
 /** Workers of version 0.1 compare it, in a rolling upgrade. It proves nothing, since a tenant can write it. */
 export const CONTENT_ANNOTATION = 'kueue-usher.dev/content';
-/** On the job's pods, it names the order whose machines were held for them. */
-export const PLACED_ANNOTATION = 'kueue-usher.dev/order';
 export const MANAGED_LABELS = { 'kueue.x-k8s.io/managed': 'true' };
 
 const strings = z.record(z.string(), z.string());
@@ -65,7 +64,7 @@ const stampSchema = z.object({
   step: z.int().positive(),
   podSets: z.array(z.string()),
   previous: z.object({ reason: z.string(), message: z.string() }).optional(),
-  terms: z.unknown().optional(),
+  terms: z.unknown().transform(sharedTerms).optional(),
 });
 
 /** `more` is for a provider whose objects are not in the Workload's namespace. */
@@ -75,24 +74,18 @@ export function stampAnnotation(stamp: Stamp, controller: string, name: string, 
 
 /** Undefined for what is not ours: unstamped, another controller's, or a copy under another name. */
 export function readStamp(metadata: Metadata, controller: string): Stamp | undefined {
-  const json = metadata.annotations?.[STAMP_ANNOTATION];
-  if (json === undefined) return undefined;
-  try {
-    const read = stampSchema.parse(JSON.parse(json));
-    if (read.controller !== controller || read.name !== metadata.name) return undefined;
-    return {
-      workload: sharedText(read.workload),
-      workloadUid: sharedText(read.workloadUid),
-      check: sharedWord(read.check),
-      evictions: read.evictions,
-      assignment: sharedWord(read.assignment),
-      attempt: read.attempt,
-      step: read.step,
-      podSets: sharedShape(read.podSets),
-      previous: read.previous,
-      terms: read.terms === undefined ? undefined : sharedTerms(read.terms),
-    };
-  } catch {
-    return undefined;
-  }
+  const read = readJson(stampSchema, metadata.annotations?.[STAMP_ANNOTATION]);
+  if (read?.controller !== controller || read.name !== metadata.name) return undefined;
+  return {
+    workload: sharedText(read.workload),
+    workloadUid: sharedText(read.workloadUid),
+    check: sharedWord(read.check),
+    evictions: read.evictions,
+    assignment: sharedWord(read.assignment),
+    attempt: read.attempt,
+    step: read.step,
+    podSets: sharedShape(read.podSets),
+    previous: read.previous,
+    terms: read.terms,
+  };
 }

@@ -1,17 +1,15 @@
 /** A Workload without its pod templates and managedFields, which are most of its bytes. */
 import { FOLLOW_LABEL } from '../../machines/rules/pod-set-updates.ts';
-import { CONSUME_ANNOTATION, MAX_WAIT_ANNOTATION } from '../../machines/rules/text.ts';
+import { MAX_WAIT_ANNOTATION } from '../../machines/rules/text.ts';
 import type { CheckView, Condition, Strings, WorkloadCondition, WorkloadView } from '../../machines/rules/view.ts';
-import type { PodSetUpdate } from '../../machines/rules/writes.ts';
-import { parseDuration } from '../duration.ts';
+import type { PodSetUpdate } from '../../machines/rules/view.ts';
+import { parseDuration } from '../util/duration.ts';
+import { sharedText, sharedWord } from '../util/sharing.ts';
 import { digest } from './canonical.ts';
 import type { CheckStatus, EvictionCount, RawCondition, Workload, WorkloadStatus } from './objects.ts';
 import { StatusOwners, extract } from './ownership.ts';
-import type { PodShape, PodShapes } from './pod-shapes.ts';
-import { ELASTIC_ANNOTATION } from './pod-templates.ts';
+import { ELASTIC_ANNOTATION, type OrderNamedBy, type PodShape } from './pod-source.ts';
 import { readCommand, readProgress } from './progress.ts';
-import { sharedText, sharedWord } from './sharing.ts';
-import { PLACED_ANNOTATION } from './stamp.ts';
 
 /** An elastic job gets a new Workload, a slice, each time that it grows. */
 export interface Slice {
@@ -76,9 +74,10 @@ export function conditionsOf<Type extends string>(
   return conditions;
 }
 
-function checkView(check: CheckStatus, owners: StatusOwners): CheckView {
+function checkView(check: CheckStatus, owners: StatusOwners, orderNamedBy: OrderNamedBy): CheckView {
   const path = ['f:admissionChecks', `k:${JSON.stringify({ name: check.name })}`];
   const [update] = check.podSetUpdates ?? [];
+  const { consumes, placed } = orderNamedBy(update?.annotations);
   return {
     name: sharedWord(check.name),
     state: check.state,
@@ -87,8 +86,8 @@ function checkView(check: CheckStatus, owners: StatusOwners): CheckView {
     retryCount: check.retryCount ?? 0,
     requeueAfterSeconds: check.requeueAfterSeconds,
     hasPodSetUpdates: update !== undefined,
-    consumes: update?.annotations?.[CONSUME_ANNOTATION] ?? update?.annotations?.[PLACED_ANNOTATION],
-    placed: update?.annotations?.[PLACED_ANNOTATION] !== undefined,
+    consumes,
+    placed,
     followed: update?.labels?.[FOLLOW_LABEL] !== undefined,
     ownsPodSetUpdates: owners.owns(...path, 'f:podSetUpdates'),
     ownsRetryCount: owners.owns(...path, 'f:retryCount'),
@@ -137,11 +136,15 @@ function sliceOf({ metadata, status }: Workload): Slice | undefined {
   return { job: `${metadata.namespace}/${owner.uid}`, replaces, podSetUpdates: Object.fromEntries(podSetUpdates) };
 }
 
-export function workloadView(workload: Workload, fieldManager: string, shapes: PodShapes): StoredWorkload {
+export function workloadView(
+  workload: Workload,
+  shape: PodShape,
+  fieldManager: string,
+  orderNamedBy: OrderNamedBy,
+): StoredWorkload {
   const { metadata, spec = {}, status = {} } = workload;
   const { annotations = {} } = metadata;
   const owners = new StatusOwners(metadata, fieldManager);
-  const shape = shapes.of(workload);
   const evictionCounts = status.schedulingStats?.evictions ?? NONE;
   const deactivations = evictionCounts.filter(({ reason }) => reason === 'Deactivated');
   const isVariant = metadata.ownerReferences?.some(({ kind }) => kind === 'Workload') === true;
@@ -169,7 +172,7 @@ export function workloadView(workload: Workload, fieldManager: string, shapes: P
     evictionCounts,
     assignment: status.admission ? shape.assignment : '',
     conditions: conditionsOf(status.conditions, CONDITIONS),
-    checks: status.admissionChecks?.map((check) => checkView(check, owners)) ?? NONE,
+    checks: status.admissionChecks?.map((check) => checkView(check, owners, orderNamedBy)) ?? NONE,
     hasRequeueState: status.requeueState !== undefined,
     requeueAt: requeueAt === undefined ? undefined : Date.parse(requeueAt),
     ownsRequeueAt: requeueAt !== undefined && owners.owns(...REQUEUE_AT),

@@ -5,17 +5,31 @@ import type { KubeClient } from '../kube/client.ts';
 import type { Feed } from '../kube/feed.ts';
 import type { Permission } from '../kube/permissions.ts';
 import type { Lack } from '../kueue/catalog.ts';
-import type { Owned, OwnedListeners } from '../kueue/owned.ts';
-import type { PodShapes } from '../kueue/pod-shapes.ts';
-import type { OrderedPodSet } from '../kueue/pod-templates.ts';
-import type { StampedTemplate, StoredTemplate } from '../kueue/template-view.ts';
 import type { StoredWorkload } from '../kueue/workload-view.ts';
+import type { PodShapes } from '../pods/shapes.ts';
+import type { OrderedPodSet } from '../pods/templates.ts';
+import type { Owned, OwnedListeners } from './owned.ts';
+import type { StampedTemplate, StoredTemplate } from './template-view.ts';
 
 export interface StoredOrder extends OrderView {
   /** For one that another controller made: its templates, which have no stamp of their own, and its counts. */
   readonly adopted?: { readonly templates: readonly StampedTemplate[]; readonly counts: readonly number[] };
-  /** For one that refers to no template: the `needsDigest` of the pods that it was made for. */
-  readonly needs?: string;
+}
+
+/** The pods that an order with some stamp must ask for. */
+export interface Wanted {
+  readonly ordered: readonly OrderedPodSet[];
+  /** By name, each with its `fitDigest`. */
+  readonly podSets: ReadonlyMap<string, { readonly fit: string; readonly count: number }>;
+  /** The `needsDigest` of them all. */
+  readonly needs: string;
+}
+
+export interface Verification {
+  readonly wanted: Wanted;
+  readonly workload: StoredWorkload;
+  /** An elastic job's earlier slice is gone, so any number of pods will do. */
+  readonly countsUnknown: boolean;
 }
 
 /** What a provider may see of the worker's store, and how it says that something has changed. */
@@ -46,13 +60,13 @@ export interface MadeTemplates {
   readonly resumed: boolean;
 }
 
-export interface Placed {
+export interface Created {
   readonly createdAt: number;
   readonly event: EventNote;
 }
 
-/** Places the order, or mends it. Undefined when no new order was made by this call. */
-export type Place = (templates: MadeTemplates) => Promise<Placed | undefined>;
+/** Creates the order, or mends it. Undefined when no new order was made by this call. */
+export type CreateOrder = (templates: MadeTemplates) => Promise<Created | undefined>;
 
 export interface ProviderFault {
   readonly level: 'warning' | 'error';
@@ -85,6 +99,8 @@ export interface Provider {
   /** The keys of the Workloads that it has orders for. */
   workloadKeys(): Iterable<string>;
   ordersOf(workloadKey: string): readonly StoredOrder[];
+  /** Whether the order is for the pods that are wanted. A stamp proves nothing, since a tenant can copy one. */
+  asksFor(order: StoredOrder, verification: Verification): boolean;
   /** For a provider whose orders depend on how other Workloads stand. */
   noticeWorkload?(workloadKey: string): void;
   /** For a provider that watches nodes: those that an order for these pod sets could use. */
@@ -96,8 +112,8 @@ export interface Provider {
   /** For one that keeps all tenants' orders in one namespace: a label selector for the orders with these stamps. */
   selectorOf?(stamps: readonly Stamp[]): string;
   lack(): Lack | undefined;
-  /** Throws a Refusal or CannotOrder, before anything is made, for an order that it cannot take. */
-  prepare(job: OrderJob): Promise<Place>;
+  /** Throws a Refused or CannotOrder, before anything is made, for an order that it cannot take. */
+  prepare(job: OrderJob): Promise<CreateOrder>;
   /** For a provider whose orders ask for it. */
   repair?(client: KubeClient, write: RepairWrite): Promise<void>;
   /** False when the order was already gone. */
@@ -125,10 +141,4 @@ export interface ProviderPermissions {
   readonly improving?: readonly Permission[];
   /** How to grant them, if only workers whose plans use the provider need them. */
   readonly optIn?: string;
-}
-
-export function isSameStep(a: Stamp, b: Stamp): boolean {
-  return (['workloadUid', 'evictions', 'assignment', 'attempt', 'step'] as const).every(
-    (field) => a[field] === b[field],
-  );
 }

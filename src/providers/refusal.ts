@@ -1,11 +1,9 @@
-/** The ways in which placing an order stops short. */
+/** The ways in which creating an order stops short. */
 import { refusalMessage } from '../../machines/rules/text.ts';
 import { ApiError, hasCode } from '../kube/errors.ts';
 
 /** Its message goes on the check. It can quote a pod's environment, so it is never logged. */
-export class Refusal extends Error {
-  retryAfterMs?: number;
-
+export class RefusalError extends Error {
   constructor(
     readonly kind: string,
     name: string,
@@ -13,6 +11,13 @@ export class Refusal extends Error {
     readonly answer?: ApiError,
   ) {
     super(refusalMessage(kind, name, reason));
+  }
+
+  /** Whether nothing can be created in that namespace again. Placeholders are in another than their Workload. */
+  closes(namespace: string): boolean {
+    return (
+      this.answer?.causes.includes('NamespaceTerminating') === true && this.answer.message.includes(` ${namespace} `)
+    );
   }
 }
 
@@ -45,10 +50,10 @@ export async function unlessTaken<T>(kind: string, name: string, creation: Promi
 
 export function refusable<T>(kind: string, name: string, call: Promise<T>): Promise<T> {
   return call.catch((error: unknown) => {
-    if (hasCode(error, ...REFUSALS)) throw new Refusal(kind, name, error.message, error);
+    if (hasCode(error, ...REFUSALS)) throw new RefusalError(kind, name, error.message, error);
     // A webhook that hangs for longer than usher waits.
     if ((error as NodeJS.ErrnoException).code === 'UND_ERR_HEADERS_TIMEOUT')
-      throw new Refusal(kind, name, 'the API server did not answer in time; an admission webhook may be hanging');
+      throw new RefusalError(kind, name, 'the API server did not answer in time; an admission webhook may be hanging');
     throw error;
   });
 }

@@ -1,11 +1,14 @@
 /** The one place that names the providers. */
 import type { PlanStep } from '../kueue/objects.ts';
-import { PLACEHOLDERS, PLACEHOLDER_FLAGS, type PlaceholderSettings } from './placeholders/settings.ts';
+import type { OrderNamedBy } from '../kueue/pod-source.ts';
+import { PLACED_ANNOTATION } from './placeholders/labels.ts';
 import { placeholderPermissions } from './placeholders/permissions.ts';
 import { Placeholders } from './placeholders/provider.ts';
+import { PLACEHOLDERS, PLACEHOLDER_FLAGS, type PlaceholderSettings } from './placeholders/settings.ts';
 import type { Provider, ProviderFlag, ProviderPermissions, Surroundings } from './provider.ts';
 import { REQUEST_PERMISSIONS } from './provisioning-request/api.ts';
-import { PROVISIONING_REQUEST, ProvisioningRequests } from './provisioning-request/provider.ts';
+import { CONSUME_ANNOTATION, PROVISIONING_REQUEST } from './provisioning-request/order.ts';
+import { ProvisioningRequests } from './provisioning-request/provider.ts';
 
 /** Named as their flags are. */
 export type ProviderSettings = Partial<PlaceholderSettings>;
@@ -28,3 +31,8 @@ export function providersOf({ provider = PROVISIONING_REQUEST, readyWhen }: Plan
 export function provesByPlacing(provider: string): boolean {
   return provider === PLACEHOLDERS;
 }
+
+export const orderNamedBy: OrderNamedBy = ({ [CONSUME_ANNOTATION]: request, [PLACED_ANNOTATION]: gang } = {}) => ({
+  consumes: request ?? gang,
+  placed: gang !== undefined,
+});

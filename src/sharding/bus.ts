@@ -1,11 +1,12 @@
 /** What carries heartbeats: NATS, or for a lone worker, a loop back to itself. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { NatsConnection } from '@nats-io/transport-node';
-import { UserError } from '../errors.ts';
-import type { Faults } from '../faults.ts';
+import { UserError } from '../util/errors.ts';
+import type { Faults } from '../util/faults.ts';
 import { heartbeatSubject } from './heartbeat.ts';
+import type { NatsSettings } from './nats-credentials.ts';
 import { clearConnectionFaults, raiseConnectionFault, reportFaults } from './nats-faults.ts';
-import { openLink, keepSubscribed, type NatsSettings } from './nats.ts';
+import { openLink, keepSubscribed } from './nats.ts';
 
 export interface Bus {
   /** How many of its own heartbeats a worker must hear before it has surely heard every peer's. */

@@ -1,6 +1,6 @@
 /** Puts a worker's faults in its log, and adds the one that no other part would notice: a wrong clock. */
 import type { Logger } from 'pino';
-import { formatDuration } from '../duration.ts';
+import { formatDuration } from '../../machines/rules/text.ts';
 import type { KubeClient } from '../kube/client.ts';
 
 /** The gap between the two keeps a clock that is near the limit from filling the log. */

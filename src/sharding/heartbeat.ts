@@ -1,6 +1,7 @@
 /** What a worker says of itself, four times a second. Format version 1. */
 import { z } from 'zod';
-import type { Fault } from '../faults.ts';
+import type { Fault } from '../util/faults.ts';
+import { readJson } from '../util/json.ts';
 import { MOST_SHARDS } from './assignment.ts';
 
 export const BEAT_MS = 250;
@@ -45,11 +46,7 @@ export function faultsToSend(faults: readonly Fault[]): Heartbeat['faults'] {
 
 /** Undefined for a malformed message. */
 export function parseHeartbeat(text: string): Heartbeat | undefined {
-  try {
-    return heartbeatSchema.parse(JSON.parse(text));
-  } catch {
-    return undefined;
-  }
+  return readJson(heartbeatSchema, text);
 }
 
 /** A stale worker still names its shards, but its peers have taken them. */

@@ -3,8 +3,19 @@ import { readFileSync } from 'node:fs';
 import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import { credsAuthenticator, type Auth, type Authenticator } from '@nats-io/transport-node';
 import type { ConnectionOptions, TlsOptions } from '@nats-io/transport-node';
-import { UserError, codeOf } from '../errors.ts';
-import type { NatsSettings } from './nats.ts';
+import { UserError, codeOf } from '../util/errors.ts';
+
+/** Named as the flags are. */
+export interface NatsSettings {
+  readonly nats: readonly URL[];
+  readonly natsPrefix: string;
+  readonly natsCreds?: string;
+  readonly natsUser?: string;
+  readonly natsPassword?: string;
+  readonly natsCa?: string;
+  readonly natsCert?: string;
+  readonly natsKey?: string;
+}
 
 function read(path: string, flag: string): string {
   try {

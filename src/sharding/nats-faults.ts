@@ -1,9 +1,10 @@
 /** Reports what goes wrong with a worker's connection to NATS. The client itself retries without a word. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { PermissionViolationError } from '@nats-io/transport-node';
-import { UserError, messageOf } from '../errors.ts';
-import type { Faults } from '../faults.ts';
-import { openLink, describeServers, type Link, type NatsSettings } from './nats.ts';
+import { UserError, messageOf } from '../util/errors.ts';
+import type { Faults } from '../util/faults.ts';
+import type { NatsSettings } from './nats-credentials.ts';
+import { openLink, describeServers, type Link } from './nats.ts';
 
 /** A shorter break, such as a move to another node, is no fault. */
 const SHORT_BREAK_MS = 1_000;

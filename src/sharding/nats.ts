@@ -2,20 +2,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { AuthorizationError, TimeoutError, UserAuthenticationExpiredError, connect } from '@nats-io/transport-node';
 import type { ConnectionOptions, NatsConnection, Subscription, TlsOptions } from '@nats-io/transport-node';
-import { UserError, codeOf, messageOf } from '../errors.ts';
-import { demandsTls, loginOptions, tlsOptions } from './nats-credentials.ts';
-
-/** Named as the flags are. */
-export interface NatsSettings {
-  readonly nats: readonly URL[];
-  readonly natsPrefix: string;
-  readonly natsCreds?: string;
-  readonly natsUser?: string;
-  readonly natsPassword?: string;
-  readonly natsCa?: string;
-  readonly natsCert?: string;
-  readonly natsKey?: string;
-}
+import { UserError, codeOf, messageOf } from '../util/errors.ts';
+import { demandsTls, loginOptions, tlsOptions, type NatsSettings } from './nats-credentials.ts';
 
 export interface Link {
   readonly connection: NatsConnection;

@@ -1,7 +1,7 @@
 /** Asking who is in the fleet, from outside it. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { NatsConnection, Subscription } from '@nats-io/transport-node';
-import { UserError } from '../errors.ts';
+import { UserError } from '../util/errors.ts';
 import { BEAT_MS, heartbeatSubject, parseHeartbeat, type Heartbeat } from './heartbeat.ts';
 
 export function followHeartbeats(

@@ -4,7 +4,7 @@ import { Controller, type ControllerOptions } from '../controller/controller.ts'
 import { LoopbackBus, NatsBus, type Bus } from './bus.ts';
 import { logFaults } from './fault-log.ts';
 import { Membership } from './membership.ts';
-import type { NatsSettings } from './nats.ts';
+import type { NatsSettings } from './nats-credentials.ts';
 
 export interface WorkerOptions extends ControllerOptions, NatsSettings {
   readonly shards: number;

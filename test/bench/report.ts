@@ -1,5 +1,5 @@
 /** Settings, and the lines of the table. */
-import { table } from '../../src/terminal.ts';
+import { table } from '../../src/util/terminal.ts';
 
 export interface Settings {
   readonly rounds: number;

@@ -3,7 +3,7 @@ import { build } from 'esbuild';
 import { chromium, type Browser, type Page } from 'playwright-core';
 import ts from 'typescript';
 import { expect, onTestFinished } from 'vitest';
-import { listen } from '../../src/http.ts';
+import { listen } from '../../src/util/http.ts';
 import { chromiumPath } from '../support/programs.ts';
 
 export function launch() {

@@ -1,11 +1,11 @@
 import type { Browser, Page } from 'playwright-core';
 import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
-import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
-import { startDemoConsole, type DemoActions } from '../../tools/demo/console.ts';
 import { CONFIGS, WORKLOADS } from '../../src/kube/resources.ts';
-import { UserError } from '../../src/errors.ts';
-import * as sandbox from '../../tools/sandbox/index.ts';
+import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
 import { Assignment } from '../../src/sharding/assignment.ts';
+import { UserError } from '../../src/util/errors.ts';
+import { startDemoConsole, type DemoActions } from '../../tools/demo/console.ts';
+import * as sandbox from '../../tools/sandbox/index.ts';
 import { NO_BACKOFF, Scene, type SceneOptions } from '../support/scene.ts';
 import { useWorld } from '../support/world.ts';
 import { launch, openPage, overflowing, startInspectorPage, textOf, typeErrors } from './browser.ts';

@@ -1,11 +1,11 @@
 /** The page over a store filled by hand, since an API server cannot be given Workloads that are days old. */
 import type { Browser } from 'playwright-core';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { localChannel } from '../../src/observability/console/inspector/channel.ts';
-import { inspectorRoutes } from '../../src/observability/console/inspector/routes.ts';
-import { consoleRoutes, type Source } from '../../src/observability/console/routes.ts';
-import { Problem, serveSite } from '../../src/observability/console/site.ts';
-import { reportHtml } from '../../src/observability/report/html.ts';
+import { reportHtml } from '../../src/commands/report/html.ts';
+import { localChannel } from '../../src/console/inspector/channel.ts';
+import { inspectorRoutes } from '../../src/console/inspector/routes.ts';
+import { consoleRoutes, type Source } from '../../src/console/routes.ts';
+import { Problem, serveSite } from '../../src/console/site.ts';
 import { admitting, finishing } from '../../tools/sandbox/index.ts';
 import { WEEK, reportOn, wait } from '../support/report.ts';
 import { emptyStore, putWorkload } from '../support/store.ts';

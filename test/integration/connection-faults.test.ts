@@ -17,7 +17,7 @@ import { useWorld } from '../support/world.ts';
 type Worker = sandbox.WorkerProcess;
 type OnFinished = TestContext['onTestFinished'];
 
-const world = useWorld({ lifecycle: false });
+const world = useWorld({ lifecycle: false, restarts: true });
 let sharedNats: string;
 let count = 0;
 

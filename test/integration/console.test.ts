@@ -4,19 +4,13 @@ import { request } from 'node:http';
 import { afterAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { createActor, createMachine } from 'xstate';
 import { LIFECYCLE_STATES, workloadMachine } from '../../machines/index.ts';
-import { Census } from '../../src/observability/console/census.ts';
-import {
-  LEASE_MS,
-  LEASE_TOPIC,
-  MOST_WATCHERS,
-  feedTopic,
-  localChannel,
-} from '../../src/observability/console/inspector/channel.ts';
-import { serveInspectors } from '../../src/observability/console/inspector/leases.ts';
-import { Watchers } from '../../src/observability/console/inspector/watchers.ts';
-import { consoleRoutes } from '../../src/observability/console/routes.ts';
-import { serveSite } from '../../src/observability/console/site.ts';
-import type { Store } from '../../src/controller/store.ts';
+import { FleetIndex } from '../../src/console/fleet-index.ts';
+import { LEASE_MS, LEASE_TOPIC, MOST_WATCHERS, feedTopic, localChannel } from '../../src/console/inspector/channel.ts';
+import { serveInspectors } from '../../src/console/inspector/leases.ts';
+import { Watchers } from '../../src/console/inspector/watchers.ts';
+import { consoleRoutes } from '../../src/console/routes.ts';
+import { serveSite } from '../../src/console/site.ts';
+import type { Store } from '../../src/store/store.ts';
 import { finishing, reserving, type Move } from '../../tools/sandbox/index.ts';
 import { usher } from '../support/commands.ts';
 import { emptyStore, putWorkload } from '../support/store.ts';
@@ -29,7 +23,7 @@ test('the list counts, searches and follows changes, and lets other work run mea
   const store = emptyStore();
   for (let index = 0; index < 20_000; index++) put(store, index);
   put(store, 20_000, reserving({ checks: ['another'] }));
-  const census = new Census(store);
+  const census = new FleetIndex(store);
   let turns = 0;
   const timer = setInterval(() => turns++);
   onTestFinished(() => clearInterval(timer));

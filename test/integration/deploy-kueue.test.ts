@@ -1,9 +1,9 @@
 /** The examples and the removal of docs/install.md, beside a real Kueue. */
 import { describe, expect, it } from 'vitest';
-import { CONSUME_ANNOTATION } from '../../machines/rules/text.ts';
-import { examine } from '../../src/observability/doctor/examine.ts';
+import { examine } from '../../src/commands/doctor/examine.ts';
 import { CLUSTER_QUEUES } from '../../src/kube/resources.ts';
 import { BUILT_IN_CONTROLLER_NAME, DEFAULT_CONTROLLER_NAME, isConditionTrue } from '../../src/kueue/objects.ts';
+import { CONSUME_ANNOTATION } from '../../src/providers/provisioning-request/order.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import { doctor, faultsIn, kubectl } from '../support/commands.ts';
 import { HAS_KUEUE, KUEUE_NOTE } from '../support/kueue.ts';

@@ -7,12 +7,8 @@ import { createInterface } from 'node:readline';
 import type { V1ClusterRole, V1Deployment, V1Role } from '@kubernetes/client-node';
 import { connect } from '@nats-io/transport-node';
 import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { describePermission, examinePermissions, workerPermissions } from '../../src/commands/doctor/permissions.ts';
 import { FLAVORS, WORKLOADS } from '../../src/kube/resources.ts';
-import {
-  describePermission,
-  examinePermissions,
-  workerPermissions,
-} from '../../src/observability/doctor/permissions.ts';
 import type { Crd } from '../../tools/sandbox/crds.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import { doctor, faultsIn, kubectl } from '../support/commands.ts';

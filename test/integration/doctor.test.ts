@@ -1,14 +1,14 @@
 import { connect } from '@nats-io/transport-node';
 import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { timestamp } from '../../machines/rules/text.ts';
-import { examine, type DoctorOptions } from '../../src/observability/doctor/examine.ts';
-import { examineFleet } from '../../src/observability/doctor/fleet.ts';
+import { examine, type DoctorOptions } from '../../src/commands/doctor/examine.ts';
+import { examineFleet } from '../../src/commands/doctor/fleet.ts';
 import * as kinds from '../../src/kube/resources.ts';
 import { BUILT_IN_CONTROLLER_NAME, DEFAULT_CONTROLLER_NAME, isConditionTrue } from '../../src/kueue/objects.ts';
 import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
+import { heartbeatSubject, type Heartbeat } from '../../src/sharding/heartbeat.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import { startServer } from '../../tools/sandbox/tools.ts';
-import { heartbeatSubject, type Heartbeat } from '../../src/sharding/heartbeat.ts';
 import { doctor, faultsIn, kubectl, readerOf, usher } from '../support/commands.ts';
 import { auditedCalls, isWrite } from '../support/record.ts';
 import type { Scene } from '../support/scene.ts';

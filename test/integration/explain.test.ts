@@ -1,9 +1,9 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { LIFECYCLE_STATES, type LifecycleState } from '../../machines/index.ts';
-import { explain } from '../../src/observability/explain/explain.ts';
-import { printExplanation } from '../../src/observability/explain/print.ts';
-import { Reader } from '../../src/observability/explain/reader.ts';
+import { explain } from '../../src/commands/explain/explain.ts';
+import { printExplanation } from '../../src/commands/explain/print.ts';
+import { Reader } from '../../src/commands/explain/reader.ts';
 import { CONFIGS, PODS, WORKLOADS } from '../../src/kube/resources.ts';
 import { DEFAULT_CONTROLLER_NAME } from '../../src/kueue/objects.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';

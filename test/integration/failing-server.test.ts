@@ -6,7 +6,7 @@ import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
 import { proxiedScene } from '../support/proxied.ts';
 import { useWorld } from '../support/world.ts';
 
-const world = useWorld({ lifecycle: false });
+const world = useWorld({ lifecycle: false, restarts: true });
 const CALLS = ['GET workloads', 'POST podtemplates', 'POST provisioningrequests', 'PATCH workloads/status'];
 const gaps = (calls: { at: number }[]) => calls.slice(1).map(({ at }, index) => at - calls[index]!.at);
 

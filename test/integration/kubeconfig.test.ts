@@ -3,8 +3,8 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { afterAll, afterEach, beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { stringify } from 'yaml';
-import { UserError } from '../../src/errors.ts';
 import { KubeClient, type ClientOptions } from '../../src/kube/client.ts';
+import { UserError } from '../../src/util/errors.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import { succeed } from '../support/commands.ts';
 

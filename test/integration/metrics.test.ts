@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { beforeAll, expect, test } from 'vitest';
-import { boundedLabel } from '../../src/observability/metrics/labels.ts';
+import { boundedLabel } from '../../src/telemetry/metrics/labels.ts';
 import { admitting, build, setCondition, startRelay, type Relay } from '../../tools/sandbox/index.ts';
 import { useWorld } from '../support/world.ts';
 

@@ -8,9 +8,10 @@ import { doctor } from '../support/commands.ts';
 import { refuse } from '../support/policy.ts';
 import { ownScene, proxiedScene } from '../support/proxied.ts';
 import { startProxy } from '../support/proxy.ts';
+import type { PodTemplate } from '../support/record.ts';
 import { NO_BACKOFF, type Scene } from '../support/scene.ts';
 import { logOf, warningsOf } from '../support/workers.ts';
-import { useWorld, type PodTemplate } from '../support/world.ts';
+import { useWorld } from '../support/world.ts';
 
 const { GPU, podSet } = build;
 const world = useWorld();

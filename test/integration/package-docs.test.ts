@@ -3,7 +3,7 @@ import { existsSync, readFileSync, readdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { CAUSES } from '../../machines/rules/causes.ts';
+import { CAUSES } from '../../machines/workload/names.ts';
 import { PACKAGE_ROOT } from '../../tools/sandbox/index.ts';
 import { usher } from '../support/commands.ts';
 

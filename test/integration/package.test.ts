@@ -39,6 +39,9 @@ beforeAll(async () => {
   await install(cloned!, `git+file://${source}`);
 
   symlinkSync(join(PACKAGE_ROOT, 'node_modules'), join(source!, 'node_modules'));
+  // The git install has shown that a clean build works. With this one's outputs, the next has nothing to do.
+  cpSync(join(cloned!, 'node_modules/kueue-usher/dist'), join(source!, 'dist'), { recursive: true });
+  cpSync(join(PACKAGE_ROOT, 'dist/.tsbuildinfo'), join(source!, 'dist/.tsbuildinfo'));
   const tarball = (await succeed('npm', ['pack', '--silent'], { cwd: source })).trim().split('\n').at(-1)!;
   await install(packed!, join(source!, tarball));
 });

@@ -1,9 +1,9 @@
 /** Placeholders, with the real kube-scheduler and Job controller. Each test has a pool and a queue of its own. */
 import { beforeAll, describe, test } from 'vitest';
-import { CONSUME_ANNOTATION } from '../../machines/rules/text.ts';
 import * as kinds from '../../src/kube/resources.ts';
 import { conditionOf, type ProvisioningPlan } from '../../src/kueue/objects.ts';
 import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
+import { CONSUME_ANNOTATION } from '../../src/providers/provisioning-request/order.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import type { Pod } from '../../tools/sandbox/index.ts';
 import { revisionOf } from '../../tools/sandbox/stand-in.ts';

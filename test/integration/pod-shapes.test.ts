@@ -4,14 +4,15 @@ import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import * as kinds from '../../src/kube/resources.ts';
 import { digest } from '../../src/kueue/canonical.ts';
-import { asCreated, type PodDefaults } from '../../src/kueue/pods/defaults.ts';
-import { constraintsOf, fitOf, matchesNode } from '../../src/kueue/pods/fit.ts';
-import { effectiveRequests } from '../../src/kueue/pods/requests.ts';
-import { largest, omitted } from '../../src/kueue/pods/reshape.ts';
-import { schedulingSpec } from '../../src/kueue/pods/scheduling-spec.ts';
+import { asCreated, type PodDefaults } from '../../src/pods/defaults.ts';
+import { constraintsOf, fitOf, matchesNode } from '../../src/pods/fit.ts';
+import { effectiveRequests } from '../../src/pods/requests.ts';
+import { largest, omitted } from '../../src/pods/reshape.ts';
+import { schedulingSpec } from '../../src/pods/scheduling-spec.ts';
 import { placeholderSpec } from '../../src/providers/placeholders/pod.ts';
 import { claimsOf } from '../../src/providers/placeholders/volumes.ts';
-import { build, createAll, startCluster, waitFor, type Cluster } from '../../tools/sandbox/index.ts';
+import { build, createAll, waitFor, type Cluster } from '../../tools/sandbox/index.ts';
+import { borrowCluster } from '../support/cluster.ts';
 import * as generate from '../support/pod-generators.ts';
 
 const seed = Number(process.env.USHER_TEST_SEED ?? 14);
@@ -20,7 +21,7 @@ const QUOTAS = { apiVersion: 'v1', kind: 'ResourceQuota', plural: 'resourcequota
 const NAMESPACES = ['a', 'b', 'c', 'd', 'e', 'f', 'g', 'h'];
 const COUNTED = ['cpu', 'memory', 'ephemeral-storage', 'hugepages-2Mi', build.GPU, 'example.com/fuse'];
 const NO_DEFAULTS: PodDefaults = { limitRanges: [], runtimeClasses: new Map(), priorityClasses: new Map() };
-const OPTIONS = { orderId: 'o1', image: 'pause', priorityClass: 'usher-placeholder', activeDeadlineSeconds: 60 };
+const OPTIONS = { orderId: 'o1', image: 'pause', priorityClass: 'usher-placeholder' };
 const HOST = 'kubernetes.io/hostname';
 const JOB_NAME = 'batch.kubernetes.io/job-name';
 
@@ -70,7 +71,7 @@ describe('against a real API server', () => {
   }
 
   beforeAll(async () => {
-    cluster = await startCluster({ crds: false, planCrd: false });
+    cluster = await borrowCluster();
     const { client } = cluster;
     const sample = <T>(arbitrary: fc.Arbitrary<T>, index: number) => fc.sample(arbitrary, { seed, numRuns: 9 })[index]!;
     await createAll(client, ...build.placeholderSetup(), ...[...NAMESPACES, 'no-quota'].map(build.namespace));

@@ -1,9 +1,9 @@
 /** The report's arithmetic, on records whose times are given. history.test.ts has it on a real load. */
 import { describe, expect, test } from 'vitest';
-import type { StoredRecord, WaitRecord } from '../../src/observability/history/records.ts';
-import { thinned } from '../../src/observability/history/wait-log.ts';
-import { reportCsv } from '../../src/observability/report/csv.ts';
-import { reportText } from '../../src/observability/report/text.ts';
+import { reportCsv } from '../../src/commands/report/csv.ts';
+import { reportText } from '../../src/commands/report/text.ts';
+import type { StoredRecord, WaitRecord } from '../../src/telemetry/history/records.ts';
+import { thinned } from '../../src/telemetry/history/wait-log.ts';
 import { usher } from '../support/commands.ts';
 import { at, presence, reportOn, wait, WEEK } from '../support/report.ts';
 

@@ -1,10 +1,10 @@
 /** What a worker makes of its watches of placeholders, nodes and Workloads, with a simulated clock. */
 import fc from 'fast-check';
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
-import { Store } from '../../src/controller/store.ts';
 import { stampAnnotation } from '../../src/kueue/stamp.ts';
 import { compete } from '../../src/providers/placeholders/competition.ts';
 import { orderIdOf } from '../../src/providers/placeholders/gang.ts';
+import { Store } from '../../src/store/store.ts';
 import * as build from '../../tools/sandbox/builders.ts';
 
 vi.mock(import('../../src/providers/placeholders/competition.ts'), { spy: true });

@@ -1,164 +1,140 @@
-/** The chart tells each story with its own edges, and none of them can be spared. */
+/** The chart decides: it does what the code before it did, from any state, and none of its edges can be spared. */
+import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { createMachine, type AnyStateNode } from 'xstate';
-import { LIFECYCLE_STATES, workloadMachine, type CheckSettings } from '../../machines/index.ts';
-import { Model, SETTINGS, config } from './model.ts';
+import { SimulatedClock, createActor, fromPromise } from 'xstate';
+import { LIFECYCLE_STATES, workloadMachine, type View } from '../../machines/index.ts';
+import { factsOf } from '../../machines/rules/facts.ts';
+import { CHART, Chart, LIFECYCLE } from '../../machines/workload/chart.ts';
+import { machineOf } from '../../machines/workload/machine.ts';
+import type { Exit, State } from '../../machines/workload/state.ts';
+import { machinesBefore } from './before.ts';
+import { SEEDED, histories, play } from './histories.ts';
+import { Model, SETTINGS } from './model.ts';
 import { Rig } from './rig.ts';
+import { STORIES, tell } from './stories.ts';
 
-/** After each move the actor makes its writes, and sees each one's effect. */
-type Move = (model: Model, rig: Rig) => unknown;
+const before = await machinesBefore();
 
-const reserve: Move = (m) => m.reserve();
-const release: Move = (m) => m.release();
-const admit: Move = (m) => m.admit();
-const provision: Move = (m) => m.answer('Provisioned');
-const fail: Move = (m) => m.answer('Failed');
-const wait =
-  (seconds: number): Move =>
-  (_, rig) =>
-    rig.advance(seconds * 1000);
-const skip: Move = (m) => m.command('skip');
-const extend: Move = (m) => m.command('extend');
-const running = [reserve, provision, admit];
+const statesIn = (state: State, path: string[] = []): [string, State][] => [
+  [path.join('.'), state],
+  ...Object.entries(state.states ?? {}).flatMap(([name, child]) => statesIn(child, [...path, name])),
+];
+const STATES = statesIn(LIFECYCLE);
+const EDGES = STATES.flatMap(([name, state]) =>
+  state.exits.map((exit) => ({ title: `${name || 'any state'}: ${exit.event} > ${exit.target}`, state, exit })),
+);
 
-const lastStep = (backoffLimitCount: number): CheckSettings => {
-  const retryStrategy = { backoffLimitCount, backoffBaseSeconds: 60, backoffMaxSeconds: 60 };
-  return { plan: 'p', steps: [{ ...SETTINGS.plan.steps[0]!, config: config('a', { retryStrategy }) }], onFailure: [] };
-};
-
-const STORIES: Record<string, [CheckSettings, ...Move[]]> = {
-  'an admission': [SETTINGS.plain, ...running, (m) => m.set('Finished', true)],
-  'a job that needs no machines': [SETTINGS.unneeded, reserve],
-  'a retry': [SETTINGS.plain, reserve, fail, release, wait(60), ...running],
-  'a backoff that someone lengthens': [
-    SETTINGS.plain,
-    (m) => m.edit({ requeueAt: m.now + 1_000 }),
-    (m) => m.edit({ requeueAt: m.now + 2_000 }),
-    wait(2),
-  ],
-  'a rejection, and a new start': [lastStep(0), reserve, fail, release, (m) => m.command('retry')],
-  'a fallback after a failure, and after a skip': [SETTINGS.plan, reserve, fail, skip],
-  'a fallback at a deadline that was extended': [SETTINGS.plan, reserve, extend, wait(300), wait(60)],
-  'a last step that times out': [lastStep(1), reserve, wait(300), release, wait(60), reserve, wait(300)],
-  'a last step that is skipped': [lastStep(1), reserve, skip, release, wait(60), reserve, skip],
-  'a missing config': [SETTINGS.missing, reserve, (m) => m.configure('prov', SETTINGS.plain)],
-  'a deleted request': [SETTINGS.plain, reserve, (m) => m.remove(m.view.requests[0]!.uid)],
-  'a missing flavor, until the deadline': [
-    SETTINGS.plan,
-    (m) => m.edit({ podSets: [{ ...m.workload.podSets[0]!, flavors: ['gone'] }] }),
-    reserve,
-    wait(300),
-  ],
-  'a wait for a turn': [SETTINGS.capped, reserve, (m) => m.giveTurn()],
-  'a wait for a turn that lasts too long': [SETTINGS.capped, reserve, (m) => m.limitWait(60_000), wait(60)],
-  'a gang that loses a machine, and hands over': [
-    SETTINGS.placed,
-    reserve,
-    (m) => m.place(true),
-    (m) => m.place(false),
-    (m) => m.place(true),
-    admit,
-    wait(10),
-  ],
-  'a gang whose pods are ready at once': [
-    SETTINGS.placed,
-    reserve,
-    (m) => m.place(true),
-    admit,
-    (m) => m.set('PodsReady', true),
-  ],
-  'an order that fails under a running job': [SETTINGS.plain, ...running, fail],
-  'revoked capacity': [SETTINGS.plain, ...running, (m) => m.answer('CapacityRevoked')],
-  'a preemption': [SETTINGS.plain, ...running, (m) => m.evict(), release],
-  'a reservation that goes without an eviction': [SETTINGS.plain, reserve, provision, release],
-  'a deactivation during a backoff': [SETTINGS.plain, reserve, fail, release, (m) => m.edit({ active: false })],
-  'another check asks for a retry before ours is Ready': [
-    SETTINGS.plain,
-    reserve,
-    (m) => m.setCheck('theirs', 'Retry'),
-  ],
-  'another check asks for a retry after ours is Ready': [
-    SETTINGS.plain,
-    reserve,
-    provision,
-    (m) => m.setCheck('theirs', 'Retry'),
-  ],
-  'another check rejects it': [SETTINGS.plain, reserve, (m) => m.setCheck('theirs', 'Rejected')],
-};
-
-async function tell(title: string, machine = workloadMachine) {
-  const [settings, ...moves] = STORIES[title]!;
-  const model = new Model('self', { prov: settings }, title.startsWith('another check'));
-  const rig = new Rig(model, machine);
-  for (const move of moves) {
-    move(model, rig);
-    await rig.settle();
-  }
-  return rig.story;
+function without(state: State, owner: State, exit: Exit): State {
+  const children = Object.entries(state.states ?? {}).map(([name, child]) => [name, without(child, owner, exit)]);
+  const exits = state.exits.filter((each) => state !== owner || each !== exit);
+  return { ...state, exits, states: Object.fromEntries(children) };
 }
 
-const tellAll = () => Promise.all(Object.keys(STORIES).map((title) => tell(title)));
+/** A view at some moment, and where it belongs by the code before. */
+interface Sample {
+  view: View;
+  now: number;
+  state: string;
+}
 
-test('each story moves the chart by its causes, and never through resuming', async () => {
-  const stories = await tellAll();
-  expect(stories.flat().filter((line) => line.includes('resuming'))).toEqual([]);
-  const text = Object.keys(STORIES).map((title, index) => [title, ...stories[index]!].join('\n  '));
+/** One for each way in which the chart's conditions were seen to hold together. */
+const samples = new Map<string, Sample>();
+function sample({ view, now, rooms }: Model) {
+  const facts = factsOf(view as never, now);
+  const key = EDGES.map(({ exit }) => +exit.when(facts)).join('');
+  if (!samples.has(key))
+    samples.set(key, { view: { ...view, rooms: () => rooms }, now, state: before.decide(view, now).state });
+}
+
+const told = await Promise.all(Object.keys(STORIES).map(async (title) => [title, ...(await tell(title, sample))]));
+
+/** What an actor does in one history: its states at each step, and each write that it tries. */
+async function record(history: Parameters<typeof play>[0], machine: typeof workloadMachine) {
+  const steps: unknown[] = [];
+  const note = (model: Model, { state, snapshot: { context, value } }: Rig) => {
+    steps.push([state, value.flush, context.wakeAt, context.facts.verdicts.map(({ stage, phase }) => [stage, phase])]);
+    if (machine === workloadMachine) sample(model);
+  };
+  return { steps, sent: (await play(history, note, machine)).sent };
+}
+
+const runs: Record<'now' | 'then', Awaited<ReturnType<typeof record>>>[] = [];
+for (const history of fc.sample(histories, SEEDED))
+  runs.push({ now: await record(history, workloadMachine), then: await record(history, before.workloadMachine) });
+
+/** Where an actor settles that starts on one view, and is then given another. */
+function settled(machine: ReturnType<typeof machineOf>, first: Sample, second: Sample) {
+  let { now } = first;
+  const flush = fromPromise(() => new Promise<never>(() => undefined));
+  const input = { view: first.view as never, now: () => now };
+  const actor = createActor(machine.provide({ actors: { flush } }), { input, clock: new SimulatedClock() });
+  actor.subscribe({ error: () => undefined });
+  actor.start();
+  ({ now } = second);
+  actor.send({ type: 'observed', view: second.view as never });
+  const { status, context } = actor.getSnapshot();
+  return status === 'active' ? context.state : 'nowhere';
+}
+
+const SAMPLES = [...samples.values()];
+const STARTS = LIFECYCLE_STATES.map((name) => SAMPLES.find(({ state }) => state === name)!);
+
+test('on random histories, it has the same states and sends the same writes as the code before it', () => {
+  for (const { now, then } of runs) expect(now).toEqual(then);
+  const kinds = new Set(runs.flatMap(({ now }) => now.sent.map(({ kind }) => kind)));
+  expect([...kinds].sort()).toEqual(['clear', 'create', 'deactivate', 'delete', 'repair', 'status']);
+});
+
+test.for(LIFECYCLE_STATES)('from %s, any view leads to where it belongs', (name) => {
+  const [machine, start] = [machineOf(CHART), STARTS[LIFECYCLE_STATES.indexOf(name)]!];
+  expect(SAMPLES.map((sample) => settled(machine, start, sample))).toEqual(SAMPLES.map(({ state }) => state));
+});
+
+describe('an actor settles in a wrong state without the edge', () => {
+  const facts = SAMPLES.map(({ view, now }) => factsOf(view as never, now));
+
+  test.for(EDGES.map((edge) => [edge.title, edge] as const))('%s', ([, { state, exit }]) => {
+    const chart = new Chart(without(LIFECYCLE, state, exit));
+    const goesWrong = (from: Sample, index: number) => {
+      try {
+        return chart.walk(facts[index]!, from.state as never) !== SAMPLES[index]!.state;
+      } catch {
+        return true;
+      }
+    };
+    const machine = machineOf(chart);
+    const moves = STARTS.flatMap((from) =>
+      SAMPLES.flatMap((to, index) => (goesWrong(from, index) ? { from, to } : [])),
+    );
+    const witness = moves.find(({ from, to }) => settled(machine, from, to) !== to.state);
+    expect(witness, 'a move that needs it').toBeDefined();
+    expect(settled(machineOf(CHART), witness!.from, witness!.to)).toBe(witness!.to.state);
+  });
+});
+
+test('each story moves the chart by its causes, with no jump', async () => {
+  expect(told.flat().filter((line) => line.includes('viewJumped'))).toEqual([]);
+  const text = told.map((lines) => lines.join('\n  '));
   await expect(`${text.join('\n\n')}\n`).toMatchFileSnapshot('chart-stories.txt');
 });
 
-test('a view that no edge leads to goes through resuming', async () => {
+test('a move whose cause the view does not show is a jump, and a fresh actor has no causes', () => {
   const model = new Model('self', { prov: SETTINGS.plain });
   model.set('Finished', true);
   const rig = new Rig(model);
+  expect([rig.state, rig.snapshot.context.causes]).toEqual(['finished', []]);
   model.set('Finished', false);
   model.reserve();
   rig.observe();
-  expect([rig.story, rig.state, rig.snapshot.context.causes]).toEqual([
-    ['viewJumped > resuming'],
+  expect([rig.state, rig.snapshot.context.causes]).toEqual([
     'provisioning.requesting',
-    ['viewJumped'],
+    ['viewJumped', 'quotaReserved'],
   ]);
 });
 
-describe('the lifecycle', () => {
-  const nodesOf = (node: AnyStateNode): AnyStateNode[] => [node, ...Object.values(node.states).flatMap(nodesOf)];
-  const nodes = nodesOf(workloadMachine.states.lifecycle!);
-
-  test('has a description for each state, and names its writes', () => {
-    const leaves = LIFECYCLE_STATES.map((state) => nodes.find(({ id }) => id === `workload.lifecycle.${state}`));
-    expect(leaves.filter((node) => !node?.description || !node.meta.writes.includes('sweep'))).toEqual([]);
-  });
-
-  test('has no edge that can be taken out without changing a story', async () => {
-    const copy = (value) =>
-      Array.isArray(value)
-        ? value.map(copy)
-        : typeof value === 'object' && value
-          ? Object.fromEntries(Object.entries(value).map(([key, child]) => [key, copy(child)]))
-          : value;
-    const edges = nodes.flatMap(({ path, config }) =>
-      (['on', 'after'] as const).flatMap((kind) =>
-        Object.entries(config[kind] ?? {}).flatMap(([event, targets]) =>
-          [targets].flat().map((_, index) => ({ path, kind, event, index })),
-        ),
-      ),
-    );
-    const told = await tellAll();
-    const spare: string[] = [];
-    // The test above needs `viewJumped`.
-    for (const { path, kind, event, index } of edges.filter((edge) => edge.event !== 'viewJumped')) {
-      const config = copy(workloadMachine.config);
-      const transitions = path.reduce((parent, key) => parent.states[key], config)[kind];
-      transitions[event] = [transitions[event]].flat().toSpliced(index, 1);
-      if (transitions[event].length === 0) Reflect.deleteProperty(transitions, event);
-      const without = createMachine(config, workloadMachine.implementations);
-      let isMissed = false;
-      for (const [at, title] of Object.keys(STORIES).entries())
-        if (told[at]!.join().includes(`${event} >`))
-          isMissed ||= String(await tell(title, without)) !== String(told[at]);
-      if (!isMissed) spare.push(`${path.join('.')}: ${event} ${index}`);
-    }
-    expect(edges.length).toBeGreaterThan(40);
-    expect(spare).toEqual([]);
-  });
+test('the machine has each state, with a description and its writes', () => {
+  const leaves = STATES.flatMap(([name, { states }]) => (states ? [] : name));
+  expect(leaves.sort()).toEqual([...LIFECYCLE_STATES].sort());
+  const nodes = leaves.map((name) => workloadMachine.getStateNodeById(`#workload.lifecycle.${name}`));
+  expect(nodes.filter((node) => !node.description || !node.meta.writes.includes('sweep'))).toEqual([]);
 });

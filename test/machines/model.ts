@@ -2,14 +2,14 @@
 import type { CheckSettings, CheckState, CheckView, ConfigView, Lifecycle, View, Write } from '../../machines/index.ts';
 import type { Answer, Lesson, Outcome, PodSetUpdate, Room, SameDomain, Step } from '../../machines/index.ts';
 import type { ObjectView, OrderView, RequestView, StatusChange, WorkloadView } from '../../machines/index.ts';
-import { CONSUME_ANNOTATION, NO_CAPACITY, resetMessage, timestamp } from '../../machines/rules/text.ts';
-import { decide } from '../../machines/rules/intents.ts';
+import { withLesson } from '../../machines/rules/plans/cool-downs.ts';
 import { FOLLOW_LABEL } from '../../machines/rules/pod-set-updates.ts';
 import { withStepRecord } from '../../machines/rules/progress.ts';
-import { requestAsOrder } from '../../machines/rules/request-view.ts';
+import { NO_CAPACITY, resetMessage, timestamp } from '../../machines/rules/text.ts';
 import { isTrue } from '../../machines/rules/view.ts';
-import { withLesson } from '../../src/controller/plans/cool-downs.ts';
+import { decide } from '../../machines/workload/chart.ts';
 import { PROGRESS_ANNOTATION, progressText, readProgress } from '../../src/kueue/progress.ts';
+import { CONSUME_ANNOTATION, requestAsOrder } from '../../src/providers/provisioning-request/order.ts';
 
 export function config(name: string, more: Partial<ConfigView> = {}): ConfigView {
   const retryStrategy = { backoffLimitCount: 1, backoffBaseSeconds: 60, backoffMaxSeconds: 1800 };

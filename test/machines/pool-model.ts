@@ -1,6 +1,6 @@
 /** A pool with a model of kube-scheduler, in which gangs do what their standings ask. A tick is one second. */
 import fc from 'fast-check';
-import { byRank } from '../../machines/rules/ranking.ts';
+import { byRank } from '../../machines/rules/plans/ranking.ts';
 import type { Contender, Fit, Pool, Standing } from '../../src/providers/placeholders/pool.ts';
 
 const GPU = 'nvidia.com/gpu';

@@ -1,12 +1,12 @@
 /** The pure rules: text, names, quantities, backoff. */
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { backoffSeconds } from '../../machines/rules/steps.ts';
-import { cut } from '../../machines/rules/text.ts';
-import { formatDuration, parseDuration } from '../../src/duration.ts';
+import { pauseAfter } from '../../machines/rules/backoff.ts';
+import { cut, formatDuration } from '../../machines/rules/text.ts';
 import { digest, quantityValue } from '../../src/kueue/canonical.ts';
-import { orderNames, templateNames } from '../../src/kueue/names.ts';
 import { readStamp } from '../../src/kueue/stamp.ts';
+import { orderNames, templateNames } from '../../src/providers/names.ts';
+import { parseDuration } from '../../src/util/duration.ts';
 
 const seeded = { seed: 7, numRuns: 500 };
 const SUBDOMAIN = /^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/;
@@ -93,9 +93,7 @@ test('values that differ stay apart', () => {
 
 test('a backoff doubles up to its maximum, and is always a whole number that the server accepts', () => {
   const delays = (backoffBaseSeconds: number) =>
-    [1, 2, 6, 2_000].map((attempt) =>
-      backoffSeconds({ backoffBaseSeconds, backoffMaxSeconds: 1800, backoffLimitCount: 0 }, attempt),
-    );
+    [1, 2, 6, 2_000].map((attempt) => pauseAfter(attempt, { first: backoffBaseSeconds, longest: 1800 }));
   expect([delays(60), delays(0), delays(-5)]).toEqual([
     [60, 120, 1800, 1800],
     [0, 0, 0, 0],

@@ -1,15 +1,15 @@
 /** What one job can and cannot do to the others of its plan, on a simulated clock. */
 import { describe, expect, test } from 'vitest';
 import type { CheckSettings, Lesson, Step } from '../../machines/index.ts';
+import { coolingSteps, tidied, withLesson } from '../../machines/rules/plans/cool-downs.ts';
+import { Line, applicantsIn, idOf, type Applicant } from '../../machines/rules/plans/line.ts';
+import { nextTurns, type StoredTurns } from '../../machines/rules/plans/turns.ts';
 import { withStepRecord } from '../../machines/rules/progress.ts';
 import { NO_CAPACITY, timestamp } from '../../machines/rules/text.ts';
-import { coolingSteps, tidied, withLesson } from '../../src/controller/plans/cool-downs.ts';
-import { Line, applicantsIn, idOf, type Applicant } from '../../src/controller/plans/line.ts';
-import { nextTurns, type StoredTurns } from '../../src/controller/plans/turns.ts';
-import type { StoredView } from '../../src/controller/store.ts';
-import { TurnIndex } from '../../src/controller/turn-index.ts';
 import { poolOf } from '../../src/kueue/catalog.ts';
 import type { ProvisioningPlan } from '../../src/kueue/objects.ts';
+import type { StoredView } from '../../src/store/store.ts';
+import { TurnIndex } from '../../src/store/turn-index.ts';
 import { admitting, build } from '../../tools/sandbox/index.ts';
 import { emptyStore, putWorkload } from '../support/store.ts';
 import { Model, SETTINGS, config, coolDownOf } from './model.ts';
@@ -46,6 +46,8 @@ describe('under a cap', () => {
   ])('a job that %s gives its turn to one that waits', async ([, step, limit, misbehave]) => {
     const settings = capped(step);
     const { model, rig } = await started(settings);
+    // The cap must hold by itself, as when each order is made by another worker.
+    rig.hearsOfOrders = false;
     const line = new Line();
     const other: Applicant = { ...applicantOf(model)!, workload: 'other/train', uid: 'other', priority: -1 };
     line.set(idOf(other), other);
@@ -142,7 +144,6 @@ describe('a step cools down', () => {
 describe('the cool-downs of a plan', () => {
   const NOW = 1_000_000_000_000;
   const spec = { steps: [{ name: 'spot', config: 'gpus', coolDown: '10m' }, { config: 'gpus' }] };
-  const plan = { spec } as ProvisioningPlan;
   const pool = poolOf(spec.steps[0]!);
   const steps = [{ config: config('a'), coolDown: coolDownOf(pool) }];
   const demand = [{ constraints: '', count: 2, requests: {} }];
@@ -153,7 +154,7 @@ describe('the cool-downs of a plan', () => {
   test('are kept, tried and ended for each domain', () => {
     let known = withLesson([], lesson('failed', 'zone=a'), 'one', NOW)!;
     known = withLesson(known, lesson('failed', 'zone=b'), 'one', NOW + 300_000)!;
-    expect(coolingSteps(plan, known, NOW + 300_000)).toMatch(/^spot.*zone=a.*zone=b/);
+    expect(coolingSteps(spec.steps, known, NOW + 300_000)).toMatch(/^spot.*zone=a.*zone=b/);
     const later = NOW + 600_000;
     expect(withLesson(known, lesson('trying', 'zone=b'), 'two', later)).toBeUndefined();
     known = withLesson(known, lesson('trying', 'zone=a'), 'two', later)!;
@@ -165,10 +166,10 @@ describe('the cool-downs of a plan', () => {
     const tried = NOW + 600_000;
     const failed = withLesson([], lesson('failed'), 'one', NOW)!;
     const claimed = withLesson(failed, lesson('trying'), 'two', tried)!;
-    const { coolDowns } = tidied(plan, steps, claimed, tried + lateMs, () => false);
+    const { coolDowns } = tidied([pool], steps, claimed, tried + lateMs, () => false);
     expect(coolDowns.map(({ triedBy }) => triedBy)).toEqual([lateMs < 5_000 ? 'two' : undefined]);
     const served = withLesson(coolDowns, lesson('served'), 'two', tried + lateMs)!;
-    expect(tidied(plan, steps, served, tried + lateMs, () => false)).toEqual({ coolDowns: [], changesAt: Infinity });
+    expect(tidied([pool], steps, served, tried + lateMs, () => false)).toEqual({ coolDowns: [], changesAt: Infinity });
   });
 
   test('have only the jobs that they bear on judged again, and a turn only its holder', () => {

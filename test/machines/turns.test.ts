@@ -1,9 +1,9 @@
 /** Who holds a plan's turns, over seeded histories of jobs that behave well and badly. */
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { byRank } from '../../machines/rules/ranking.ts';
-import { Line, idOf, type Applicant } from '../../src/controller/plans/line.ts';
-import { nextTurns, type Cap, type StoredTurns } from '../../src/controller/plans/turns.ts';
+import { Line, idOf, type Applicant } from '../../machines/rules/plans/line.ts';
+import { byRank } from '../../machines/rules/plans/ranking.ts';
+import { nextTurns, type Cap, type StoredTurns } from '../../machines/rules/plans/turns.ts';
 
 const START = 1_000_000_000_000;
 const TIMEOUT_S = 5;

@@ -3,14 +3,14 @@ import { pino } from 'pino';
 import { describe, expect, test } from 'vitest';
 import { getNextSnapshot } from 'xstate';
 import { workerMachine } from '../../machines/index.ts';
-import { Store } from '../../src/controller/store.ts';
-import { build, reserving } from '../../tools/sandbox/index.ts';
-import { Assignment, shardOf } from '../../src/sharding/assignment.ts';
-import { yieldsTo } from '../../src/sharding/heartbeat.ts';
-import { Roster } from '../../src/sharding/roster.ts';
 import { Flusher } from '../../src/controller/flusher.ts';
 import { Host } from '../../src/controller/host.ts';
 import { WriteQueue } from '../../src/controller/write-queue.ts';
+import { Assignment, shardOf } from '../../src/sharding/assignment.ts';
+import { yieldsTo } from '../../src/sharding/heartbeat.ts';
+import { Roster } from '../../src/sharding/roster.ts';
+import { Store } from '../../src/store/store.ts';
+import { build, reserving } from '../../tools/sandbox/index.ts';
 
 test.for([
   ['syncing', 'peers.known', 'syncing'],
@@ -155,7 +155,7 @@ describe('the host', () => {
     put('w39', {
       admissionChecks: [{ name: 'prov', state: 'Retry', message: '', lastTransitionTime: '2026-01-01T00:00:00Z' }],
     });
-    await expect.poll(() => host.counts.get('retry.requested')).toBe(1);
+    await expect.poll(() => [...host.contexts()].filter(({ state }) => state === 'retry.requested')).toHaveLength(1);
     calls[0]!.finish();
     await expect.poll(() => calls[12]).toMatchObject({ name: 'w39', kind: 'status' });
     host.stop();

@@ -2,97 +2,17 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { LIFECYCLE_STATES, decide, workloadMachine } from '../../machines/index.ts';
 import { isTrue } from '../../machines/rules/view.ts';
+import { SEEDED, histories, play } from './histories.ts';
 import { Model, SETTINGS } from './model.ts';
 import { Rig } from './rig.ts';
 
-type Move = (model: Model, rig: Rig) => unknown;
-
-/** An actor finds free nodes only when it looks, so it is made to look. */
-function setRooms(model: Model, rig: Rig, ...zones: string[]) {
-  model.rooms = zones.map((zone) => ({ labels: { zone }, fits: { main: 2 }, used: false }));
-  rig.observe();
-}
-
-/** With each, how often it is drawn. */
-const MOVES: Record<string, [number, Move]> = {
-  reserve: [8, (m) => m.reserve()],
-  reserveOther: [1, (m) => m.reserve('second')],
-  admit: [5, (m) => m.admit()],
-  release: [4, (m) => m.release()],
-  preempt: [1, (m) => m.evict()],
-  evictWithoutReset: [1, (m) => m.evict('PodsReadyTimeout', false)],
-  requeue: [1, (m) => m.set('Requeued', true)],
-  deactivate: [1, (m) => m.edit({ active: false })],
-  reactivate: [3, (m) => m.edit({ active: true })],
-  finish: [1, (m) => m.workload.checks[0]?.state === 'Ready' && m.set('Finished', true)],
-  provision: [6, (m) => m.answer('Provisioned')],
-  provisionSecond: [2, (m) => m.answer('Provisioned', undefined, 1, { Pool: 'not valid' })],
-  fail: [4, (m) => m.answer('Failed')],
-  failOnQuota: [1, (m) => m.answer('Failed', 'Quota')],
-  failAsBusy: [1, (m) => m.answer('Failed', 'Busy')],
-  expire: [1, (m) => m.answer('BookingExpired')],
-  revoke: [1, (m) => m.answer('CapacityRevoked')],
-  deleteRequest: [1, (m) => m.remove(m.view.requests[0]?.uid)],
-  refuse: [2, (m) => m.refuse()],
-  place: [4, (m) => m.place(true)],
-  losePlaceholder: [1, (m) => m.place(false)],
-  stall: [2, (m) => m.place(false, { stalled: true })],
-  runShort: [4, (m) => m.runShort()],
-  needRepair: [1, (m) => m.needRepair()],
-  freeNodes: [2, (m, rig) => setRooms(m, rig, 'b', 'c')],
-  takeNodes: [1, (m, rig) => setRooms(m, rig)],
-  giveTurn: [3, (m) => m.giveTurn()],
-  takeTurn: [1, (m) => m.giveTurn(false)],
-  limitWait: [1, (m) => m.limitWait(500_000)],
-  skip: [1, (m) => m.command('skip')],
-  extend: [1, (m) => m.command('extend')],
-  retry: [1, (m) => m.command('retry')],
-  theirsReady: [3, (m) => m.setCheck('theirs', 'Ready')],
-  theirsRetry: [1, (m) => m.setCheck('theirs', 'Retry', { requeueAfterSeconds: 90 })],
-  theirsRejected: [1, (m) => m.setCheck('theirs', 'Rejected')],
-  switchMode: [1, (m) => (m.view = { ...m.view, lifecycle: m.view.lifecycle === 'self' ? 'kueue' : 'self' })],
-  ...Object.fromEntries(
-    Object.entries(SETTINGS).map(([name, settings]) => [name, [1, (m: Model) => m.configure('prov', settings)]]),
-  ),
-  second: [2, (_, rig) => rig.advance(1_000)],
-  minute: [2, (_, rig) => rig.advance(105_000)],
-  minutes: [4, (_, rig) => rig.advance(310_000)],
-  write: [10, (_, rig) => rig.flush()],
-  failedWrite: [2, (_, rig) => rig.flush('failed')],
-  settle: [16, (_, rig) => rig.settle()],
-};
-
-const histories = fc.record({
-  lifecycle: fc.constantFrom('self', 'self', 'kueue'),
-  settings: fc.constantFrom('plain', 'plan', 'capped', 'placed', 'cooling', 'zones', 'zones', 'slices'),
-  second: fc.boolean(),
-  theirs: fc.boolean(),
-  steps: fc.array(
-    fc.record({
-      move: fc.oneof(...Object.entries(MOVES).map(([name, [weight]]) => ({ weight, arbitrary: fc.constant(name) }))),
-      missed: fc.constantFrom(false, false, false, true),
-    }),
-    { maxLength: 60, size: 'max' },
-  ),
-});
-
 function forAnyHistory(check: (model: Model, rig: Rig) => unknown, afterEachStep = (_model: Model, _rig: Rig) => {}) {
-  const property = fc.asyncProperty(histories, async ({ lifecycle, settings, second, theirs, steps }) => {
-    const model = new Model(
-      lifecycle,
-      { prov: SETTINGS[settings], ...(second && { second: SETTINGS.edited }) },
-      theirs,
-    );
-    const rig = new Rig(model);
-    for (const { move, missed } of steps) {
-      await MOVES[move]![1](model, rig);
-      if (!missed) rig.observe();
-      afterEachStep(model, rig);
-    }
-    await check(model, rig);
+  const property = fc.asyncProperty(histories, async (history) => {
+    const rig = await play(history, afterEachStep);
+    await check(rig.model, rig);
     expect(rig.snapshot.status).toBe('active');
   });
-  return fc.assert(property, { seed: 20_261_225, numRuns: 500 });
+  return fc.assert(property, SEEDED);
 }
 
 describe('after any history', () => {
@@ -260,6 +180,64 @@ describe('on a simulated clock', () => {
     expect(rig.snapshot.value.flush).toBe('awaitingView');
     rig.advance(1);
     expect(rig.snapshot.value.flush).toBe('writing');
+  });
+
+  test('a refusal reaches the check and then the record, so that a fresh actor is blocked too', async () => {
+    const model = new Model('self', { prov: SETTINGS.plan });
+    model.reserve();
+    const rig = new Rig(model);
+    await rig.flush('failed', { refusal: { message: 'Error creating it' } });
+    expect(rig.state).toBe('provisioning.blocked');
+    await rig.settle();
+    expect(rig.sent.slice(1)).toMatchObject([
+      { change: { checks: [{ message: 'Error creating it' }] }, events: [{ reason: 'FailedCreate' }] },
+      { change: { progress: { steps: { prov: { refused: true } } } }, events: [] },
+    ]);
+    expect(new Rig(model).state).toBe('provisioning.blocked');
+    rig.advance(500);
+    await rig.settle();
+    expect([rig.state, model.workload.progress?.steps?.prov?.refused]).toEqual(['provisioning.waiting', undefined]);
+  });
+
+  test('Workloads that are refused together try again at different times', async () => {
+    const pauses = ['a1', 'b2', 'c3', 'd4', 'e5'].map(async (uid) => {
+      const model = new Model('self', { prov: SETTINGS.plain });
+      model.edit({ uid });
+      model.reserve();
+      model.refuse();
+      model.now += 60_000;
+      const rig = new Rig(model);
+      await rig.flush('failed', { refusal: { message: 'Error creating it' } });
+      return Math.floor((rig.snapshot.context.wakeAt! - model.now) / 1000);
+    });
+    expect(new Set(await Promise.all(pauses)).size).toBeGreaterThan(3);
+  });
+
+  test('a job that a step can never order goes on at the next', async () => {
+    const model = new Model('self', { prov: SETTINGS.plan });
+    model.reserve();
+    const rig = new Rig(model);
+    await rig.flush('failed', { refusal: { message: 'no such class', rulesOut: 'step' } });
+    await rig.settle();
+    expect(model.view.requests.map(({ stamp }) => stamp)).toMatchObject([
+      { step: 2, previous: { reason: 'CannotOrder', message: 'no such class' } },
+    ]);
+  });
+
+  test('an order that keeps being deleted is made five times at once, and then after longer and longer pauses', async () => {
+    const { model, rig } = await waiting();
+    const loseOrder = () => (model.remove(model.view.requests[0]!.uid), rig.settle());
+    for (let times = 1; times < 5; times++) await loseOrder();
+    for (const seconds of [10, 20, 40]) {
+      await loseOrder();
+      rig.advance(seconds * 1000 - 1);
+      await rig.settle();
+      expect([rig.state, model.view.requests]).toEqual(['provisioning.blocked', []]);
+      expect(model.workload.checks[0]!.message).toContain(`slows down and waits ${seconds}s`);
+      rig.advance(1);
+      await rig.settle();
+      expect(rig.state).toBe('provisioning.waiting');
+    }
   });
 
   test('a lifecycle move does not cancel a write in flight', async () => {

@@ -4,7 +4,7 @@ import type { V1PodSpec } from '@kubernetes/client-node';
 import { beforeAll, describe, expect, it } from 'vitest';
 import * as kinds from '../../src/kube/resources.ts';
 import { isConditionTrue, type Workload } from '../../src/kueue/objects.ts';
-import { effectiveRequests } from '../../src/kueue/pods/requests.ts';
+import { effectiveRequests } from '../../src/pods/requests.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import { buildRelease } from '../compatibility/release.ts';
 import { HAS_KUEUE, KUEUE_NOTE } from '../support/kueue.ts';

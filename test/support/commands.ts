@@ -1,6 +1,6 @@
 /** Runs usher and kubectl as a user would, clear of the developer's own settings. */
 import { execFile } from 'node:child_process';
-import type { Finding } from '../../src/observability/doctor/findings.ts';
+import type { Finding } from '../../src/commands/doctor/findings.ts';
 import { PACKAGE_ROOT, USHER_BIN, toolPath, type Cluster } from '../../tools/sandbox/index.ts';
 import { environmentWithout } from '../../tools/sandbox/tools.ts';
 

@@ -6,6 +6,7 @@ import type { ControlPlaneOptions } from '../../tools/sandbox/control-plane.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import type { Job, Node, Pod } from '../../tools/sandbox/index.ts';
 import { revisionOf } from '../../tools/sandbox/stand-in.ts';
+import { borrowCluster } from './cluster.ts';
 import { Mirror } from './record.ts';
 
 const { build } = sandbox;
@@ -14,7 +15,7 @@ export type NodeWorld = Awaited<ReturnType<typeof startNodeWorld>>;
 
 /** The real kube-scheduler and Job controller, the kubelet stand-in, and one worker. Kueue and the autoscaler are the caller's. */
 export async function startNodeWorld(defer: sandbox.Defer, options: sandbox.ClusterOptions & ControlPlaneOptions) {
-  const cluster = await sandbox.startCluster(options);
+  const cluster = await borrowCluster(options);
   defer(cluster.stop);
   const { client } = cluster;
   const mirror = async <T extends kinds.KubeObject>(resource: kinds.Resource) => {

@@ -2,7 +2,7 @@
 import { existsSync } from 'node:fs';
 import { mkdir, readdir, writeFile } from 'node:fs/promises';
 import { delimiter, dirname, join, relative } from 'node:path';
-import { messageOf } from '../../src/errors.ts';
+import { messageOf } from '../../src/util/errors.ts';
 import { cacheDirectory, fromConda, fromDebian, install, type Package } from '../../tools/sandbox/packages.ts';
 import { toolPath } from '../../tools/sandbox/tools.ts';
 

@@ -1,7 +1,7 @@
 /** Stands between one worker and the API server, and misbehaves on demand. */
-import { text } from 'node:stream/consumers';
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { listen } from '../../src/http.ts';
+import { text } from 'node:stream/consumers';
+import { listen } from '../../src/util/http.ts';
 import type { Cluster } from '../../tools/sandbox/index.ts';
 
 export interface Call {

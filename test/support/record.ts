@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import type { KubeClient } from '../../src/kube/client.ts';
 import { keyOf, type KubeObject, type Resource } from '../../src/kube/resources.ts';
 import { Watch } from '../../src/kube/watch.ts';
+import type { Workload } from '../../src/kueue/objects.ts';
 import type { Cluster } from '../../tools/sandbox/index.ts';
 
 export class Mirror<T extends KubeObject> {
@@ -75,3 +76,8 @@ export function auditedCalls(cluster: Cluster, user = 'usher'): AuditedCall[] {
 export function isWrite({ verb }: AuditedCall) {
   return !['get', 'list', 'watch'].includes(verb);
 }
+
+export type KubeEvent = KubeObject & { type: string; reason: string; note: string; reportingController?: string };
+export type PodTemplate = KubeObject & {
+  template: NonNullable<NonNullable<Workload['spec']>['podSets']>[0]['template'];
+};

@@ -1,7 +1,7 @@
 /** Records for a report, with times in hours from a fixed start. The report is made at hour 100. */
-import type { OrderEntry, StoredRecord, WaitRecord } from '../../src/observability/history/records.ts';
-import { Ledger } from '../../src/observability/report/ledger.ts';
-import { reportOf, type Question } from '../../src/observability/report/report.ts';
+import { Ledger } from '../../src/commands/report/ledger.ts';
+import { reportOf, type Question } from '../../src/commands/report/report.ts';
+import type { OrderEntry, StoredRecord, WaitRecord } from '../../src/telemetry/history/records.ts';
 
 const START = Date.UTC(2025, 2, 3);
 

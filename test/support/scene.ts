@@ -1,10 +1,12 @@
 /** One test's corner of a cluster. Unless told otherwise, everything here is about its Workload `train`. */
-import { CONSUME_ANNOTATION } from '../../machines/rules/text.ts';
 import * as kinds from '../../src/kube/resources.ts';
 import { conditionOf, isConditionTrue, type CheckStatus, type ProvisioningPlan } from '../../src/kueue/objects.ts';
+import type { AdmissionCheck } from '../../src/kueue/objects.ts';
+import type { Workload } from '../../src/kueue/objects.ts';
+import type { ProvisioningRequest } from '../../src/providers/provisioning-request/api.ts';
+import { CONSUME_ANNOTATION } from '../../src/providers/provisioning-request/order.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
-import { auditedCalls, isWrite } from './record.ts';
-import type { World } from './world.ts';
+import { auditedCalls, isWrite, type KubeEvent, type Mirror, type PodTemplate } from './record.ts';
 
 const { build } = sandbox;
 
@@ -26,13 +28,28 @@ export interface SceneOptions {
 
 export const NO_BACKOFF = { retryStrategy: { backoffBaseSeconds: 0 } };
 
+/** What a scene needs of its world. */
+export interface Stage {
+  readonly cluster: sandbox.Cluster;
+  readonly client: sandbox.Cluster['client'];
+  readonly options: { readonly scheduler?: string };
+  readonly worker?: sandbox.WorkerProcess;
+  readonly workloads: Mirror<Workload>;
+  readonly requests: Mirror<ProvisioningRequest>;
+  readonly templates: Mirror<PodTemplate>;
+  readonly events: Mirror<KubeEvent>;
+  readonly checks: Mirror<AdmissionCheck>;
+  onStop(stop: () => unknown): void;
+  scene(options?: SceneOptions): Promise<Scene>;
+}
+
 export class Scene {
   /** Also the name of its config or plan, and of its ClusterQueue. */
   readonly check: string;
   readonly ref: { namespace: string; name: string };
 
   constructor(
-    readonly world: World,
+    readonly world: Stage,
     readonly namespace: string,
     readonly options: SceneOptions,
     check = `prov-${namespace}`,

@@ -1,6 +1,6 @@
 /** A store filled by hand, for more Workloads, or older ones, than an API server can be given in a test. */
 import { DEFAULT_CONTROLLER_NAME } from '../../src/kueue/objects.ts';
-import { Store } from '../../src/controller/store.ts';
+import { Store } from '../../src/store/store.ts';
 import { build, reserving, type Move } from '../../tools/sandbox/index.ts';
 
 let version = 0;

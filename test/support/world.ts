@@ -5,23 +5,18 @@ import * as kinds from '../../src/kube/resources.ts';
 import type { AdmissionCheck, Workload } from '../../src/kueue/objects.ts';
 import { REQUESTS, type ProvisioningRequest } from '../../src/providers/provisioning-request/api.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
-import type { ClusterOptions } from '../../tools/sandbox/index.ts';
+import { borrowCluster, type Borrowing } from './cluster.ts';
 import { CRDS } from './kueue.ts';
-import { Mirror } from './record.ts';
+import { Mirror, type KubeEvent, type PodTemplate } from './record.ts';
 import { Scene, type SceneOptions } from './scene.ts';
 
-export interface WorldOptions extends ClusterOptions {
+export interface WorldOptions extends Borrowing {
   /** Who reserves and admits. With none, tests make those moves by hand. */
   readonly scheduler?: 'stand-in' | 'kueue';
   readonly kueue?: sandbox.KueueOptions;
   /** The mode of the worker to start, or false for no worker. */
   readonly lifecycle?: Lifecycle | false;
 }
-
-export type KubeEvent = kinds.KubeObject & { type: string; reason: string; note: string; reportingController?: string };
-export type PodTemplate = kinds.KubeObject & {
-  template: NonNullable<NonNullable<Workload['spec']>['podSets']>[0]['template'];
-};
 
 export class World {
   cluster!: sandbox.Cluster;
@@ -43,7 +38,7 @@ export class World {
 
   async start() {
     const { scheduler, lifecycle = 'self' } = this.options;
-    this.cluster = await sandbox.startCluster({ crds: CRDS, auditLog: true, ...this.options });
+    this.cluster = await borrowCluster({ crds: CRDS, ...this.options });
     this.onStop(this.cluster.stop);
     this.workloads = await this.#mirror(kinds.WORKLOADS);
     this.requests = await this.#mirror(REQUESTS);

@@ -1,9 +1,9 @@
 /** The process of `usher chaos`: its progress, its report and its exit status. */
 import { existsSync } from 'node:fs';
 import { appendFile, rm, writeFile } from 'node:fs/promises';
-import { UserError, messageOf } from '../../src/errors.ts';
+import { UserError, messageOf } from '../../src/util/errors.ts';
+import { paint, plain } from '../../src/util/terminal.ts';
 import { untilInterrupted } from '../sandbox/index.ts';
-import { paint, plain } from '../../src/terminal.ts';
 import { reportOf } from './report/report.ts';
 import { hasPassed, runChaos, type ChaosOptions, type Outcome } from './run.ts';
 import { commandOf, countsOf, headingOf, resultOf } from './summary.ts';

@@ -1,7 +1,7 @@
 /** The API server's own account of a run: every version of every Workload, plan, pod and part of an order, in order. */
 import type { Draft, KubeClient } from '../../src/kube/client.ts';
 import { PLANS, PODS, TEMPLATES, WORKLOADS, type KubeObject, type Resource } from '../../src/kube/resources.ts';
-import { watchEvents } from '../../src/kube/watch-events.ts';
+import { eventDecoder, type WatchEvent } from '../../src/kube/watch-events.ts';
 import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
 import { build, type Cluster } from '../sandbox/index.ts';
 import { revisionOf } from '../sandbox/stand-in.ts';
@@ -54,4 +54,16 @@ export async function readHistory(cluster: Cluster, since: string, clock: Revisi
   await cluster.restartApiServer(undefined, ['--watch-cache=false']);
   const changes = await Promise.all([...LAST_OBJECTS].map(read));
   return changes.flat().sort((a, b) => revisionOf(a.object) - revisionOf(b.object));
+}
+
+async function* watchEvents<T>(body: AsyncIterable<Buffer>): AsyncGenerator<WatchEvent<T>> {
+  const events: WatchEvent<T>[] = [];
+  const decode = eventDecoder<T>((event) => events.push(event));
+  for await (const chunk of body) {
+    try {
+      decode(chunk);
+    } finally {
+      yield* events.splice(0);
+    }
+  }
 }

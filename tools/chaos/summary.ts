@@ -1,7 +1,7 @@
 /** A run in words, for the terminal and the report alike. */
-import { formatDuration } from '../../src/duration.ts';
-import type { Violation } from './checker/checker.ts';
+import { formatDuration } from '../../machines/rules/text.ts';
 import { FAULT_NAMES } from '../../src/cli/fault-names.ts';
+import type { Violation } from './checker/checker.ts';
 import { hasPassed, type ChaosOptions, type Outcome } from './run.ts';
 
 export function commandOf({ seed, duration, workers, faults, kueue }: ChaosOptions): string {

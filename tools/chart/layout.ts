@@ -1,7 +1,7 @@
 /** Lays one region out with ELK. It runs at build time only, since elkjs is a devDependency. */
 import { createRequire } from 'node:module';
 import type { ELK, ElkNode } from 'elkjs';
-import type { Arrow, Box, Graph } from '../../src/observability/chart/graph.ts';
+import type { Arrow, Box, Graph } from './graph.ts';
 
 const CHARACTER_WIDTH = 5.9;
 const SPACING = {
@@ -20,13 +20,11 @@ const leavesOf = (box: Box): Box[] => (box.children.length > 0 ? box.children.fl
 export function layOut(graph: Graph, region: Box, { labels = true } = {}): Promise<ElkNode> {
   const leaves = leavesOf(region);
   const all = graph.arrows.filter(({ to }) => to.startsWith(`${region.id}.`));
-  // A state that leads to every other would bury the chart in arrows, so a note stands for them.
-  const hub = leaves.find(
-    ({ id }) => all.filter(({ from }) => from === id).length === leaves.length - 1 && leaves.length > 4,
-  );
   // An event that a parent takes can come in any of its states, so it is written in its target and has no arrow.
   const isInherited = ({ from, to }: Arrow): boolean => to.startsWith(`${from}.`);
-  const drawn = all.filter((arrow) => !isInherited(arrow) && arrow.from !== hub?.id && arrow.from !== arrow.to);
+  // These are rare, and all lead to the start, so they would only bury the others.
+  const isJump = ({ label }: Arrow): boolean => label.startsWith('viewJumped');
+  const drawn = all.filter((arrow) => !isInherited(arrow) && !isJump(arrow));
   const arrows = drawn.flatMap((arrow) => {
     const alike = drawn.filter(({ from, to }) => from === arrow.from && to === arrow.to);
     const events = alike.map(({ label }) => label.replace(/ \[.*/, ''));
@@ -35,9 +33,7 @@ export function layOut(graph: Graph, region: Box, { labels = true } = {}): Promi
   const notesIn = (id: string): string[] =>
     all.flatMap((arrow) => {
       const event = arrow.label.replace(/ \[.*/, '');
-      if (arrow.to !== id) return [];
-      if (isInherited(arrow)) return `${arrow.from === region.id ? '⇒' : '→'} ${event}`;
-      return arrow.from === id && event.startsWith('after') ? event : [];
+      return arrow.to === id && isInherited(arrow) ? `${arrow.from === region.id ? '⇒' : '→'} ${event}` : [];
     });
   // The states are declared in the order of a Workload's life. An arrow that goes back in it is laid out reversed,
   // so that the chart reads downward.
@@ -49,7 +45,7 @@ export function layOut(graph: Graph, region: Box, { labels = true } = {}): Promi
       const layoutOptions = { ...SPACING, 'elk.padding': '[top=24,left=12,bottom=10,right=12]' };
       return { id: box.id, labels: [{ text: box.name }], children: box.children.map(nodeOf), layoutOptions };
     }
-    const lines = [box.name, ...(labels ? notesIn(box.id) : []), ...(box === hub ? ['to any state'] : [])];
+    const lines = [box.name, ...(labels ? notesIn(box.id) : [])];
     const width = Math.ceil(
       20 + CHARACTER_WIDTH * Math.max(box.name.length * 1.3, ...lines.map(({ length }) => length)),
     );

@@ -1,22 +1,22 @@
 /** The console of `usher demo`, the only one with buttons. It is no worker, so that any worker may be killed. */
 import { randomUUID } from 'node:crypto';
 import { pino } from 'pino';
-import { explain } from '../../src/observability/explain/explain.ts';
-import { cachedHistory } from '../../src/observability/history/history.ts';
-import type { Address } from '../../src/http.ts';
+import { explain } from '../../src/commands/explain/explain.ts';
+import { natsChannel } from '../../src/console/inspector/channel.ts';
+import { inspectorRoutes } from '../../src/console/inspector/routes.ts';
+import { STATELY_INSPECTOR } from '../../src/console/inspector/url.ts';
+import { consoleRoutes, viewOf } from '../../src/console/routes.ts';
+import { Problem, reply, serveSite, type Routes } from '../../src/console/site.ts';
 import { KubeClient } from '../../src/kube/client.ts';
 import { LOCAL_QUEUES, type KubeObject } from '../../src/kube/resources.ts';
 import { DEFAULT_CONTROLLER_NAME } from '../../src/kueue/objects.ts';
-import { Store } from '../../src/controller/store.ts';
 import { connectNats } from '../../src/sharding/nats.ts';
 import { Roster } from '../../src/sharding/roster.ts';
 import { followHeartbeats } from '../../src/sharding/survey.ts';
-import { Watches } from '../../src/controller/watches.ts';
-import { natsChannel } from '../../src/observability/console/inspector/channel.ts';
-import { inspectorRoutes } from '../../src/observability/console/inspector/routes.ts';
-import { STATELY_INSPECTOR } from '../../src/observability/console/inspector/url.ts';
-import { consoleRoutes, viewOf } from '../../src/observability/console/routes.ts';
-import { Problem, reply, serveSite, type Routes } from '../../src/observability/console/site.ts';
+import { Store } from '../../src/store/store.ts';
+import { Watches } from '../../src/store/watches.ts';
+import { cachedHistory } from '../../src/telemetry/history/history.ts';
+import type { Address } from '../../src/util/http.ts';
 import { play, setCondition } from '../sandbox/moves.ts';
 
 /** A UserError from any of these is shown on the page. */

@@ -1,11 +1,11 @@
 /** `usher demo`: a local cluster, three workers, the stories, and then the user's turn. */
 import { join, relative } from 'node:path';
-import { startDemoConsole } from './console.ts';
-import type { Address } from '../../src/http.ts';
+import type { Address } from '../../src/util/http.ts';
+import { paint } from '../../src/util/terminal.ts';
 import { PACKAGE_ROOT, USHER_BIN, answer, type Defer } from '../sandbox/index.ts';
 import { Interrupted, untilInterrupted } from '../sandbox/scope.ts';
 import { knownPath } from '../sandbox/tools.ts';
-import { paint } from '../../src/terminal.ts';
+import { startDemoConsole } from './console.ts';
 import { Stage } from './stage.ts';
 import { STORIES } from './stories.ts';
 

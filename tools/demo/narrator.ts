@@ -2,12 +2,11 @@
 import type { KubeClient } from '../../src/kube/client.ts';
 import { NODES, PODS, WORKLOADS } from '../../src/kube/resources.ts';
 import { Watch } from '../../src/kube/watch.ts';
-import { DEFAULT_CONTROLLER_NAME, conditionOf, isConditionTrue } from '../../src/kueue/objects.ts';
-import type { Workload } from '../../src/kueue/objects.ts';
+import { DEFAULT_CONTROLLER_NAME, conditionOf, isConditionTrue, type Workload } from '../../src/kueue/objects.ts';
 import { readStamp } from '../../src/kueue/stamp.ts';
 import { REQUESTS, type ProvisioningRequest } from '../../src/providers/provisioning-request/api.ts';
+import { paint, plain } from '../../src/util/terminal.ts';
 import { isTrue, waitFor, workloadNameOf, type Node, type Pod } from '../sandbox/index.ts';
-import { paint, plain } from '../../src/terminal.ts';
 
 type Colour = 'green' | 'yellow' | 'red';
 type Line = readonly [text: string, colour?: Colour];

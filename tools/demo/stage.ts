@@ -1,11 +1,11 @@
 /** The demo's cluster and the parties on it. */
-import { UserError } from '../../src/errors.ts';
-import { WORKLOADS, keyOf } from '../../src/kube/resources.ts';
 import type { KubeClient } from '../../src/kube/client.ts';
+import { WORKLOADS, keyOf } from '../../src/kube/resources.ts';
 import type { ProvisioningPlan } from '../../src/kueue/objects.ts';
 import type { ProvisioningRequest } from '../../src/providers/provisioning-request/api.ts';
-import * as sandbox from '../sandbox/index.ts';
 import { Assignment, DEFAULT_SHARDS } from '../../src/sharding/assignment.ts';
+import { UserError } from '../../src/util/errors.ts';
+import * as sandbox from '../sandbox/index.ts';
 import { Narrator } from './narrator.ts';
 
 const { build } = sandbox;

@@ -1,4 +1,5 @@
 /** A real etcd and kube-apiserver on loopback. No controller runs, so nothing is garbage-collected. */
+import { randomUUID } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { KubeClient } from '../../src/kube/client.ts';
@@ -24,10 +25,16 @@ export interface ClusterOptions {
   readonly apiServerArgs?: readonly string[];
 }
 
-export interface Cluster {
+/** All that another process needs to use a cluster. */
+export interface ClusterAddress {
   readonly directory: string;
   readonly server: string;
   readonly etcdUrl: string;
+  /** Every user's token is derived from it. */
+  readonly secret: string;
+}
+
+export interface Cluster extends ClusterAddress {
   /** The path of the admin's kubeconfig. */
   readonly kubeconfig: string;
   readonly client: KubeClient;
@@ -95,6 +102,25 @@ function auditArgs(directory: string, log: string): string[] {
   return [`--audit-policy-file=${path}`, `--audit-log-path=${log}`, '--audit-log-maxsize=10000'];
 }
 
+/** `stop` only closes its clients. */
+export function connectCluster(address: ClusterAddress): Omit<Cluster, 'client' | 'restartApiServer' | 'restartEtcd'> {
+  const { directory, server, secret } = address;
+  const credentials = new Credentials(directory, secret);
+  const clients: KubeClient[] = [];
+  return {
+    ...address,
+    kubeconfig: credentials.kubeconfig('admin', server),
+    auditLogPath: join(directory, 'audit.log'),
+    kubeconfigFor: (user, url = server) => credentials.kubeconfig(user, url),
+    clientFor: (user) => {
+      const client = new KubeClient({ kubeconfig: credentials.kubeconfig(user, server), userAgent: 'usher-sandbox' });
+      clients.push(client);
+      return client;
+    },
+    stop: async () => void (await Promise.all(clients.map((client) => client.close()))),
+  };
+}
+
 export async function startCluster(options: ClusterOptions = {}): Promise<Cluster> {
   const crds = [
     ...(options.crds === false ? [] : options.crds ? readCrds(options.crds) : COMPACT_CRDS),
@@ -104,9 +130,8 @@ export async function startCluster(options: ClusterOptions = {}): Promise<Cluste
   const [port, etcdPort, peerPort] = await Promise.all([freePort(), freePort(), freePort()]);
   const server = `https://${LOOPBACK}:${port}`;
   const etcdUrl = `http://${LOOPBACK}:${etcdPort}`;
-  const auditLogPath = join(directory, 'audit.log');
-  const credentials = new Credentials(directory);
-  const kubeconfig = credentials.kubeconfig('admin', server);
+  const connection = connectCluster({ directory, server, etcdUrl, secret: randomUUID() });
+  const { kubeconfig, auditLogPath, secret } = connection;
   const apiServerArgs = [
     `--etcd-servers=${etcdUrl}`,
     `--bind-address=${LOOPBACK}`,
@@ -117,18 +142,12 @@ export async function startCluster(options: ClusterOptions = {}): Promise<Cluste
     '--authorization-mode=RBAC',
     // Without a controller manager, no namespace gets its default ServiceAccount.
     '--disable-admission-plugins=ServiceAccount',
-    ...credentials.apiServerArgs,
+    ...new Credentials(directory, secret).apiServerArgs(),
     ...(options.auditLog ? auditArgs(directory, auditLogPath) : []),
     ...(options.apiServerArgs ?? []),
   ];
 
-  const clients: KubeClient[] = [];
   const servers: { etcd?: Server; api?: Server } = {};
-  const connect = (path: string): KubeClient => {
-    const client = new KubeClient({ kubeconfig: path, userAgent: 'usher-sandbox' });
-    clients.push(client);
-    return client;
-  };
   const guard = (): void => Object.values(servers).forEach((each) => each.assertRunning());
   const startEtcd = async (): Promise<void> => {
     servers.etcd = await startServer('etcd', etcdArgs(directory, etcdUrl, `http://${LOOPBACK}:${peerPort}`), directory);
@@ -145,7 +164,7 @@ export async function startCluster(options: ClusterOptions = {}): Promise<Cluste
     await waitFor('kube-apiserver', probe, { guard, everyMs: 250, timeoutMs: 180_000 });
   };
   const stop = async (): Promise<void> => {
-    await Promise.all(clients.map((client) => client.close()));
+    await connection.stop();
     await Promise.all(Object.values(servers).map((each) => each.kill()));
     await remove();
   };
@@ -153,17 +172,11 @@ export async function startCluster(options: ClusterOptions = {}): Promise<Cluste
   try {
     await startEtcd();
     await startApiServer();
-    const client = connect(kubeconfig);
+    const client = connection.clientFor('admin');
     await installCrds(client, crds);
     return {
-      directory,
-      server,
-      etcdUrl,
-      kubeconfig,
+      ...connection,
       client,
-      auditLogPath,
-      kubeconfigFor: (user, url = server) => credentials.kubeconfig(user, url),
-      clientFor: (user) => connect(credentials.kubeconfig(user, server)),
       restartApiServer: async (whileDown, moreArgs) => {
         await servers.api?.kill();
         await whileDown?.();

@@ -1,9 +1,9 @@
 /** The admission webhooks of a real controller on loopback, at the paths that controller-runtime gives them. */
 import { copyFileSync, mkdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { messageOf } from '../../src/errors.ts';
 import type { Draft } from '../../src/kube/client.ts';
 import { groupOf, type Resource } from '../../src/kube/resources.ts';
+import { messageOf } from '../../src/util/errors.ts';
 import type { Cluster } from './cluster.ts';
 import { LOOPBACK, freePort } from './ports.ts';
 import { webhookConfigurations } from './webhook.ts';

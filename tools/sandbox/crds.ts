@@ -2,10 +2,10 @@
 import { readFileSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseAllDocuments } from 'yaml';
-import { UserError, messageOf } from '../../src/errors.ts';
 import type { Draft } from '../../src/kube/client.ts';
 import * as kinds from '../../src/kube/resources.ts';
 import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
+import { UserError, messageOf } from '../../src/util/errors.ts';
 import { TOPOLOGIES } from './kinds.ts';
 
 type Fields = Record<string, object>;

@@ -1,5 +1,5 @@
 /** The keys, tokens and kubeconfigs of one local cluster. */
-import { createHmac, generateKeyPairSync, randomUUID } from 'node:crypto';
+import { createHmac, generateKeyPairSync } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 
@@ -9,19 +9,23 @@ const USERS = ['admin', 'usher', 'kueue', 'autoscaler', 'control-plane', 'nobody
 export type User = (typeof USERS)[number];
 
 export class Credentials {
-  readonly #secret = randomUUID();
   #written = 0;
-  readonly apiServerArgs: readonly string[];
 
-  constructor(private readonly directory: string) {
+  constructor(
+    private readonly directory: string,
+    private readonly secret: string,
+  ) {}
+
+  /** Writes the files that they name. */
+  apiServerArgs(): string[] {
     const rows = USERS.map(
       (user) => `${this.#token(user)},${user},${user}${user === 'nobody' ? '' : ',system:masters'}`,
     );
     const tokens = this.#write('tokens.csv', rows.join('\n'));
     const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
     const key = this.#write('service-account.key', privateKey.export({ type: 'sec1', format: 'pem' }));
-    this.apiServerArgs = [
-      `--cert-dir=${directory}`,
+    return [
+      `--cert-dir=${this.directory}`,
       `--token-auth-file=${tokens}`,
       `--service-account-key-file=${key}`,
       `--service-account-signing-key-file=${key}`,
@@ -44,7 +48,7 @@ export class Credentials {
 
   #token(user: User): string {
     // `nobody` must not be able to derive the others' tokens.
-    return createHmac('sha256', this.#secret).update(user).digest('hex');
+    return createHmac('sha256', this.secret).update(user).digest('hex');
   }
 
   #write(file: string, content: string | Buffer): string {

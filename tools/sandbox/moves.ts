@@ -10,7 +10,7 @@ import {
   type Workload,
   type WorkloadStatus,
 } from '../../src/kueue/objects.ts';
-import { effectiveRequests } from '../../src/kueue/pods/requests.ts';
+import { effectiveRequests } from '../../src/pods/requests.ts';
 
 /** Edits a copy of the status. */
 export type Move = (status: WorkloadStatus, workload: Workload) => void;

@@ -5,7 +5,7 @@ import { mkdir, readdir, rename } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { UserError } from '../../src/errors.ts';
+import { UserError } from '../../src/util/errors.ts';
 import { scratchDirectory, startChild } from './child.ts';
 
 export interface Package {

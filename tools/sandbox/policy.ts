@@ -9,7 +9,7 @@ const apiVersion = 'admissionregistration.k8s.io/v1';
 const POLICIES = { apiVersion, kind: 'ValidatingAdmissionPolicy', plural: 'validatingadmissionpolicies' };
 const BINDINGS = { apiVersion, kind: 'ValidatingAdmissionPolicyBinding', plural: 'validatingadmissionpolicybindings' };
 
-export interface Refusal {
+export interface Refused {
   readonly namespace: string;
   readonly resource: string;
   readonly message: string;
@@ -18,7 +18,7 @@ export interface Refusal {
 }
 
 /** Resolves, once the policy is in force, with a function that lifts it. */
-export async function refuseWrites(client: KubeClient, refusal: Refusal): Promise<() => Promise<unknown>> {
+export async function refuseWrites(client: KubeClient, refusal: Refused): Promise<() => Promise<unknown>> {
   const { namespace, resource, message, unless } = refusal;
   const metadata = { name: namespace };
   const isProbe = "request.name == 'probe'";

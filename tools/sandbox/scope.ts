@@ -1,5 +1,5 @@
 /** Stopping what was started, last first. */
-import { UserError } from '../../src/errors.ts';
+import { UserError } from '../../src/util/errors.ts';
 
 export type Defer = (stop: () => unknown) => void;
 

@@ -1,9 +1,9 @@
 /** The loop that the stand-ins share: one step at a time for each object, always on its latest version. */
-import { messageOf } from '../../src/errors.ts';
 import type { KubeClient } from '../../src/kube/client.ts';
 import { ApiError, hasCode } from '../../src/kube/errors.ts';
 import { keyOf, type KubeObject, type Resource } from '../../src/kube/resources.ts';
 import { Watch } from '../../src/kube/watch.ts';
+import { messageOf } from '../../src/util/errors.ts';
 
 export interface StandInOptions {
   /** Leaves every other namespace alone. */

@@ -1,7 +1,7 @@
 /** Finds each server: in KUBEBUILDER_ASSETS or PATH, else in a container, else in a package. */
 import { existsSync } from 'node:fs';
 import { delimiter, join, resolve } from 'node:path';
-import { UserError } from '../../src/errors.ts';
+import { UserError } from '../../src/util/errors.ts';
 import { startChild, type Server } from './child.ts';
 import { engineAnswers, startContainer, type ServerName } from './containers.ts';
 import { KUBERNETES, NATS, cacheDirectory, install, type Package } from './packages.ts';

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf } from '../../src/errors.ts';
+import { messageOf } from '../../src/util/errors.ts';
 
 export interface WaitOptions {
   readonly timeoutMs?: number;

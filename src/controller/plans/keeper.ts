@@ -1,21 +1,22 @@
-/** Keeps the status of each plan. Its owner hands out turns and counts; any worker adds what its orders have taught. */
+/** Keeps the status of each plan. Its owner hands out turns and counts; any worker adds the cool-downs that its orders call for. */
+import { coolingSteps, tidied } from '../../../machines/rules/plans/cool-downs.ts';
+import { Line, applicantsIn, idOf, type Applicant } from '../../../machines/rules/plans/line.ts';
+import type { Turn } from '../../../machines/rules/plans/status.ts';
+import { nextTurns, type Cap, type NextTurns } from '../../../machines/rules/plans/turns.ts';
 import type { CheckSettings } from '../../../machines/rules/view.ts';
 import type { Lesson } from '../../../machines/rules/writes.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { hasCode } from '../../kube/errors.ts';
 import { PLANS } from '../../kube/resources.ts';
-import { namedBy } from '../../kueue/catalog.ts';
-import type { PlanStatus, ProvisioningPlan, Turn } from '../../kueue/objects.ts';
+import { namedBy, poolOf } from '../../kueue/catalog.ts';
+import type { PlanStatus, ProvisioningPlan } from '../../kueue/objects.ts';
 import type { StoredWorkload } from '../../kueue/workload-view.ts';
-import { inSlices } from '../../slices.ts';
+import type { LiveReads } from '../../store/live.ts';
+import type { Store } from '../../store/store.ts';
+import { isTurnOf } from '../../store/turn-index.ts';
+import { inSlices } from '../../util/time-slices.ts';
 import { conditionFor, warningsOf } from '../activation.ts';
-import type { LiveReads } from '../live.ts';
-import type { Store } from '../store.ts';
-import { isTurnOf } from '../turn-index.ts';
-import { coolingSteps, tidied } from './cool-downs.ts';
-import { Line, applicantsIn, idOf, type Applicant } from './line.ts';
 import { StatusWriter, type Revise } from './status-writer.ts';
-import { nextTurns, type Cap, type NextTurns } from './turns.ts';
 
 /** How often a turn that should end is read again, while its order is still there. */
 const RECHECK_MS = 500;
@@ -49,8 +50,8 @@ export class PlanKeeper {
   }
 
   /** Resolves once the plan's status has it. False when this job may not try a step, since another does. */
-  teach(lesson: Lesson, uid: string): Promise<boolean> {
-    return this.#writerOf(lesson.plan).teach(lesson, uid);
+  updateCoolDowns(lesson: Lesson, uid: string): Promise<boolean> {
+    return this.#writerOf(lesson.plan).updateCoolDowns(lesson, uid);
   }
 
   /** Read live, since the turn may have ended while this worker was paused. */
@@ -143,7 +144,8 @@ export class PlanKeeper {
     const next = cap && (await this.#nextTurns(before, line, cap));
     if (scan !== this.#scans) return { status: before, againInMs: Infinity };
     const now = this.client.now();
-    const { coolDowns, changesAt } = tidied(plan, settings.steps, before.coolDowns ?? [], now, (uid) => line.has(uid));
+    const pools = plan.spec.steps.map((step) => step.coolDown && poolOf(step));
+    const { coolDowns, changesAt } = tidied(pools, settings.steps, before.coolDowns ?? [], now, (uid) => line.has(uid));
     const usable = conditionFor(
       plan,
       'Usable',
@@ -155,7 +157,7 @@ export class PlanKeeper {
     const status: PlanStatus = {
       conditions: usable && !settings.unreadable ? [usable] : before.conditions,
       coolDowns,
-      coolingDown: coolingSteps(plan, coolDowns, now),
+      coolingDown: coolingSteps(plan.spec.steps, coolDowns, now),
       openOrders: line.open.size,
       inLine: line.waiting.length - (granted?.length ?? 0),
       ...next?.status,

@@ -1,12 +1,14 @@
 /** Writes one plan's status: one write at a time, at a bounded rate, and each fenced by the version that it builds on. */
+import { withLesson } from '../../../machines/rules/plans/cool-downs.ts';
+import type { PlanCoolDown } from '../../../machines/rules/plans/status.ts';
 import type { Lesson } from '../../../machines/rules/writes.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { hasCode } from '../../kube/errors.ts';
 import { PLANS } from '../../kube/resources.ts';
 import { digest } from '../../kueue/canonical.ts';
-import type { PlanCoolDown, PlanStatus, ProvisioningPlan } from '../../kueue/objects.ts';
-import type { Store } from '../store.ts';
-import { withLesson } from './cool-downs.ts';
+import type { PlanStatus, ProvisioningPlan } from '../../kueue/objects.ts';
+import type { Store } from '../../store/store.ts';
+import { WorkQueue } from '../../util/work-queue.ts';
 
 /** The status that the plan's owner wants, and when it would look again of its own accord. */
 export type Revise = (plan: ProvisioningPlan, status: PlanStatus) => Promise<{ status: PlanStatus; againInMs: number }>;
@@ -21,7 +23,6 @@ interface Pending {
 /** The least time between two writes: when jobs wait on the write, and when it only brings counts up to date. */
 const GAP_MS = { needed: 250, counts: 2_000 };
 const RETRY_MS = 2_000;
-const LONGEST_SLEEP_MS = 3_600_000;
 const FIELDS = [
   'conditions',
   'turns',
@@ -38,9 +39,7 @@ export class StatusWriter {
   /** Newer than the store's, until the watch catches up. */
   #written?: { plan: ProvisioningPlan; until: number };
   #wroteAt = -Infinity;
-  #dueAt = Infinity;
-  #timer?: NodeJS.Timeout;
-  #running = false;
+  readonly #queue = new WorkQueue(() => this.#run(), { first: RETRY_MS, longest: RETRY_MS });
   #stopped = false;
 
   constructor(
@@ -50,7 +49,7 @@ export class StatusWriter {
     private readonly revise: Revise,
   ) {}
 
-  teach(lesson: Lesson, uid: string): Promise<boolean> {
+  updateCoolDowns(lesson: Lesson, uid: string): Promise<boolean> {
     if (this.#stopped) return Promise.resolve(false);
     return new Promise((resolve, reject) => {
       this.#pending.push({ lesson, uid, resolve, reject });
@@ -59,43 +58,36 @@ export class StatusWriter {
   }
 
   wake(afterMs = 0): void {
-    const now = performance.now();
-    const due = Math.max(now + Math.min(afterMs, LONGEST_SLEEP_MS), this.#wroteAt + GAP_MS.needed);
-    if (due >= this.#dueAt || this.#stopped) return;
-    this.#dueAt = due;
-    clearTimeout(this.#timer);
-    if (!this.#running) this.#timer = setTimeout(() => void this.#run(), due - now).unref();
+    this.#queue.add(this.name, Math.max(afterMs, this.#wroteAt + GAP_MS.needed - performance.now()));
   }
 
   stop(): void {
     this.#stopped = true;
-    clearTimeout(this.#timer);
+    void this.#queue.stop();
     for (const { resolve } of this.#pending.splice(0)) resolve(false);
   }
 
   async #run(): Promise<void> {
-    [this.#running, this.#dueAt] = [true, Infinity];
+    // A write that began after this run was asked for counts too.
+    if (performance.now() < this.#wroteAt + GAP_MS.needed) return this.wake();
     const lessons = this.#pending.splice(0);
-    const topic = 'plan-status';
-    let againInMs: number;
     try {
-      againInMs = await this.#sync(lessons);
+      this.wake(await this.#sync(lessons));
     } catch (error) {
-      const isStale = hasCode(error, 409);
-      againInMs = isStale ? 0 : RETRY_MS;
       this.#written = undefined;
-      if (isStale && !this.#stopped) this.#pending.unshift(...lessons);
-      else for (const { reject } of lessons) reject(error);
+      if (hasCode(error, 409) && !this.#stopped) {
+        this.#pending.unshift(...lessons);
+        return this.wake();
+      }
+      for (const { reject } of lessons) reject(error);
       const isGone = hasCode(error, 404) && !(await this.client.get(PLANS, { name: this.name }).catch(() => true));
       if (hasCode(error, 403, 404, 422) && !isGone)
         this.client.faults.raise(
-          topic,
+          'plan-status',
           `cannot write the status of plans, so no turn is given (${error.message}); apply this version's CRD and role`,
         );
+      throw error;
     }
-    const soonest = Math.min(againInMs, this.#dueAt - performance.now());
-    [this.#running, this.#dueAt] = [false, Infinity];
-    if (soonest < Infinity) this.wake(soonest);
   }
 
   #latest(): ProvisioningPlan | undefined {

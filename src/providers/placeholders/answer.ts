@@ -1,17 +1,17 @@
 /** What a gang tells its check: how far it has come, and why it has come no further. */
 import { NO_CAPACITY, domainName } from '../../../machines/rules/text.ts';
 import type { Answer, Colocation, Ending } from '../../../machines/rules/view.ts';
-import { partsOf, sliceIn } from '../../kueue/slices.ts';
+import { partsOf, sliceIn } from '../../pods/slices.ts';
 import type { Alarm } from './alarm.ts';
-import type { Facts } from './facts.ts';
+import type { GangFacts } from './facts.ts';
 import { partIn, type Gang, type Setback } from './gang.ts';
 import type { Nodes } from './nodes.ts';
 import type { Placeholder } from './placeholder.ts';
-import type { Position, Work } from './work.ts';
+import type { Prospect, Work } from './work.ts';
 
 /** Longer than a round of either autoscaler, which may serve in the next what it refused in this one. */
 const ROUND_MS = 15_000;
-/** How long a gang whose placeholders all have nodes may take to be accepted, and to get its turn to start. */
+/** How long a gang whose placeholders all have nodes may take to be accepted, and to be next to start. */
 const DUE_WITHIN_MS = 60_000;
 const CLAIMS_NOTE = 'Karpenter makes no node for a pod with device claims, unless it is set not to ignore them';
 
@@ -49,8 +49,8 @@ function shortIn(gang: Gang, placed: readonly Placeholder[], domains = gang.stam
 }
 
 /** A refusal counts once nothing is on its way, and a further round of the autoscaler has brought nothing. */
-function causesOf({ words, bound }: Facts, alarm: Alarm): Ending[] | undefined {
-  const [refusal] = words.filter(({ isPromise }) => !isPromise).sort((a, b) => a.since - b.since);
+function causesOf({ remarks, bound }: GangFacts, alarm: Alarm): Ending[] | undefined {
+  const [refusal] = remarks.filter(({ isPromise }) => !isPromise).sort((a, b) => a.since - b.since);
   if (!refusal) return undefined;
   const { reason, message, since } = refusal;
   if (!alarm.hasPassed(Math.max(since, ...bound.map(({ boundAt = 0 }) => boundAt)) + ROUND_MS)) return undefined;
@@ -61,11 +61,11 @@ function causesOf({ words, bound }: Facts, alarm: Alarm): Ending[] | undefined {
 }
 
 /** What the scheduler or the autoscaler says of the placeholders that have no node. */
-function hindranceOf(gang: Gang, { words, bound, proof }: Facts): string | undefined {
+function hindranceOf(gang: Gang, { remarks, bound, proof }: GangFacts): string | undefined {
   const unscheduled = gang.live().find((pod) => pod.unscheduled && !pod.pinnedTo)?.unscheduled;
   if (unscheduled?.gated) return unscheduled.message;
-  const word = words.find(({ isPromise }) => !isPromise) ?? words[0];
-  if (word) return word.message;
+  const remark = remarks.find(({ isPromise }) => !isPromise) ?? remarks[0];
+  if (remark) return remark.message;
   if (unscheduled) return gang.particulars.claims ? `${CLAIMS_NOTE}; ${unscheduled.message}` : unscheduled.message;
   const unaccepted =
     bound.length === gang.size && !proof.doubt ? bound.find(({ isAccepted }) => !isAccepted) : undefined;
@@ -74,8 +74,8 @@ function hindranceOf(gang: Gang, { words, bound, proof }: Facts): string | undef
 
 export function answerOf(
   gang: Gang,
-  facts: Facts,
-  { standing, handOver }: Position,
+  facts: GangFacts,
+  { standing, handOver }: Prospect,
   work: Work,
   nodes: Nodes,
   alarm: Alarm,
@@ -86,7 +86,7 @@ export function answerOf(
   // The job's pods follow Ready at once, so what steers them must be in place before it.
   const isPrepared =
     handOver.after === undefined && work.toCover.length + work.toUncover.length + work.toMark.length === 0;
-  if (job.stage === 'admitted' || (isWhole && (isPrepared || job.stage !== 'waiting')))
+  if (job.status === 'admitted' || (isWhole && (isPrepared || job.status !== 'waiting')))
     return { kind: 'arrived', reason: 'Placed', message: `${gang.size} of ${gang.size} placed` };
 
   const bad = [...gang.setbacks.values()].filter(

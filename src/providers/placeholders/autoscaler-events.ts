@@ -2,7 +2,7 @@
 import { cut } from '../../../machines/rules/text.ts';
 import type { Ending } from '../../../machines/rules/view.ts';
 import type { KubeObject } from '../../kube/resources.ts';
-import { sharedWord } from '../../kueue/sharing.ts';
+import { sharedWord } from '../../util/sharing.ts';
 import { orderIdIn } from './gang.ts';
 
 export interface PodEvent extends KubeObject {
@@ -14,15 +14,15 @@ export interface PodEvent extends KubeObject {
   reportingComponent?: string;
 }
 
-/** An autoscaler's last word on one pod. */
-export interface Word extends Ending {
+/** An autoscaler's last remark on one pod. */
+export interface Remark extends Ending {
   /** Otherwise it is a refusal. */
   readonly isPromise: boolean;
   /** Since when it has said nothing to the contrary. */
   readonly since: number;
 }
 
-interface Said extends Word {
+interface RemarkEvent extends Remark {
   readonly lastAt: number;
 }
 
@@ -41,20 +41,20 @@ function aboutOwnPool(message: string): string {
 
 export class AutoscalerEvents {
   /** By the pod's uid, then by the Event's key. */
-  readonly #byPod = new Map<string, Map<string, Said>>();
+  readonly #byPod = new Map<string, Map<string, RemarkEvent>>();
   readonly #podOf = new Map<string, string>();
 
   keys(): Iterable<string> {
     return this.#podOf.keys();
   }
 
-  about(podUid: string): Word | undefined {
-    const said = [...(this.#byPod.get(podUid)?.values() ?? [])];
+  about(podUid: string): Remark | undefined {
+    const events = [...(this.#byPod.get(podUid)?.values() ?? [])];
     // Times are in whole seconds. Of two in one second the refusal is the later, since it follows a failed try.
-    const [last] = said.sort((a, b) => b.lastAt - a.lastAt || +a.isPromise - +b.isPromise || b.since - a.since);
+    const [last] = events.sort((a, b) => b.lastAt - a.lastAt || +a.isPromise - +b.isPromise || b.since - a.since);
     if (!last) return undefined;
-    const contrary = said.find(({ isPromise }) => isPromise !== last.isPromise)?.lastAt ?? 0;
-    const first = Math.min(...said.filter(({ isPromise }) => isPromise === last.isPromise).map(({ since }) => since));
+    const contrary = events.find(({ isPromise }) => isPromise !== last.isPromise)?.lastAt ?? 0;
+    const first = Math.min(...events.filter(({ isPromise }) => isPromise === last.isPromise).map(({ since }) => since));
     return { ...last, since: last.isPromise ? last.lastAt : Math.max(first, contrary) };
   }
 
@@ -62,15 +62,15 @@ export class AutoscalerEvents {
   set(key: string, event?: PodEvent): string | undefined {
     if (!event) {
       const uid = this.#podOf.get(key) ?? '';
-      const said = this.#byPod.get(uid);
-      if (said?.delete(key) && said.size === 0) this.#byPod.delete(uid);
+      const events = this.#byPod.get(uid);
+      if (events?.delete(key) && events.size === 0) this.#byPod.delete(uid);
       return void this.#podOf.delete(key);
     }
     const { reason = '', message = '', involvedObject: { kind, name = '', uid = '' } = {}, metadata } = event;
-    // The scheduler's own words are on the pod.
+    // The scheduler's own reason is on the pod.
     const isScheduler = (event.source?.component || event.reportingComponent)?.endsWith('scheduler');
     if (![...PROMISES, ...REFUSALS].includes(reason) || isScheduler || kind !== 'Pod') return undefined;
-    const said = {
+    const remark = {
       reason: sharedWord(reason),
       message: sharedWord(cut(aboutOwnPool(message), 1_024)),
       isPromise: PROMISES.includes(reason),
@@ -78,7 +78,7 @@ export class AutoscalerEvents {
       lastAt: Date.parse(event.lastTimestamp ?? metadata.creationTimestamp),
     };
     this.#podOf.set(key, uid);
-    this.#byPod.set(uid, (this.#byPod.get(uid) ?? new Map<string, Said>()).set(key, said));
+    this.#byPod.set(uid, (this.#byPod.get(uid) ?? new Map<string, RemarkEvent>()).set(key, remark));
     return orderIdIn(name);
   }
 }

@@ -2,12 +2,7 @@ import { CannotOrder } from '../refusal.ts';
 
 /** The pod needs something that a placeholder cannot have, so a bound placeholder would prove nothing. */
 export class CannotStandIn extends CannotOrder {
-  constructor(
-    readonly podSet: string,
-    readonly field: string,
-    reason: string,
-    inDomain?: boolean,
-  ) {
+  constructor(podSet: string, field: string, reason: string, inDomain?: boolean) {
     super(`a placeholder cannot stand for ${field} of pod set "${podSet}": ${reason}`, inDomain);
   }
 }

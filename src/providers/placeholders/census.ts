@@ -1,23 +1,24 @@
 /** Keeps every gang's order current. A change has only the pools that it touches worked out again. */
-import { byRank, type Rank } from '../../../machines/rules/ranking.ts';
+import { byRank, type Rank } from '../../../machines/rules/plans/ranking.ts';
+import { WorkQueue } from '../../util/work-queue.ts';
 import type { StoredOrder, Surroundings } from '../provider.ts';
 import { Alarm } from './alarm.ts';
 import { AutoscalerEvents } from './autoscaler-events.ts';
-import { factsOf, type Facts } from './facts.ts';
+import { gangFactsOf, type GangFacts } from './facts.ts';
 import type { Gang } from './gang.ts';
 import { Gangs } from './gangs.ts';
 import { JobPods } from './job-pods.ts';
 import { Nodes } from './nodes.ts';
 import { Orders } from './orders.ts';
 import { Pools, type Selection } from './pools.ts';
-import { ALONE, isSamePosition, positionsOf } from './positions.ts';
-import type { Position } from './work.ts';
+import { ALONE, isSameProspect, prospectsOf } from './prospects.ts';
+import type { Prospect } from './work.ts';
 
 /** Pods change in bursts, which are read as one. */
 const GATHER_MS = 15;
 /** A large pool is worked out less often, so that it takes at most this share of the worker's time. */
 const MOST_OF_THE_TIME = 0.2;
-/** A gang keeps its place for this long with no object, since its only placeholder may be on its way back. */
+/** A gang is remembered for this long with no object, since its only placeholder may be on its way back. */
 const EMPTY_MS = 5_000;
 const NO_ORDERS: readonly StoredOrder[] = [];
 
@@ -29,8 +30,8 @@ export class Census {
   readonly orders: Orders;
   readonly events = new AutoscalerEvents();
   /** Each with the time at which it lapses. */
-  readonly #facts = new WeakMap<Gang, { readonly facts: Facts; readonly lapsesAt: number }>();
-  readonly #alarms = new WeakMap<Gang, NodeJS.Timeout>();
+  readonly #facts = new WeakMap<Gang, { readonly facts: GangFacts; readonly lapsesAt: number }>();
+  readonly #alarms = new WorkQueue((gang: Gang) => this.notice(gang));
   readonly #changedGangs = new Set<Gang>();
   readonly #changedSelections = new Set<Selection>();
   #timer?: NodeJS.Timeout;
@@ -67,7 +68,7 @@ export class Census {
     this.pools.enrol(gang, gang.shapes);
     const isClearing = (other: Gang): boolean =>
       this.#facts.get(other)?.facts.contender.vacatesSince !== undefined ||
-      this.orders.of(other)?.position.standing.isWithheld === true;
+      this.orders.of(other)?.prospect.standing.isWithheld === true;
     const must = this.pools.ofGang(gang).some((selection) => [...this.pools.around(selection).gangs].some(isClearing));
     this.pools.enrol(gang, []);
     return must;
@@ -78,8 +79,8 @@ export class Census {
     const gang = this.gangs.byId.get(order);
     const facts = gang && this.#facts.get(gang)?.facts;
     if (gang?.workloadKey === rank.workload) return true;
-    if (!gang || facts?.job.stage !== 'waiting') return false;
-    return this.orders.of(gang)?.position.standing.canComplete === false || byRank(rank, facts.contender.rank) < 0;
+    if (!gang || facts?.job.status !== 'waiting') return false;
+    return this.orders.of(gang)?.prospect.standing.canComplete === false || byRank(rank, facts.contender.rank) < 0;
   }
 
   /** Before a write for the gang, which must not rest on less than the watches have shown. */
@@ -96,23 +97,23 @@ export class Census {
     this.#changedGangs.clear();
     for (const gang of changed) this.#learn(gang, now);
 
-    const positions = new Map([...changed].map((gang) => [gang, ALONE]));
+    const prospects = new Map([...changed].map((gang) => [gang, ALONE]));
     for (const start of this.#changedSelections) {
       const extent = this.pools.around(start);
       for (const selection of extent.selections) this.#changedSelections.delete(selection);
       const gangs = [...extent.gangs];
       const facts = gangs.map((gang) => this.#facts.get(gang)?.facts ?? this.#learn(gang, now));
-      const found = positionsOf(
+      const found = prospectsOf(
         facts,
         this.pools.machinesOf(extent, (reservation) => this.jobPods.jobOf(reservation)),
         now,
       );
       for (const [index, gang] of gangs.entries()) {
-        const [position = ALONE, before] = [found[index], this.orders.of(gang)?.position];
-        if (changed.has(gang) || !before || !isSamePosition(before, position)) positions.set(gang, position);
+        const [prospect = ALONE, before] = [found[index], this.orders.of(gang)?.prospect];
+        if (changed.has(gang) || !before || !isSameProspect(before, prospect)) prospects.set(gang, prospect);
       }
     }
-    const news = [...positions].filter(([gang, position]) => this.#publish(gang, position, now));
+    const news = [...prospects].filter(([gang, prospect]) => this.#publish(gang, prospect, now));
     this.#gatherMs = Math.max(GATHER_MS, (performance.now() - began) * (1 / MOST_OF_THE_TIME - 1));
     // A listener may ask for orders, and must not do so from inside that same question.
     queueMicrotask(() => news.forEach(([gang]) => this.around.changed(gang.workloadKey)));
@@ -148,47 +149,45 @@ export class Census {
     this.notice(gang);
     if (isPlain) {
       this.#learn(gang, now);
-      if (this.#publish(gang, this.orders.of(gang)?.position ?? ALONE, now))
+      if (this.#publish(gang, this.orders.of(gang)?.prospect ?? ALONE, now))
         queueMicrotask(() => this.around.changed(gang.workloadKey));
     } else this.revise();
     this.orders.shown.add(gang);
   }
 
-  #learn(gang: Gang, now: number): Facts {
+  #learn(gang: Gang, now: number): GangFacts {
     const alarm = new Alarm(now);
     for (const [name, { until }] of gang.expected)
       if (alarm.hasPassed(until) && gang.expected.delete(name)) this.around.overdue();
     const before = this.pools.ofGang(gang);
-    const facts = factsOf(gang, this.around.workloads.get(gang.workloadKey), this, alarm);
+    const facts = gangFactsOf(gang, this.around.workloads.get(gang.workloadKey), this, alarm);
     this.#facts.set(gang, { facts, lapsesAt: alarm.at });
     for (const selection of [...before, ...this.pools.ofGang(gang)]) this.#changedSelections.add(selection);
     return facts;
   }
 
   /** True when its order has changed. */
-  #publish(gang: Gang, position: Position, now: number): boolean {
+  #publish(gang: Gang, prospect: Prospect, now: number): boolean {
     const known = this.#facts.get(gang);
     if (!known) return false;
     const { facts, lapsesAt } = known;
     const alarm = new Alarm(now);
-    for (const time of [lapsesAt, position.standing.lapsesAt ?? Infinity]) alarm.hasPassed(time);
-    const wasWithheld = this.orders.of(gang)?.position.standing.isWithheld === true;
+    for (const time of [lapsesAt, prospect.standing.lapsesAt ?? Infinity]) alarm.hasPassed(time);
+    const wasWithheld = this.orders.of(gang)?.prospect.standing.isWithheld === true;
     const isHeldBack =
-      wasWithheld || position.standing.isWithheld || (position.mayGetLeftover && facts.job.stage === 'waiting');
+      wasWithheld || prospect.standing.isWithheld || (prospect.mayGetLeftover && facts.job.status === 'waiting');
     if (isHeldBack || facts.job.podSets.some(({ expected }) => expected)) gang.seenAt = now;
     if (gang.isEmpty && alarm.hasPassed(gang.seenAt + EMPTY_MS)) {
       this.gangs.remove(gang);
       return false;
     }
-    const isNew = this.orders.publish(gang, facts, position, alarm);
-    clearTimeout(this.#alarms.get(gang));
-    if (alarm.at < Infinity)
-      this.#alarms.set(gang, setTimeout(() => this.notice(gang), Math.min(alarm.at - now + 1, 2 ** 30)).unref());
+    const isNew = this.orders.publish(gang, facts, prospect, alarm);
+    this.#alarms.reschedule(gang, alarm.at - now + 1);
     return isNew;
   }
 
   #drop(gang: Gang): void {
-    clearTimeout(this.#alarms.get(gang));
+    this.#alarms.remove(gang);
     this.#changedGangs.delete(gang);
     this.#facts.delete(gang);
     for (const selection of this.pools.ofGang(gang)) this.#touch(selection);

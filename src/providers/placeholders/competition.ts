@@ -2,7 +2,7 @@
  * Decides which gang gets which node of a pool. The gangs that can complete are given room in the order of their rank,
  * and the others keep what is left. It is a pure function, so every worker works out the same and acts for its own gangs.
  */
-import { byRank } from '../../../machines/rules/ranking.ts';
+import { byRank } from '../../../machines/rules/plans/ranking.ts';
 import { Allotment, groupsOf } from './allotment.ts';
 import { Ledger, grouped, type Account } from './ledger.ts';
 import { slotsIn, spaceOf } from './packing.ts';
@@ -22,10 +22,10 @@ function promisesOf(gang: Contender, ledger: Ledger): number {
 }
 
 function canComplete(gang: Contender, ledger: Ledger, promises: number): boolean {
-  if (gang.members.every(({ node }) => node) || ledger.wouldHold(groupsOf(gang), gang.shunned)) return true;
+  if (gang.members.every(({ node }) => node) || ledger.wouldFit(groupsOf(gang), gang.shunned)) return true;
   if (promises === 0) return false;
   const awaiting = new Set(gang.members.filter(({ node }) => !node).slice(0, promises));
-  return ledger.wouldHold(grouped(gang.members.filter((member) => !awaiting.has(member))), gang.shunned);
+  return ledger.wouldFit(grouped(gang.members.filter((member) => !awaiting.has(member))), gang.shunned);
 }
 
 class Competition {

@@ -1,10 +1,10 @@
 /** What a placeholder claims in place of a pod's device claims, which work only in their own namespace. */
 import type { V1NodeSelector, V1PodSpec } from '@kubernetes/client-node';
 import { DEVICE_CLAIMS, DEVICE_CLAIM_TEMPLATES, PODS } from '../../kube/resources.ts';
-import { effectiveRequests, numbersOf } from '../../kueue/pods/requests.ts';
-import { pick } from '../../kueue/pods/scheduling-spec.ts';
+import { effectiveRequests, numbersOf } from '../../pods/requests.ts';
+import { pick } from '../../pods/scheduling-spec.ts';
 import type { OrderJob } from '../provider.ts';
-import { Refusal } from '../refusal.ts';
+import { RefusalError } from '../refusal.ts';
 import { CannotStandIn } from './cannot-stand-in.ts';
 import { orderIdOf } from './gang.ts';
 
@@ -98,7 +98,7 @@ export async function claimedBy(job: OrderJob, podSet: string, spec: V1PodSpec):
       : (await client.get<{ spec: Claim }>(DEVICE_CLAIM_TEMPLATES, ref))?.spec;
     if (!claim) {
       const reason = `${(shared ? DEVICE_CLAIMS : DEVICE_CLAIM_TEMPLATES).kind} "${ref.name}" of pod set "${podSet}" is missing; create it`;
-      throw new Refusal(PODS.kind, `${orderIdOf(write.stamp)}-0-0`, reason);
+      throw new RefusalError(PODS.kind, `${orderIdOf(write.stamp)}-0-0`, reason);
     }
     const { allocation } = claim.status ?? {};
     if (allocation?.nodeSelector) reaches.push(allocation.nodeSelector);

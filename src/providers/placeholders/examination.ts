@@ -15,12 +15,12 @@ export async function examinePlaceholders(client: KubeClient, settings: Placehol
     placeholderPriorityClass: priorityClass,
   } = settings;
   const containers = [{ name: 'main', resources: { requests: { cpu: '1m', memory: '1Mi' } } }];
-  const options = { orderId: 'doctor', image, priorityClass, activeDeadlineSeconds: 1 };
+  const options = { orderId: 'doctor', image, priorityClass };
   const { spec, labels } = placeholderSpec([{ name: 'main', template: { spec: { containers } } }], 0, options);
   try {
     const draft = {
       metadata: { namespace, name: 'usher-doctor', labels, annotations: keepingAnnotations(settings) },
-      spec,
+      spec: { ...spec, activeDeadlineSeconds: 1 },
     };
     const pod = await client.create<Pod>(PODS, draft, { query: { dryRun: 'All' } });
     return (pod.spec?.schedulingGates ?? []).map(({ name }) => ({

@@ -1,8 +1,8 @@
 /** All that is known of one gang by itself, and the gang as the rules for competing and for handing over see it. */
-import { rankOf, type Rank } from '../../../machines/rules/ranking.ts';
+import { rankOf, type Rank } from '../../../machines/rules/plans/ranking.ts';
 import type { StoredWorkload } from '../../kueue/workload-view.ts';
 import type { Alarm } from './alarm.ts';
-import type { AutoscalerEvents, Word } from './autoscaler-events.ts';
+import type { AutoscalerEvents, Remark } from './autoscaler-events.ts';
 import { partIn, type Gang } from './gang.ts';
 import type { Holder } from './hand-over.ts';
 import { holdingsOf, type Holding } from './holdings.ts';
@@ -22,15 +22,15 @@ export interface Sources {
   readonly events: AutoscalerEvents;
 }
 
-export interface Facts {
+export interface GangFacts {
   readonly proof: Proof;
   readonly job: JobProgress;
   /** The placeholders that take room on a node. */
   readonly bound: readonly Placeholder[];
   /** The same, by the pod set that each keeps room for. */
   readonly holdings: readonly Holding[];
-  /** The autoscaler's last word on each placeholder that it has been asked for and that has no node. */
-  readonly words: readonly Word[];
+  /** The autoscaler's last remark on each placeholder that it has been asked for and that has no node. */
+  readonly remarks: readonly Remark[];
   readonly contender: Contender;
   /** Absent until it has all its nodes. */
   readonly holder?: Holder;
@@ -69,12 +69,12 @@ function membersOf(gang: Gang, fits: readonly (Fit | undefined)[]): Member[] {
 
 function holderOf(
   gang: Gang,
-  { job, proof, bound, holdings }: Omit<Facts, 'contender'>,
+  { job, proof, bound, holdings }: Omit<GangFacts, 'contender'>,
   rank: Rank,
   fits: readonly (Fit | undefined)[],
 ): Holder | undefined {
-  const isStarted = job.stage === 'starting' || job.stage === 'admitted';
-  if (job.stage === 'over' || (!isStarted && proof.counted.length < gang.size)) return undefined;
+  const isStarted = job.status === 'starting' || job.status === 'admitted';
+  if (job.status === 'over' || (!isStarted && proof.counted.length < gang.size)) return undefined;
   const podSets = holdings.flatMap(({ podSet, held: pods }) => {
     const held = pods.flatMap(({ node }) => node ?? []);
     const isShort = held.length < podSet.lacking - podSet.nominated;
@@ -85,22 +85,28 @@ function holderOf(
       return { fit, held, expectedUntil, isShort };
     });
   });
-  const stage = isStarted ? 'started' : job.isHeld ? 'held' : 'due';
-  return { id: gang.id, rank, stage, wholeAt: Math.max(0, ...bound.map(({ boundAt = 0 }) => boundAt)), podSets };
+  const status = isStarted ? 'started' : job.isHeld ? 'held' : 'due';
+  return { id: gang.id, rank, status, wholeAt: Math.max(0, ...bound.map(({ boundAt = 0 }) => boundAt)), podSets };
 }
 
 /** It also enters the gang in its pools, and notes its new setbacks. */
-export function factsOf(gang: Gang, workload: StoredWorkload | undefined, sources: Sources, alarm: Alarm): Facts {
+export function gangFactsOf(
+  gang: Gang,
+  workload: StoredWorkload | undefined,
+  sources: Sources,
+  alarm: Alarm,
+): GangFacts {
   const { nodes, pools, jobPods, events } = sources;
   const job = progressOf(gang, workload, jobPods, alarm);
   const proof = proofOf(gang, nodes, jobPods.areVisible, alarm);
-  if (job.stage === 'waiting' || job.stage === 'ready') for (const setback of proof.setbacks) gang.noteSetback(setback);
+  if (job.status === 'waiting' || job.status === 'ready')
+    for (const setback of proof.setbacks) gang.noteSetback(setback);
   if (!proof.isShaken) gang.preemptions.clear();
 
   const live = gang.live();
   const bound = live.filter(({ node }) => node);
-  const words = live.flatMap(({ uid, node, pinnedTo }) => (node || pinnedTo ? [] : (events.about(uid) ?? [])));
-  const promises = words.filter(({ isPromise, since }) => isPromise && !alarm.hasPassed(since + PROMISE_HOLDS_MS));
+  const remarks = live.flatMap(({ uid, node, pinnedTo }) => (node || pinnedTo ? [] : (events.about(uid) ?? [])));
+  const promises = remarks.filter(({ isPromise, since }) => isPromise && !alarm.hasPassed(since + PROMISE_HOLDS_MS));
   const shunned = [...gang.setbacks.values()].flatMap(({ node, until }) => (alarm.hasPassed(until) ? [] : node));
   const fits = pools.enrol(gang, shapesOf(gang, bound, nodes));
   const rank = workload ? rankOf(workload, gang.stamp.check) : { ...UNRANKED, workload: gang.workloadKey };
@@ -109,7 +115,7 @@ export function factsOf(gang: Gang, workload: StoredWorkload | undefined, source
     id: gang.id,
     rank,
     members: membersOf(gang, fits),
-    settledAt: job.stage === 'waiting' ? undefined : (job.readyAt ?? -Infinity),
+    settledAt: job.status === 'waiting' ? undefined : (job.readyAt ?? -Infinity),
     canPreempt: gang.particulars.outranks === true,
     promise:
       promises.length > 0
@@ -118,6 +124,6 @@ export function factsOf(gang: Gang, workload: StoredWorkload | undefined, source
     shunned: shunned.length > 0 ? new Set(shunned) : NO_NAMES,
     vacatesSince: gang.particulars.preempts || takingSince === Infinity ? undefined : takingSince,
   };
-  const own = { proof, job, bound, words, holdings: holdingsOf(gang, job.podSets, bound, nodes) };
+  const own = { proof, job, bound, remarks, holdings: holdingsOf(gang, job.podSets, bound, nodes) };
   return { ...own, contender, holder: holderOf(gang, own, rank, fits) };
 }

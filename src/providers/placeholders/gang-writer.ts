@@ -1,9 +1,10 @@
 /** Creates, repairs and deletes gangs. */
+import pLimit from 'p-limit';
 import { METADATA_ONLY, type Draft, type KubeClient } from '../../kube/client.ts';
 import { hasCode } from '../../kube/errors.ts';
 import { BUDGETS, DEVICE_CLAIM_TEMPLATES, PODS, type KubeObject, type Resource } from '../../kube/resources.ts';
-import type { OrderJob, Placed, Surroundings } from '../provider.ts';
-import { Refusal, unlessTaken } from '../refusal.ts';
+import type { OrderJob, Created, Surroundings } from '../provider.ts';
+import { RefusalError, unlessTaken } from '../refusal.ts';
 import type { Census } from './census.ts';
 import type { Drafts, Installation } from './drafts.ts';
 import { Gang } from './gang.ts';
@@ -19,13 +20,11 @@ const EXPECT_MS = 5_000;
 
 /** Stops at the first failure, once the calls in flight have ended. */
 async function forEach<T>(items: readonly T[], call: (item: T) => Promise<unknown>): Promise<void> {
-  const left = items.toReversed();
   const failures: unknown[] = [];
-  const work = async (): Promise<void> => {
-    for (let item = left.pop(); item !== undefined && failures.length === 0; item = left.pop())
-      await call(item).catch((error: unknown) => failures.push(error));
-  };
-  await Promise.all(Array.from({ length: CALLS_AT_ONCE }, work));
+  await pLimit(CALLS_AT_ONCE).map(
+    items,
+    (item) => failures.length > 0 || call(item).catch((error: unknown) => failures.push(error)),
+  );
   if (failures.length > 0) throw failures[0];
 }
 
@@ -42,7 +41,7 @@ export class GangWriter {
   }
 
   /** Makes the placeholders that the gang lacks, which for a new one are all. */
-  async place(job: OrderJob, drafts: Drafts): Promise<Placed | undefined> {
+  async create(job: OrderJob, drafts: Drafts): Promise<Created | undefined> {
     const { client, write } = job;
     const { gangs } = this.census;
     const known = gangs.byId.get(drafts.id);
@@ -50,7 +49,7 @@ export class GangWriter {
     for (const [part, shape] of drafts.shapes.entries()) gang.shapes[part] ??= shape;
     const mustAsk = known !== undefined || this.census.mustAskFirst(gang);
     const slots = mustAsk ? this.#workFor(gangs.add(gang)).toCreate : gang.slots();
-    const made = await this.#create(job, drafts, gang, slots);
+    const made = await this.#createPods(job, drafts, gang, slots);
     if (known || (made === 0 && slots.length > 0)) return undefined;
     const message = `Created ${gang.size} placeholder pods in namespace "${this.#namespace}": "${gang.id}"`;
     return { createdAt: gang.createdAt, event: { type: 'Normal', reason: 'PlaceholdersCreated', message } };
@@ -107,7 +106,7 @@ export class GangWriter {
       const made = await unlessTaken(resource.kind, name, client.create(resource, draft));
       if (made) note(name, made);
     } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
+      if (!(error instanceof RefusalError)) throw error;
       gang.refused.add(name);
       this.census.notice(gang);
     }
@@ -124,7 +123,7 @@ export class GangWriter {
     }
   }
 
-  async #create(job: OrderJob, drafts: Drafts, draft: Gang, slots: Work['toCreate']): Promise<number> {
+  async #createPods(job: OrderJob, drafts: Drafts, draft: Gang, slots: Work['toCreate']): Promise<number> {
     if (slots.length === 0) return 0;
     const { client, workload } = job;
     const { gangs } = this.census;
@@ -162,7 +161,7 @@ export class GangWriter {
           ?.live()
           .some(({ node }) => node);
       const hasObjects = gangs.byId.has(draft.id) || drafts.claimTemplates.length > 0;
-      if (error instanceof Refusal && hasObjects && !hasWaited) await this.cancel(client, gangs.add(draft).id);
+      if (error instanceof RefusalError && hasObjects && !hasWaited) await this.cancel(client, gangs.add(draft).id);
       throw error;
     }
     return made;

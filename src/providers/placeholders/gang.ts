@@ -4,6 +4,7 @@ import type { Stamp } from '../../../machines/rules/view.ts';
 import { keyOf, type Metadata } from '../../kube/resources.ts';
 import { digest } from '../../kueue/canonical.ts';
 import { STAMP_ANNOTATION } from '../../kueue/stamp.ts';
+import { readJson } from '../../util/json.ts';
 import { isLive, type Placeholder } from './placeholder.ts';
 import type { Shape } from './shape.ts';
 
@@ -32,21 +33,12 @@ export type Particulars = z.infer<typeof particularsSchema>;
 export type Setback = z.infer<typeof setbackSchema>;
 
 export function readParticulars({ annotations }: Metadata): Particulars | undefined {
-  return particularsSchema.safeParse(JSON.parse(annotations?.[STAMP_ANNOTATION] ?? '{}')).data;
+  return readJson(particularsSchema, annotations?.[STAMP_ANNOTATION]);
 }
 
 /** Fixed by what is ordered, so that two workers cannot double a gang. It is a valid label value. */
-export function orderIdOf({
-  workload,
-  workloadUid,
-  check,
-  evictions,
-  assignment,
-  attempt,
-  step,
-  podSets,
-  terms,
-}: Stamp): string {
+export function orderIdOf(stamp: Stamp): string {
+  const { workload, workloadUid, check, evictions, assignment, attempt, step, podSets, terms } = stamp;
   const stem = workload.slice(0, 24).replaceAll('.', '-').replace(/-+$/, '');
   const asked = [terms?.providers, terms?.className, terms?.parameters, terms?.shaping, ...(terms?.domains ?? [])];
   return `${stem}-${digest([workloadUid, check, evictions, assignment, attempt, step, podSets, asked], 12)}`;
@@ -88,7 +80,7 @@ export class Gang {
   /** The budgets and markers that the cluster has refused. The gang does without them. */
   readonly refused = new Set<string>();
   /** The spans of time in which pods of its job have come for it, by their number. */
-  readonly stages = new Set<number>();
+  readonly waves = new Set<number>();
   readonly workloadKey: string;
   readonly size: number;
   /** Counts the objects that have gone, so that each loss is new work even under the same name. */

@@ -1,8 +1,8 @@
 /**
  * Decides whose placeholders the scheduler may take next. It pairs no pod with its own placeholder, but it spares those
- * that a disruption budget covers. So a starting job's are uncovered, and jobs with unlike pods start in turn.
+ * that a disruption budget covers. So a starting job's are uncovered, and jobs with unlike pods start one after another.
  */
-import { byRank, type Rank } from '../../../machines/rules/ranking.ts';
+import { byRank, type Rank } from '../../../machines/rules/plans/ranking.ts';
 import { bySize } from './packing.ts';
 import type { Fit } from './pool.ts';
 
@@ -21,7 +21,7 @@ export interface Holder {
   readonly id: string;
   readonly rank: Rank;
   /** `held` is by another admission check. A `due` job starts as soon as its check is Ready. */
-  readonly stage: 'held' | 'due' | 'started';
+  readonly status: 'held' | 'due' | 'started';
   readonly wholeAt: number;
   readonly podSets: readonly HeldPodSet[];
 }
@@ -49,15 +49,15 @@ const clash = (a: HeldPodSet, b: HeldPodSet): boolean =>
 export function handOvers(holders: readonly Holder[], now: number): Map<string, HandOver> {
   const takersOf = ({ rank, podSets }: Holder): Taker[] => podSets.map((podSet) => ({ job: rank.workload, podSet }));
   const inOrder = holders.toSorted((a, b) => a.wholeAt - b.wholeAt || byRank(a.rank, b.rank));
-  const started = inOrder.filter(({ stage }) => stage === 'started');
+  const started = inOrder.filter(({ status }) => status === 'started');
   const taking = started.flatMap(takersOf).filter(({ podSet }) => now < (podSet.expectedUntil ?? 0));
-  const turns = new Map<string, HandOver>();
+  const decided = new Map<string, HandOver>();
 
   const ahead = [...taking];
-  for (const holder of inOrder.filter(({ stage }) => stage === 'due')) {
+  for (const holder of inOrder.filter(({ status }) => status === 'due')) {
     const after = ahead.findLast(({ podSet }) => holder.podSets.some((own) => clash(own, podSet)))?.job;
     if (after === undefined) taking.push(...takersOf(holder));
-    else turns.set(holder.id, { uncovered: [], after });
+    else decided.set(holder.id, { uncovered: [], after });
     ahead.push(...takersOf(holder));
   }
 
@@ -67,8 +67,8 @@ export function handOvers(holders: readonly Holder[], now: number): Map<string, 
     !taking.some(
       ({ podSet }) => (!active.has(own) || bySize(podSet.fit.takes, own.fit.takes) < 0) && reaches(podSet, own),
     );
-  for (const { id, stage, podSets } of holders)
-    if (stage !== 'held' && !turns.has(id))
-      turns.set(id, { uncovered: podSets.flatMap((podSet, index) => (isUncovered(podSet) ? index : [])) });
-  return turns;
+  for (const { id, status, podSets } of holders)
+    if (status !== 'held' && !decided.has(id))
+      decided.set(id, { uncovered: podSets.flatMap((podSet, index) => (isUncovered(podSet) ? index : [])) });
+  return decided;
 }

@@ -1,8 +1,9 @@
 /** The pods of the jobs that usher follows. It keeps where each is and what it takes, and nothing else of it. */
+import QuickLRU from 'quick-lru';
 import { FOLLOW_LABEL, followedId } from '../../../machines/rules/pod-set-updates.ts';
 import { isTrue } from '../../../machines/rules/view.ts';
-import { sharedText } from '../../kueue/sharing.ts';
 import type { StoredWorkload } from '../../kueue/workload-view.ts';
+import { sharedText } from '../../util/sharing.ts';
 import type { Nodes } from './nodes.ts';
 import type { Pod } from './placeholder.ts';
 import { takesOf } from './shape.ts';
@@ -54,7 +55,7 @@ export class JobPods {
   areVisible = true;
   readonly #byKey = new Map<string, JobPod>();
   readonly #byReservation = new Map<string, Map<string, JobPod>>();
-  readonly #lackedNodes = new Set<string>();
+  readonly #lackedNodes = new QuickLRU<string, true>({ maxSize: 10_000, maxAge: REMEMBER_MS });
   /** The key of the Workload that each reservation is of, and the other way round. */
   readonly #jobs = new Map<string, string>();
   readonly #reservations = new Map<string, string>();
@@ -114,10 +115,7 @@ export class JobPods {
     const pods = this.#byReservation.get(reservation);
     this.#byKey.delete(key);
     if (pods?.delete(key) && pods.size === 0) this.#byReservation.delete(reservation);
-    if (isGone && lacksNode && !this.#lackedNodes.has(reservation)) {
-      this.#lackedNodes.add(reservation);
-      setTimeout(() => this.#lackedNodes.delete(reservation), REMEMBER_MS).unref();
-    }
+    if (isGone && lacksNode) this.#lackedNodes.set(reservation, true);
     this.changed(this.jobOf(reservation) ?? '');
   }
 }

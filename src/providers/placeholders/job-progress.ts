@@ -1,8 +1,8 @@
 /** How far the job that a gang stands for has come, by its Workload and its pods. */
 import { isSinceLastEviction } from '../../../machines/rules/scope.ts';
 import { isTrue } from '../../../machines/rules/view.ts';
-import { partsOf } from '../../kueue/slices.ts';
 import type { StoredWorkload } from '../../kueue/workload-view.ts';
+import { partsOf } from '../../pods/slices.ts';
 import type { Alarm } from './alarm.ts';
 import type { Gang } from './gang.ts';
 import { reservationOf, type JobPod, type JobPods } from './job-pods.ts';
@@ -23,7 +23,7 @@ export interface PodSetProgress {
 
 export interface JobProgress {
   /** `over`: it no longer wants the gang. `starting`: all its checks are Ready, and Kueue has yet to admit it. */
-  readonly stage: 'over' | 'waiting' | 'ready' | 'starting' | 'admitted';
+  readonly status: 'over' | 'waiting' | 'ready' | 'starting' | 'admitted';
   /** Another admission check is not Ready. */
   readonly isHeld: boolean;
   readonly readyAt?: number;
@@ -33,8 +33,8 @@ export interface JobProgress {
 }
 
 /** Other jobs wait while a job's pods arrive, so one that keeps making pods that get no node is heeded only so often. */
-const MOST_STAGES = 8;
-const OVER: JobProgress = { stage: 'over', isHeld: true, isFollowed: false, podSets: [] };
+const MOST_WAVES = 8;
+const OVER: JobProgress = { status: 'over', isHeld: true, isFollowed: false, podSets: [] };
 
 /** How long a job's pods take to follow its admission, or to get a node once they exist. */
 export function graceMsOf({ size }: Gang): number {
@@ -48,8 +48,8 @@ function expectation(
   alarm: Alarm,
 ): PodSetProgress['expected'] {
   const isHeeded = (time: number): boolean => {
-    const stage = Math.floor(time / graceMsOf(gang));
-    return gang.stages.has(stage) || (gang.stages.size < MOST_STAGES && gang.stages.add(stage).has(stage));
+    const wave = Math.floor(time / graceMsOf(gang));
+    return gang.waves.has(wave) || (gang.waves.size < MOST_WAVES && gang.waves.add(wave).has(wave));
   };
   const times = [startedAt, ...waiting.map(({ createdAt }) => createdAt).filter(isHeeded)];
   const recent = times.filter((time) => !alarm.hasPassed(time + graceMsOf(gang)));
@@ -70,7 +70,7 @@ export function progressOf(
 
   const isHeld = workload.checks.some((other) => other !== check && other.state !== 'Ready');
   const isAdmitted = isTrue(workload, 'Admitted');
-  const stage = isAdmitted ? 'admitted' : !isReady ? 'waiting' : isHeld ? 'ready' : 'starting';
+  const status = isAdmitted ? 'admitted' : !isReady ? 'waiting' : isHeld ? 'ready' : 'starting';
   const isFollowed = jobPods.areVisible && (!isReady || check.followed === true);
   const lastReadyAt = Math.max(...workload.checks.map(({ since }) => since));
   const startedAt = (isAdmitted ? workload.conditions.Admitted?.since : undefined) ?? lastReadyAt;
@@ -86,7 +86,7 @@ export function progressOf(
     const [placed, waiting, nominated] = [inState('placed'), inState('waiting'), inState('nominated').length];
     // An elastic job's count takes in the pods that ran before this order.
     const lacking = Math.max(0, Math.min(ordered, (workload.podSets[index]?.count ?? 0) - placed.length));
-    const isTaking = (isAdmitted || stage === 'starting') && lacking > (gang.particulars.preempts ? nominated : 0);
+    const isTaking = (isAdmitted || status === 'starting') && lacking > (gang.particulars.preempts ? nominated : 0);
     const expected = isTaking ? expectation(gang, waiting, startedAt, alarm) : undefined;
     return {
       parts,
@@ -97,5 +97,5 @@ export function progressOf(
       expected,
     };
   });
-  return { stage, isHeld, readyAt: isReady ? check.since : undefined, isFollowed, podSets };
+  return { status, isHeld, readyAt: isReady ? check.since : undefined, isFollowed, podSets };
 }

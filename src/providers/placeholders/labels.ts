@@ -6,3 +6,5 @@ export const POD_SET_LABEL = 'kueue-usher.dev/pod-set';
 /** On a marker: the order that it keeps from its node. */
 export const MARKER_LABEL = 'kueue-usher.dev/marks';
 export const HOSTNAME = 'kubernetes.io/hostname';
+/** On the job's pods, it names the gang whose machines were held for them. */
+export const PLACED_ANNOTATION = 'kueue-usher.dev/order';

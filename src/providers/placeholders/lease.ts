@@ -6,7 +6,7 @@ import type { V1Job, V1OwnerReference } from '@kubernetes/client-node';
 import type { KubeClient } from '../../kube/client.ts';
 import { hasCode } from '../../kube/errors.ts';
 import { JOBS, type KubeObject } from '../../kube/resources.ts';
-import { Refusal, unlessTaken } from '../refusal.ts';
+import { RefusalError, unlessTaken } from '../refusal.ts';
 import { idlePod } from './pod.ts';
 import type { PlaceholderSettings } from './settings.ts';
 
@@ -74,7 +74,7 @@ export class Lease {
       const made = await unlessTaken(JOBS.kind, LEASE_NAME, client.create<LeaseJob>(JOBS, { metadata: ref, spec }));
       this.set(`/${LEASE_NAME}`, made ?? (await client.get<LeaseJob>(JOBS, ref)));
     } catch (error) {
-      if (!(error instanceof Refusal) && !hasCode(error, 403)) throw error;
+      if (!(error instanceof RefusalError) && !hasCode(error, 403)) throw error;
       this.#refusedAt = client.now();
     }
   }

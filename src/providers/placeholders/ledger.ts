@@ -51,7 +51,7 @@ export class Ledger {
   readonly #unused = new Map<Account, Space>();
   readonly #hasComing = new Map<Fit, boolean>();
   readonly #fitIds = new Map<Fit, number>();
-  readonly #holds = new Map<string, boolean>();
+  readonly #packings = new Map<string, boolean>();
 
   constructor({ machines, gangs }: Pool) {
     for (const machine of machines.toSorted(
@@ -89,7 +89,7 @@ export class Ledger {
   }
 
   /** Whether the nodes would hold these pods, were they empty. */
-  wouldHold(groups: Groups, shunned: ReadonlySet<string>): boolean {
+  wouldFit(groups: Groups, shunned: ReadonlySet<string>): boolean {
     const spacesIn = (accounts: Iterable<Account>): (readonly [string, Space])[] =>
       [...accounts].flatMap(({ machine: { name, allocatable } }) =>
         shunned.has(name) ? [] : [[name, spaceOf(allocatable)] as const],
@@ -99,7 +99,7 @@ export class Ledger {
     const asked = groups.map(([fit, members]) => [memo(this.#fitIds, fit, () => this.#fitIds.size), members.length]);
     const fits = (): Fit[] => groups.flatMap(([fit, members]) => members.map(() => fit));
     return memo(
-      this.#holds,
+      this.#packings,
       `${asked.join()}/${[...shunned].join()}`,
       () => pack(fits(), spacesIn(this.accounts.values())) !== undefined,
     );

@@ -2,9 +2,10 @@
 import type { V1Node, V1Taint } from '@kubernetes/client-node';
 import type { Amounts } from '../../../machines/rules/view.ts';
 import type { KubeObject } from '../../kube/resources.ts';
-import { matchesNode, type NodeTraits } from '../../kueue/pods/fit.ts';
-import { numbersOf } from '../../kueue/pods/requests.ts';
-import { sharedShape } from '../../kueue/sharing.ts';
+import { matchesNode, type NodeTraits } from '../../pods/fit.ts';
+import { numbersOf } from '../../pods/requests.ts';
+import { sharedShape } from '../../util/sharing.ts';
+import { WorkQueue } from '../../util/work-queue.ts';
 import type { Shape } from './shape.ts';
 
 export type Node = KubeObject & Pick<V1Node, 'spec' | 'status'>;
@@ -79,17 +80,15 @@ function viewOf(node: Observed, hasBeenOpen: boolean, now: number): NodeView {
 
 export class Nodes {
   readonly byName = new Map<string, NodeView>();
-  /** Changes whenever the room on some node does. */
-  version = 0;
   readonly #texts = new Map<string, string>();
   readonly #opened = new Set<string>();
   readonly #occupants = new Map<string, Map<string, Occupant>>();
   /** By node, when a pod that usher knows last came there, or was on its way. */
   readonly #soughtAt = new Map<string, number>();
-  /** The nodes that have changed or lost a pod, just now or lately, and the young ones, each with the timer that ends that. */
-  readonly #fresh = new Map<string, NodeJS.Timeout>();
-  readonly #unquiet = new Map<string, NodeJS.Timeout>();
-  readonly #young = new Map<string, NodeJS.Timeout>();
+  /** A node waits in these from when it changes or loses a pod, until it is no longer fresh, and until it is quiet. */
+  readonly #fresh = new WorkQueue((name: string) => this.changed(name, false));
+  readonly #unquiet = new WorkQueue((name: string) => this.changed(name, false));
+  readonly #young = new WorkQueue((name: string) => this.#show(JSON.parse(this.#texts.get(name) ?? '') as Observed));
 
   /** `changed` hears of each node whose room has changed, and whether the node itself has. */
   constructor(
@@ -101,16 +100,15 @@ export class Nodes {
     const observed = node && observe(node);
     const text = JSON.stringify(observed);
     if (this.#texts.get(name) === text) return;
-    clearTimeout(this.#young.get(name));
-    this.#young.delete(name);
+    this.#young.remove(name);
     if (!observed) {
       for (const each of [this.byName, this.#texts, this.#opened, this.#soughtAt]) each.delete(name);
-      return this.#announce(name, true);
+      return this.changed(name, true);
     }
     this.#texts.set(name, text);
     this.#show(observed);
     const youngMs = observed.createdAt + YOUNG_MS - this.now();
-    if (youngMs > 0) this.#young.set(name, setTimeout(() => this.#show(observed), youngMs + 1_000).unref());
+    if (youngMs > 0) this.#young.add(name, youngMs + 1_000);
   }
 
   /** `key` names the pod. No occupant means that it has left. */
@@ -123,7 +121,7 @@ export class Nodes {
       if (occupants.size === 0) this.#occupants.delete(node);
       this.#refresh(node);
     }
-    this.#announce(node, false);
+    this.changed(node, false);
   }
 
   noteSought(node: string): void {
@@ -158,25 +156,11 @@ export class Nodes {
     this.byName.set(name, view);
     if (view.isOpen) this.#opened.add(name);
     this.#refresh(name);
-    this.#announce(name, true);
+    this.changed(name, true);
   }
 
   #refresh(name: string): void {
-    this.#enter(this.#fresh, name, FRESH_MS);
-    this.#enter(this.#unquiet, name, QUIET_MS);
-  }
-
-  #enter(timers: Map<string, NodeJS.Timeout>, name: string, forMs: number): void {
-    clearTimeout(timers.get(name));
-    const end = (): void => {
-      timers.delete(name);
-      this.changed(name, false);
-    };
-    timers.set(name, setTimeout(end, forMs).unref());
-  }
-
-  #announce(name: string, itself: boolean): void {
-    this.version += 1;
-    this.changed(name, itself);
+    this.#fresh.reschedule(name, FRESH_MS);
+    this.#unquiet.reschedule(name, QUIET_MS);
   }
 }

@@ -1,12 +1,11 @@
 /** A gang as the order that its Workload's actor sees. */
 import type { Answer, Colocation } from '../../../machines/rules/view.ts';
 import { digest } from '../../kueue/canonical.ts';
-import { PLACED_ANNOTATION } from '../../kueue/stamp.ts';
 import type { StoredOrder } from '../provider.ts';
-import type { Facts } from './facts.ts';
+import type { GangFacts } from './facts.ts';
 import type { Gang } from './gang.ts';
 import { graceMsOf } from './job-progress.ts';
-import { ORDER_LABEL } from './labels.ts';
+import { ORDER_LABEL, PLACED_ANNOTATION } from './labels.ts';
 import { PLACEHOLDERS } from './settings.ts';
 import type { Work } from './work.ts';
 
@@ -14,15 +13,15 @@ import type { Work } from './work.ts';
 const LONGEST_HAND_OVER_MS = 86_400_000;
 
 export interface Reading {
-  readonly facts: Facts;
+  readonly facts: GangFacts;
   readonly work: Work;
   readonly answer: Answer;
   readonly domains?: readonly Colocation[];
   readonly createdAt: number;
 }
 
-function handOverMsOf(gang: Gang, { job, bound }: Facts): number {
-  const isDone = job.stage === 'admitted' && bound.length === 0 && job.podSets.every(({ expected }) => !expected);
+function handOverMsOf(gang: Gang, { job, bound }: GangFacts): number {
+  const isDone = job.status === 'admitted' && bound.length === 0 && job.podSets.every(({ expected }) => !expected);
   return isDone ? 0 : job.isFollowed ? LONGEST_HAND_OVER_MS : graceMsOf(gang);
 }
 
@@ -31,7 +30,7 @@ export function orderOf(
   { facts, work, answer, domains, createdAt }: Reading,
   namespace: string,
 ): StoredOrder {
-  const { id, stamp, particulars, losses } = gang;
+  const { id, stamp, losses } = gang;
   const { toCreate, toDelete, ...others } = work;
   const repairs = [
     ...toDelete.map(({ uid, resourceVersion }) => uid + resourceVersion),
@@ -51,7 +50,6 @@ export function orderOf(
     createdAt,
     terms: stamp.terms ?? { providers: [PLACEHOLDERS], className: PLACEHOLDERS, parameters: {} },
     templates: [],
-    needs: particulars.needs,
     answer,
     arrivedAt: answer.kind === 'arrived' ? arrivedAt : undefined,
     annotations: { [PLACED_ANNOTATION]: id },

@@ -1,14 +1,15 @@
 /** The order that each gang last showed, with the work that it asks for. */
 import { isDeepStrictEqual } from 'node:util';
+import { isSameStep } from '../../../machines/rules/scope.ts';
 import type { Answer } from '../../../machines/rules/view.ts';
-import { isSameStep, type StoredOrder, type Surroundings } from '../provider.ts';
+import type { StoredOrder, Surroundings } from '../provider.ts';
 import type { Alarm } from './alarm.ts';
 import { answerOf, domainsOf } from './answer.ts';
-import type { Facts } from './facts.ts';
+import type { GangFacts } from './facts.ts';
 import type { Gang } from './gang.ts';
 import type { Nodes } from './nodes.ts';
 import { orderOf } from './order.ts';
-import { workFor, type Position, type Work } from './work.ts';
+import { workFor, type Prospect, type Work } from './work.ts';
 
 /** Each new message costs a write to the Workload, so progress is told less often the longer it takes. */
 const PROGRESS_MS = { least: 1_000, most: 10_000 };
@@ -16,7 +17,7 @@ const PROGRESS_MS = { least: 1_000, most: 10_000 };
 export interface Published {
   readonly order: StoredOrder;
   readonly work: Work;
-  readonly position: Position;
+  readonly prospect: Prospect;
   readonly firstAt: number;
   readonly toldAt: number;
 }
@@ -39,19 +40,19 @@ export class Orders {
   }
 
   /** True when the order has changed. */
-  publish(gang: Gang, facts: Facts, position: Position, alarm: Alarm): boolean {
+  publish(gang: Gang, facts: GangFacts, prospect: Prospect, alarm: Alarm): boolean {
     const before = this.of(gang);
-    const work = workFor(gang, facts, position, { nodes: this.nodes, hasBudgets: this.hasBudgets }, alarm);
-    const answer = this.#paced(gang, answerOf(gang, facts, position, work, this.nodes, alarm), alarm);
+    const work = workFor(gang, facts, prospect, { nodes: this.nodes, hasBudgets: this.hasBudgets }, alarm);
+    const answer = this.#paced(gang, answerOf(gang, facts, prospect, work, this.nodes, alarm), alarm);
     const domains = answer.kind === 'arrived' ? domainsOf(gang, facts.bound, this.nodes) : undefined;
     const latest = orderOf(gang, { facts, work, answer, domains, createdAt: this.#startOf(gang) }, this.namespace);
     const order = before && isDeepStrictEqual(before.order, latest) ? before.order : latest;
     const toldAt = before?.order.answer.message === answer.message ? before.toldAt : alarm.now;
-    this.#published.set(gang, { order, work, position, firstAt: before?.firstAt ?? alarm.now, toldAt });
+    this.#published.set(gang, { order, work, prospect, firstAt: before?.firstAt ?? alarm.now, toldAt });
     return order !== before?.order;
   }
 
-  /** Only the words wait. The rules act on the rest, so that is never out of date. */
+  /** Only the message waits. The rules act on the rest, so that is never out of date. */
   #paced(gang: Gang, latest: Answer, alarm: Alarm): Answer {
     const before = this.of(gang);
     if (!before || !this.shown.has(gang)) return latest;

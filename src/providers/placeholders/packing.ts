@@ -1,7 +1,7 @@
 /** How many pods fit in the room that a node has, and how a gang could be packed onto nodes. */
 import { entryOf } from '../../../machines/rules/progress.ts';
 import type { Amounts } from '../../../machines/rules/view.ts';
-import { isDevice } from '../../kueue/pods/requests.ts';
+import { isDevice } from '../../pods/requests.ts';
 import type { Fit } from './pool.ts';
 
 /** What is left of each resource. It may be less than nothing. */

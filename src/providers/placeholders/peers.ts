@@ -5,9 +5,9 @@ import type {
   V1PodTemplateSpec,
   V1TopologySpreadConstraint,
 } from '@kubernetes/client-node';
-import { PER_POD_LABELS } from '../../kueue/pods/labels.ts';
-import { pick } from '../../kueue/pods/scheduling-spec.ts';
-import { keyRequirements, labelOf, meets, requirementsOf, type Requirement } from '../../kueue/pods/selectors.ts';
+import { PER_POD_LABELS } from '../../pods/labels.ts';
+import { pick } from '../../pods/scheduling-spec.ts';
+import { keyRequirements, labelOf, meets, requirementsOf, type Requirement } from '../../pods/selectors.ts';
 import { CannotStandIn } from './cannot-stand-in.ts';
 import { ORDER_LABEL, POD_SET_LABEL } from './labels.ts';
 

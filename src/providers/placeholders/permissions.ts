@@ -2,10 +2,10 @@
 import { may, mayFollow, type Permission } from '../../kube/permissions.ts';
 import * as kinds from '../../kube/resources.ts';
 import type { ProviderPermissions } from '../provider.ts';
-import { PLACEHOLDERS, settingsFrom, type PlaceholderSettings } from './settings.ts';
+import { PLACEHOLDERS, DEFAULT_SETTINGS, type PlaceholderSettings } from './settings.ts';
 
 export function placeholderPermissions(settings: Partial<PlaceholderSettings>): ProviderPermissions {
-  const { placeholderNamespace: namespace } = settingsFrom(settings);
+  const { placeholderNamespace: namespace } = { ...DEFAULT_SETTINGS, ...settings };
   const inNamespace = (...permissions: Permission[][]): Permission[] =>
     permissions.flat().map((each) => ({ ...each, namespace }));
   return {

@@ -2,7 +2,7 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { cut } from '../../../machines/rules/text.ts';
 import type { KubeObject } from '../../kube/resources.ts';
-import { sharedText } from '../../kueue/sharing.ts';
+import { sharedText } from '../../util/sharing.ts';
 import { shapeOf, type Shape } from './shape.ts';
 
 export type Pod = KubeObject & Pick<V1Pod, 'spec' | 'status'>;
@@ -20,7 +20,7 @@ export interface Placeholder {
   readonly isAccepted: boolean;
   readonly isPreempted: boolean;
   readonly ended: boolean;
-  /** The kubelet's words, if it ended for a fault of its node. */
+  /** The kubelet's reason, if it ended for a fault of its node. */
   readonly rejection?: string;
   readonly deleting: boolean;
   /** Why the scheduler has given it no node. */

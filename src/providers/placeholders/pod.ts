@@ -7,9 +7,9 @@ import type {
   V1PodSpec,
 } from '@kubernetes/client-node';
 import { FOLLOW_LABEL, portLabels } from '../../../machines/rules/pod-set-updates.ts';
-import { effectiveRequests, resourcesFor } from '../../kueue/pods/requests.ts';
-import { hostPortNames, pick, placementOf } from '../../kueue/pods/scheduling-spec.ts';
-import { allOf, requiredNodes } from '../../kueue/pods/selectors.ts';
+import { effectiveRequests, resourcesFor } from '../../pods/requests.ts';
+import { hostPortNames, pick, placementOf } from '../../pods/scheduling-spec.ts';
+import { allOf, requiredNodes } from '../../pods/selectors.ts';
 import { CannotStandIn } from './cannot-stand-in.ts';
 import { HOSTNAME } from './labels.ts';
 import { labelsOf, peerRules, type OrderedPodSet, type PeerRules } from './peers.ts';
@@ -18,7 +18,6 @@ export interface PlaceholderOptions {
   readonly orderId: string;
   readonly image: string;
   readonly priorityClass: string;
-  readonly activeDeadlineSeconds?: number | undefined;
   /** The nodes that can reach each of the pod's volumes, and each device that it shares with others. */
   readonly reaches?: readonly V1NodeSelector[] | undefined;
   /** The labels that Kueue needs on a node of a topology. */
@@ -144,7 +143,6 @@ export function placeholderSpec(
     // A runtime's overhead is in this sum, so the placeholder needs no RuntimeClass.
     ...idlePod(options.image, effectiveRequests(source)),
     ...pick(source, ['nodeSelector', 'tolerations', 'schedulerName']),
-    ...pick(options, ['activeDeadlineSeconds']),
     ...(Object.keys(affinity).length > 0 && { affinity }),
     ...(peers.spread.length > 0 && { topologySpreadConstraints: peers.spread }),
     ...(options.resourceClaims?.length ? { resourceClaims: [...options.resourceClaims] } : undefined),

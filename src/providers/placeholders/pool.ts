@@ -1,5 +1,5 @@
 /** A pool, as the pure rules for competing gangs see it: nodes, and the gangs that could use them. */
-import type { Rank } from '../../../machines/rules/ranking.ts';
+import type { Rank } from '../../../machines/rules/plans/ranking.ts';
 import type { Amounts } from '../../../machines/rules/view.ts';
 
 /** Where a pod may run, and what it takes there. Pods that are alike share one. */

@@ -1,8 +1,8 @@
 /** Which gangs could use which nodes. Gangs that share no node, directly or through others, are in different pools. */
 import type { V1PodSpec } from '@kubernetes/client-node';
 import { entryOf } from '../../../machines/rules/progress.ts';
-import { matchesNode } from '../../kueue/pods/fit.ts';
-import { isDevice } from '../../kueue/pods/requests.ts';
+import { matchesNode } from '../../pods/fit.ts';
+import { isDevice } from '../../pods/requests.ts';
 import type { Gang } from './gang.ts';
 import type { NodeView, Nodes } from './nodes.ts';
 import type { Fit, Machine } from './pool.ts';

@@ -1,6 +1,6 @@
 /** Which of a gang's placeholders prove a machine, and which nodes have let it down. */
 import { entryOf } from '../../../machines/rules/progress.ts';
-import { isDevice } from '../../kueue/pods/requests.ts';
+import { isDevice } from '../../pods/requests.ts';
 import type { Alarm } from './alarm.ts';
 import type { Gang, Setback } from './gang.ts';
 import { YOUNG_MS, type Nodes } from './nodes.ts';

@@ -1,16 +1,25 @@
 /** Orders machines from any autoscaler, with one idle pod for each of the job's. Once they run, the machines are proved. */
+import { rankOf } from '../../../machines/rules/plans/ranking.ts';
 import { FOLLOW_LABEL } from '../../../machines/rules/pod-set-updates.ts';
-import { rankOf } from '../../../machines/rules/ranking.ts';
 import type { OrderView, Room, Stamp } from '../../../machines/rules/view.ts';
 import type { DeleteWrite, RepairWrite } from '../../../machines/rules/writes.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import type { Feed } from '../../kube/feed.ts';
 import { BUDGETS, CORE_EVENTS, JOBS, NODES, PODS, keyOf, type Resource } from '../../kube/resources.ts';
 import type { Lack } from '../../kueue/catalog.ts';
-import type { OrderedPodSet } from '../../kueue/pod-templates.ts';
 import type { StoredWorkload } from '../../kueue/workload-view.ts';
-import type { Diagnosis, Examination, OrderJob, Place, Provider, StoredOrder, Surroundings } from '../provider.ts';
-import { Refusal, ViewBehind } from '../refusal.ts';
+import type { OrderedPodSet } from '../../pods/templates.ts';
+import type {
+  Diagnosis,
+  Examination,
+  OrderJob,
+  CreateOrder,
+  Provider,
+  StoredOrder,
+  Surroundings,
+} from '../provider.ts';
+import type { Verification } from '../provider.ts';
+import { RefusalError, ViewBehind } from '../refusal.ts';
 import { Census } from './census.ts';
 import { draftsFor, type Installation } from './drafts.ts';
 import { examinePlaceholders } from './examination.ts';
@@ -20,7 +29,7 @@ import { ORDER_LABEL } from './labels.ts';
 import { Lease } from './lease.ts';
 import type { Pod } from './placeholder.ts';
 import { roomsFor } from './rooms.ts';
-import { PLACEHOLDERS, settingsFrom, type PlaceholderSettings } from './settings.ts';
+import { PLACEHOLDERS, DEFAULT_SETTINGS, type PlaceholderSettings } from './settings.ts';
 
 export class Placeholders implements Provider {
   readonly name = PLACEHOLDERS;
@@ -37,7 +46,7 @@ export class Placeholders implements Provider {
     private readonly around: Surroundings,
     given: Partial<PlaceholderSettings>,
   ) {
-    const settings = (this.#settings = settingsFrom(given));
+    const settings = (this.#settings = { ...DEFAULT_SETTINGS, ...given });
     const { placeholderNamespace: namespace } = settings;
     const { controllerName, shapes } = around;
     this.#installation = { settings, controllerName, priorityClasses: shapes.priorityClasses };
@@ -111,6 +120,11 @@ export class Placeholders implements Provider {
     return this.#census.ordersOf(key);
   }
 
+  asksFor({ uid }: StoredOrder, { wanted, countsUnknown }: Verification): boolean {
+    const { needs = wanted.needs } = this.#census.gangs.byId.get(uid)?.particulars ?? {};
+    return countsUnknown || needs === wanted.needs;
+  }
+
   noticeWorkload(key: string): void {
     this.#census.jobPods.noticeWorkload(key, this.around.workloads.get(key));
     for (const gang of this.#census.gangs.of(key)) this.#census.notice(gang);
@@ -150,11 +164,11 @@ export class Placeholders implements Provider {
     return { message: `PriorityClass "${placeholderPriorityClass}" does not exist`, stops: 'step' };
   }
 
-  async prepare(job: OrderJob): Promise<Place> {
+  async prepare(job: OrderJob): Promise<CreateOrder> {
     const lack = this.lack();
-    if (lack) throw new Refusal(PODS.kind, `${orderIdOf(job.write.stamp)}-0-0`, lack.message);
+    if (lack) throw new RefusalError(PODS.kind, `${orderIdOf(job.write.stamp)}-0-0`, lack.message);
     const drafts = await draftsFor(job, this.#installation);
-    return () => this.#writer.place(job, drafts);
+    return () => this.#writer.create(job, drafts);
   }
 
   repair(client: KubeClient, { uid }: RepairWrite): Promise<void> {

@@ -1,6 +1,6 @@
 /** How many pods of an order each node seems to have room for, from which a step chooses its domain. */
 import type { Room } from '../../../machines/rules/view.ts';
-import type { OrderedPodSet } from '../../kueue/pod-templates.ts';
+import type { OrderedPodSet } from '../../pods/templates.ts';
 import type { Nodes } from './nodes.ts';
 import { slotsIn, spaceOf, take } from './packing.ts';
 import { CLAIMED, takesOf } from './shape.ts';

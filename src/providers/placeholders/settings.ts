@@ -22,18 +22,9 @@ export const DEFAULT_SETTINGS: PlaceholderSettings = {
   placeholderSafeToEvictAnnotation: 'on',
 };
 
-export function settingsFrom(given: Partial<PlaceholderSettings>): PlaceholderSettings {
-  const names = Object.keys(DEFAULT_SETTINGS) as (keyof PlaceholderSettings)[];
-  return {
-    ...DEFAULT_SETTINGS,
-    ...Object.fromEntries(names.flatMap((name) => (given[name] ? [[name, given[name]]] : []))),
-  };
-}
-
 /** `plain` never preempts. `preempting` takes nodes from balloon pods, and `ahead` also from other gangs. */
-export function priorityClassesOf({
-  placeholderPriorityClass: plain,
-}: PlaceholderSettings): Record<'plain' | 'preempting' | 'ahead', string> {
+export function priorityClassesOf(settings: PlaceholderSettings): Record<'plain' | 'preempting' | 'ahead', string> {
+  const plain = settings.placeholderPriorityClass;
   return { plain, preempting: `${plain}-preempting`, ahead: `${plain}-ahead` };
 }
 

@@ -2,10 +2,10 @@
 import type { V1PodSpec } from '@kubernetes/client-node';
 import { PORT_LABEL_PREFIX } from '../../../machines/rules/pod-set-updates.ts';
 import type { Amounts, Strings } from '../../../machines/rules/view.ts';
-import { effectiveRequests } from '../../kueue/pods/requests.ts';
-import { hostPortNames, pick } from '../../kueue/pods/scheduling-spec.ts';
-import { requiredNodes } from '../../kueue/pods/selectors.ts';
-import { shared, sharedShape } from '../../kueue/sharing.ts';
+import { effectiveRequests } from '../../pods/requests.ts';
+import { hostPortNames, pick } from '../../pods/scheduling-spec.ts';
+import { requiredNodes } from '../../pods/selectors.ts';
+import { shared, sharedShape } from '../../util/sharing.ts';
 import { HOSTNAME, ORDER_LABEL } from './labels.ts';
 import { ONE_TO_A_NODE } from './packing.ts';
 

@@ -10,7 +10,7 @@ import type {
 } from '@kubernetes/client-node';
 import { CLAIMS, PODS, STATEFUL_SETS, STORAGE_CLASSES, VOLUMES } from '../../kube/resources.ts';
 import type { OrderJob } from '../provider.ts';
-import { Refusal } from '../refusal.ts';
+import { RefusalError } from '../refusal.ts';
 import { orderIdOf } from './gang.ts';
 
 const DEFAULT_CLASS = 'storageclass.kubernetes.io/is-default-class';
@@ -58,7 +58,7 @@ export async function volumeReachesOf(job: OrderJob, podSet: string, spec: V1Pod
     const claim = await client.get<V1PersistentVolumeClaim>(CLAIMS, { namespace: workload.namespace, name });
     if (claim) return claim;
     const reason = `PersistentVolumeClaim "${name}" of pod set "${podSet}" is missing, so the nodes that can use it are not known; create it, or set omit.volumes on the step`;
-    throw new Refusal(PODS.kind, `${orderIdOf(write.stamp)}-0-0`, reason);
+    throw new RefusalError(PODS.kind, `${orderIdOf(write.stamp)}-0-0`, reason);
   });
   const ephemeral = (spec.volumes ?? []).flatMap((volume) => volume.ephemeral?.volumeClaimTemplate ?? []);
   const claims = [...(await Promise.all(named)), ...ephemeral, ...(await claimTemplatesOf(job))];

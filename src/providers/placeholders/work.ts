@@ -1,6 +1,6 @@
 /** What must be created and deleted, so that a gang is as its place in its pool asks. */
 import type { Alarm } from './alarm.ts';
-import type { Facts } from './facts.ts';
+import type { GangFacts } from './facts.ts';
 import { budgetName, markerName, partIn, type Gang, type Slot } from './gang.ts';
 import type { HandOver } from './hand-over.ts';
 import { surplusOf } from './holdings.ts';
@@ -9,7 +9,7 @@ import type { Placeholder } from './placeholder.ts';
 import type { Standing } from './pool.ts';
 
 /** What the other gangs of its pool mean for one gang. */
-export interface Position {
+export interface Prospect {
   readonly standing: Standing;
   readonly handOver: HandOver;
   /** For a job whose pods cannot preempt: another gang has a placeholder that would take the room that it vacates. */
@@ -37,7 +37,7 @@ const WITHDRAW_MS = 3_000;
 export const LEFTOVER_WITHIN_MS = 15_000;
 
 /** One placeholder goes for each pod that gets a node. A pod that cannot preempt needs that done first. */
-function handedOver(gang: Gang, { job, holdings }: Facts, { hasRival }: Position, alarm: Alarm): Placeholder[] {
+function handedOver(gang: Gang, { job, holdings }: GangFacts, { hasRival }: Prospect, alarm: Alarm): Placeholder[] {
   const unbound = gang.live().filter(({ node }) => !node);
   const released = holdings.flatMap((holding) => {
     const { lacking, waiting, expected } = holding.podSet;
@@ -57,14 +57,19 @@ function misplaced(gang: Gang, { pins, leaves, isWithheld }: Standing): Placehol
     );
 }
 
-function missing(gang: Gang, { proof }: Facts, { standing, mayGetLeftover }: Position, alarm: Alarm): Work['toCreate'] {
+function missing(
+  gang: Gang,
+  { proof }: GangFacts,
+  { standing, mayGetLeftover }: Prospect,
+  alarm: Alarm,
+): Work['toCreate'] {
   const awaitsLeftover = mayGetLeftover && !alarm.hasPassed(gang.preemptedAt + LEFTOVER_WITHIN_MS);
   if (standing.isWithheld || proof.isShaken || awaitsLeftover) return [];
   const slots = gang.slots().filter(({ name }) => !gang.pods.has(name) && !gang.expected.has(name));
   return slots.map((slot) => ({ ...slot, pinnedTo: standing.pins.get(slot.name) }));
 }
 
-function budgetWork(gang: Gang, { bound }: Facts, { uncovered }: HandOver): Pick<Work, 'toCover' | 'toUncover'> {
+function budgetWork(gang: Gang, { bound }: GangFacts, { uncovered }: HandOver): Pick<Work, 'toCover' | 'toUncover'> {
   const held = new Set(bound.map(({ name }) => partIn(name)));
   const isWanting = (name: string): boolean => !gang.budgets.has(name) && !gang.refused.has(name);
   return {
@@ -74,7 +79,11 @@ function budgetWork(gang: Gang, { bound }: Facts, { uncovered }: HandOver): Pick
 }
 
 /** A gang that still lacks nodes tries a bad one again after a while. The job's own pods never do. */
-function markerWork(gang: Gang, { proof, contender, holder }: Facts, nodes: Nodes): Pick<Work, 'toMark' | 'toUnmark'> {
+function markerWork(
+  gang: Gang,
+  { proof, contender, holder }: GangFacts,
+  nodes: Nodes,
+): Pick<Work, 'toMark' | 'toUnmark'> {
   const serves = (node: string): boolean => proof.counted.some((pod) => pod.node === node);
   const bad = [...gang.setbacks.values()].flatMap(({ node, fault }) =>
     fault !== undefined &&
@@ -95,25 +104,25 @@ export const NO_WORK: Work = { toCreate: [], toDelete: [], toCover: [], toUncove
 
 export function workFor(
   gang: Gang,
-  facts: Facts,
-  position: Position,
+  facts: GangFacts,
+  prospect: Prospect,
   cluster: { nodes: Nodes; hasBudgets: boolean },
   alarm: Alarm,
 ): Work {
-  const { stage } = facts.job;
-  if (stage === 'over') return NO_WORK;
-  const isWaiting = stage === 'waiting';
+  const { status } = facts.job;
+  if (status === 'over') return NO_WORK;
+  const isWaiting = status === 'waiting';
   const unwanted =
-    stage === 'admitted'
-      ? handedOver(gang, facts, position, alarm)
+    status === 'admitted'
+      ? handedOver(gang, facts, prospect, alarm)
       : isWaiting
-        ? misplaced(gang, position.standing)
+        ? misplaced(gang, prospect.standing)
         : [];
   return {
     ...NO_WORK,
-    toCreate: isWaiting ? missing(gang, facts, position, alarm) : [],
+    toCreate: isWaiting ? missing(gang, facts, prospect, alarm) : [],
     toDelete: [...new Set([...facts.proof.doomed, ...unwanted])],
-    ...(cluster.hasBudgets && budgetWork(gang, facts, position.handOver)),
+    ...(cluster.hasBudgets && budgetWork(gang, facts, prospect.handOver)),
     ...markerWork(gang, facts, cluster.nodes),
   };
 }

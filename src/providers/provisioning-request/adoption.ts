@@ -1,9 +1,9 @@
 /** Under the built-in controller's name, the requests that it left are taken over. */
 import { neededPodSets } from '../../../machines/rules/orders.ts';
-import { requestAsOrder, type RequestView } from '../../../machines/rules/request-view.ts';
 import type { Catalog, Stamp, WorkloadView } from '../../../machines/rules/view.ts';
 import { keyOf, type OwnerReference } from '../../kube/resources.ts';
 import type { StoredOrder, Surroundings } from '../provider.ts';
+import { requestAsOrder, type RequestView } from './order.ts';
 
 /** It has no stamp until it is matched with its Workload. */
 export interface BuiltInRequest extends Omit<RequestView, 'stamp'> {

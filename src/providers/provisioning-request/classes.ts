@@ -1,5 +1,5 @@
 /** For `usher doctor`: whether an autoscaler serves the classes that are in use. */
-import { some } from '../../terminal.ts';
+import { some } from '../../util/terminal.ts';
 import type { Diagnosis, Examination, ProviderFault } from '../provider.ts';
 import type { StoredRequest } from './views.ts';
 

@@ -1,34 +1,33 @@
 /** Orders machines with a ProvisioningRequest, which cluster-autoscaler and GKE answer. */
-import { DEFAULT_PROVIDER } from '../../../machines/rules/request-view.ts';
 import type { OrderView } from '../../../machines/rules/view.ts';
 import type { DeleteWrite } from '../../../machines/rules/writes.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import type { Feed } from '../../kube/feed.ts';
+import type { Availability, Feed } from '../../kube/feed.ts';
 import { TEMPLATES, keyOf, qualifiedName, type KubeObject } from '../../kube/resources.ts';
-import type { Availability } from '../../kube/watch.ts';
 import type { Lack } from '../../kueue/catalog.ts';
-import { orderNames } from '../../kueue/names.ts';
-import { Owned } from '../../kueue/owned.ts';
 import { MANAGED_LABELS, stampAnnotation } from '../../kueue/stamp.ts';
-import { workloadNameOf } from '../../kueue/template-view.ts';
+import { orderNames, podSetOfTemplate } from '../names.ts';
+import { Owned } from '../owned.ts';
 import type {
   Diagnosis,
   Examination,
   MadeTemplates,
   OrderJob,
-  Place,
-  Placed,
+  CreateOrder,
+  Created,
   Provider,
   StoredOrder,
   Surroundings,
+  Verification,
 } from '../provider.ts';
-import { Refusal, unlessTaken } from '../refusal.ts';
+import { RefusalError, unlessTaken } from '../refusal.ts';
+import { workloadNameOf } from '../template-view.ts';
 import { adopted } from './adoption.ts';
 import { REQUESTS, type ProvisioningRequest } from './api.ts';
 import { examineClasses } from './classes.ts';
+import { PROVISIONING_REQUEST } from './order.ts';
 import { requestView, type StoredRequest } from './views.ts';
 
-export const PROVISIONING_REQUEST = DEFAULT_PROVIDER;
 const ONE_POD_SET_CURE =
   '; if its class takes a single pod set, set podSets: Largest on the step of a ProvisioningPlan';
 
@@ -71,6 +70,23 @@ export class ProvisioningRequests implements Provider {
     );
   }
 
+  /** Pods that need the same machines count together, however the request has merged them. */
+  asksFor(
+    { stamp, templates, counts, createdAt }: StoredOrder,
+    { wanted, workload, countsUnknown }: Verification,
+  ): boolean {
+    // An adopted request was judged when it got its stamp.
+    if (!counts) return true;
+    const left = new Map<string, number>();
+    for (const { fit, count } of wanted.podSets.values()) left.set(fit, (left.get(fit) ?? 0) + count);
+    for (const [index, name] of templates.entries()) {
+      const fit = wanted.podSets.get(podSetOfTemplate(stamp, name) ?? '')?.fit;
+      if (fit === undefined) return false;
+      left.set(fit, (left.get(fit) ?? 0) - (counts[index] ?? 0));
+    }
+    return createdAt >= workload.createdAt && (countsUnknown || [...left.values()].every((count) => count === 0));
+  }
+
   lack(): Lack | undefined {
     const name = qualifiedName(REQUESTS);
     if (this.#availability === 'forbidden')
@@ -80,8 +96,8 @@ export class ProvisioningRequests implements Provider {
     return { message, stops: 'plan', unserved: true };
   }
 
-  async prepare(job: OrderJob): Promise<Place> {
-    return (templates) => this.#place(job, templates);
+  async prepare(job: OrderJob): Promise<CreateOrder> {
+    return (templates) => this.#create(job, templates);
   }
 
   async cancel(client: KubeClient, namespace: string, { name, uid, resourceVersion }: DeleteWrite): Promise<boolean> {
@@ -103,11 +119,11 @@ export class ProvisioningRequests implements Provider {
   }
 
   /** A name that is taken is read and verified, never trusted. */
-  async #place(job: OrderJob, { list, resumed }: MadeTemplates): Promise<Placed | undefined> {
+  async #create(job: OrderJob, { list, resumed }: MadeTemplates): Promise<Created | undefined> {
     const { client, write } = job;
     const { namespace } = job.workload;
     const names = orderNames(write.stamp);
-    if (resumed && names[1] !== undefined && (await this.#holderOf(job, names[1])) === 'ours') return undefined;
+    if (resumed && names[1] !== undefined && (await this.#ownerOf(job, names[1])) === 'ours') return undefined;
     // Not owned by the Workload: Kueue's built-in controller deletes every such request that is not its own.
     const { apiVersion, kind } = TEMPLATES;
     const ownerReferences = list.map(({ name, uid }, index) => ({
@@ -127,20 +143,20 @@ export class ProvisioningRequests implements Provider {
       const metadata = { namespace, name, labels: MANAGED_LABELS, annotations, ownerReferences };
       const creation = client.create<ProvisioningRequest>(REQUESTS, { metadata, spec });
       const created = await unlessTaken(REQUESTS.kind, name, creation).catch((error: unknown) => {
-        const isAboutPodSets = error instanceof Refusal && list.length > 1 && /pod ?sets?/i.test(error.message);
+        const isAboutPodSets = error instanceof RefusalError && list.length > 1 && /pod ?sets?/i.test(error.message);
         throw isAboutPodSets && error.answer
-          ? new Refusal(error.kind, name, error.answer.message + ONE_POD_SET_CURE)
+          ? new RefusalError(error.kind, name, error.answer.message + ONE_POD_SET_CURE)
           : error;
       });
-      if (created) return this.#placed(created);
-      const holder = await this.#holderOf(job, name);
-      if (holder === 'ours') return undefined;
-      if (!holder) throw new Error(`${REQUESTS.kind} "${name}" was deleted while it was being verified`);
+      if (created) return this.#created(created);
+      const owner = await this.#ownerOf(job, name);
+      if (owner === 'ours') return undefined;
+      if (!owner) throw new Error(`${REQUESTS.kind} "${name}" was deleted while it was being verified`);
     }
-    throw new Refusal(REQUESTS.kind, names[0], 'every name for it belongs to something else');
+    throw new RefusalError(REQUESTS.kind, names[0], 'every name for it belongs to something else');
   }
 
-  #placed(request: ProvisioningRequest): Placed {
+  #created(request: ProvisioningRequest): Created {
     const { metadata } = request;
     const view = this.#view(request);
     if (view) this.#requests.noteCreated(keyOf(metadata), view);
@@ -150,7 +166,7 @@ export class ProvisioningRequests implements Provider {
   }
 
   /** `ours` is this check's, current or stale. The sweep replaces a stale one once the view shows it. */
-  async #holderOf({ client, workload, write }: OrderJob, name: string): Promise<'ours' | 'another' | undefined> {
+  async #ownerOf({ client, workload, write }: OrderJob, name: string): Promise<'ours' | 'another' | undefined> {
     const request = await client.get<ProvisioningRequest>(REQUESTS, { namespace: workload.namespace, name });
     if (!request) return undefined;
     const view = this.#view(request);

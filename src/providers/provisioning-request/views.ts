@@ -1,13 +1,13 @@
 /** A ProvisioningRequest as the store keeps it. */
-import { REQUEST_CONDITIONS, requestAsOrder } from '../../../machines/rules/request-view.ts';
-import { isOrderName } from '../../kueue/names.ts';
-import { sharedShape, sharedText, sharedWord } from '../../kueue/sharing.ts';
 import { readStamp } from '../../kueue/stamp.ts';
-import { builtInOwner } from '../../kueue/template-view.ts';
 import { NO_STRINGS, conditionsOf } from '../../kueue/workload-view.ts';
+import { sharedShape, sharedText, sharedWord } from '../../util/sharing.ts';
+import { isOrderName } from '../names.ts';
 import type { StoredOrder } from '../provider.ts';
+import { builtInOwner } from '../template-view.ts';
 import type { BuiltInRequest } from './adoption.ts';
 import type { ProvisioningRequest } from './api.ts';
+import { REQUEST_CONDITIONS, requestAsOrder } from './order.ts';
 
 export type StoredRequest = StoredOrder | BuiltInRequest;
 

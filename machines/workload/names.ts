@@ -1,0 +1,55 @@
+/** The names of the chart's states and events. Users' programs, alerts and history depend on them. */
+export const LIFECYCLE_STATES = [
+  'finished',
+  'eviction.deactivating',
+  'eviction.rejecting',
+  'eviction.evicting',
+  'retry.requested',
+  'reset',
+  'eviction.draining',
+  'deactivated',
+  'retry.backoff',
+  'queued',
+  'provisioning.blocked',
+  'provisioning.fallingBack',
+  'provisioning.inLine',
+  'provisioning.requesting',
+  'provisioning.waiting',
+  'ready.admitted',
+  'ready.provisioned',
+] as const;
+
+export type LifecycleState = (typeof LIFECYCLE_STATES)[number];
+
+export const CAUSES = {
+  quotaReserved: 'Kueue has reserved quota.',
+  quotaReleased: 'The quota is given back, after an eviction.',
+  quotaLost: 'The reservation has gone without an eviction.',
+  planFull: 'The plan has as many open orders as it allows.',
+  turnGranted: 'It may now have an open order.',
+  orderPlaced: 'Its order is open.',
+  orderLost: 'It has no order that fits any more.',
+  orderFailed: 'The autoscaler cannot serve the order.',
+  orderNotNeeded: 'No pod needs a machine from this check.',
+  deadlinePassed: 'The time for the step, or for the whole wait, has run out.',
+  stepSkipped: 'Someone on call has ended the step.',
+  obstacleFound: 'Something keeps usher from ordering.',
+  obstacleCleared: 'usher can order again.',
+  capacityArrived: 'All the machines are there.',
+  capacityLost: 'Machines have gone before the job started.',
+  admitted: 'Kueue has started the job.',
+  retryAsked: 'A check is in Retry.',
+  rejected: 'A check is Rejected.',
+  deactivationTargeted: 'It is marked for deactivation.',
+  deactivated: 'spec.active has turned false.',
+  reactivated: 'spec.active has turned true.',
+  evicted: 'It is evicted.',
+  checksOutdated: 'A check still answers for a reservation that has ended.',
+  checksReset: 'Its checks are Pending again.',
+  backoffStarted: 'It must wait before it is queued again.',
+  backoffEnded: 'The backoff is over.',
+  finished: 'The job has ended.',
+  viewJumped: 'The reason for its state has gone, and the view does not show what took it away.',
+} as const;
+
+export type Cause = keyof typeof CAUSES;

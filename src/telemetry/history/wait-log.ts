@@ -1,0 +1,160 @@
+/** What one worker has seen of one reservation's wait. Times are Kubernetes' own wherever it keeps one. */
+import type { Facts } from '../../../machines/rules/facts.ts';
+import { nameOf } from '../../../machines/rules/steps.ts';
+import { cut, domainsText, selectorText } from '../../../machines/rules/text.ts';
+import type { Verdict } from '../../../machines/rules/verdict.ts';
+import type { OrderView, View } from '../../../machines/rules/view.ts';
+import type { StoredView } from '../../store/store.ts';
+import { extendedResources, placedShare } from '../accelerators.ts';
+import { domainOfOrder, nextDomainOf } from '../domains.ts';
+import type { LeftDomain, OrderEntry, WaitRecord } from './records.ts';
+
+type End = NonNullable<WaitRecord['end']>;
+type Sample = readonly [at: number, share: number];
+
+/** `major` should be recorded soon, and `minor` can wait. */
+export type Change = 'major' | 'minor' | undefined;
+
+const MOST_SAMPLES = 120;
+/** A step with no timeout goes round its domains for ever. */
+const MOST_LEFT_DOMAINS = 32;
+const RESULTS = { Pending: 'NextStep', Ready: 'Ready', Retry: 'Retry', Rejected: 'Rejected' } as const;
+
+const iso = (time: number): string => new Date(time).toISOString();
+
+/** Halves the samples. Each pair becomes its mean over time, so the hours that they add up to stay the same. */
+export function thinned(samples: readonly Sample[]): Sample[] {
+  return samples.flatMap((sample, index): Sample[] => {
+    const [second, third] = [samples[index + 1], samples[index + 2]];
+    if (index % 2 === 1) return second ? [] : [sample];
+    if (!second || !third) return [sample];
+    const area = sample[1] * (second[0] - sample[0]) + second[1] * (third[0] - second[0]);
+    return [[sample[0], area / (third[0] - sample[0] || 1)]];
+  });
+}
+
+/** The name of an order's step, also for an order of the first release, whose stamp has none. */
+function stepNameOf({ terms, stamp }: OrderView, { catalog }: View): string {
+  const step = catalog.checks.get(stamp.check)?.steps[stamp.step - 1];
+  return terms.name ?? (step ? nameOf(step) : terms.className);
+}
+
+function arrivalOf({ awaited, check }: Verdict, now: number): number {
+  return awaited?.arrivedAt ?? (check.state === 'Ready' ? check.since : now);
+}
+
+/** A move that was due, and did not happen since the machines came first, is taken back. */
+function leftDomains(known: readonly LeftDomain[] = [], verdict: Verdict, now: number): LeftDomain[] | undefined {
+  const { order, failure } = verdict;
+  const [domain = '', orderedAt] = [domainsText(order?.terms.domains), iso(order?.createdAt ?? now)];
+  const own = known.find((each) => each.domain === domain && each.orderedAt === orderedAt);
+  const left = known.filter((each) => each !== own);
+  if (failure && nextDomainOf(verdict) !== undefined)
+    left.push({ domain, orderedAt, endedAt: own?.endedAt ?? iso(now), reason: cut(failure.reason, 128) });
+  return left.length > 0 ? left.slice(-MOST_LEFT_DOMAINS) : undefined;
+}
+
+export class WaitLog {
+  readonly #reservedAt: number;
+  readonly #workload: Pick<WaitRecord, 'evictions' | 'queue' | 'clusterQueue' | 'resources'>;
+  #orders: readonly OrderEntry[] = [];
+  #placed: Sample[] = [];
+  #arrivedAt?: number;
+  #end?: End;
+
+  constructor(view: StoredView, now: number) {
+    const { evictions, queue, clusterQueue, conditions } = view.workload;
+    this.#reservedAt = conditions.QuotaReserved?.since ?? now;
+    this.#workload = { evictions, queue, clusterQueue, resources: extendedResources(view) };
+  }
+
+  get ended(): boolean {
+    return this.#end !== undefined;
+  }
+
+  get fields(): Omit<WaitRecord, 'v' | 'type' | 'at' | 'worker' | 'run' | 'namespace' | 'name' | 'uid'> {
+    return {
+      reservedAt: iso(this.#reservedAt),
+      ...this.#workload,
+      arrivedAt: this.#arrivedAt === undefined ? undefined : iso(this.#arrivedAt),
+      end: this.#end,
+      orders: [...this.#orders],
+      placed: this.#placed.map(([at, share]) => ({ at: iso(at), share })),
+    };
+  }
+
+  finish(result: End['result'], at: number, reason: string = result): void {
+    this.#end ??= { at: iso(Math.max(at, this.#reservedAt)), result, reason: cut(reason, 128) };
+  }
+
+  see(facts: Facts): Change {
+    const { conditions, evictions } = facts.view.workload;
+    const { QuotaReserved, Admitted, Evicted, Finished } = conditions;
+    const same = facts.reserved && evictions === this.#workload.evictions && QuotaReserved?.since === this.#reservedAt;
+    const change = same && facts.verdicts.length > 0 ? this.#follow(facts) : undefined;
+    if (same && facts.admitted) this.finish('Admitted', Admitted?.since ?? facts.now);
+    else if (facts.finished && Finished?.status) this.finish('Finished', Finished.since);
+    else if (facts.finished) this.finish('Deleted', facts.now);
+    else if (facts.evicted && Evicted && !facts.active) this.finish('Deactivated', Evicted.since);
+    else if (facts.evicted && Evicted) this.finish('Evicted', Evicted.since, Evicted.reason);
+    else if (!same) this.finish(facts.active ? 'Evicted' : 'Deactivated', facts.now);
+    return change;
+  }
+
+  #follow(facts: Facts): Change {
+    const { verdicts, now, admitted } = facts;
+    const before = JSON.stringify([this.#orders, this.#arrivedAt]);
+    for (const verdict of verdicts) this.#noteOrder(verdict, facts);
+    const arrived = verdicts.every(({ state }) => state === 'Ready');
+    const arrival = Math.max(this.#reservedAt, ...verdicts.map((verdict) => arrivalOf(verdict, now)));
+    // At admission the job's pods take the machines from the order, and that is no loss.
+    if (arrived) this.#arrivedAt ??= arrival;
+    else if (!admitted) this.#arrivedAt = undefined;
+    const sampled = this.#sample(this.#arrivedAt ?? now, this.#arrivedAt === undefined ? placedShare(facts) : 1);
+    if (JSON.stringify([this.#orders, this.#arrivedAt]) !== before) return 'major';
+    return sampled ? 'minor' : undefined;
+  }
+
+  #sample(at: number, share: number): boolean {
+    const [lastAt = at, lastShare] = this.#placed.at(-1) ?? [];
+    if (share === lastShare) return false;
+    // A push would leave spare capacity, which counts when 100,000 logs each hold one sample.
+    this.#placed = this.#placed.concat([[Math.max(at, lastAt), share]]);
+    if (this.#placed.length > MOST_SAMPLES) this.#placed = thinned(this.#placed);
+    return true;
+  }
+
+  #noteOrder(verdict: Verdict, { view, now }: Facts): void {
+    const { order, awaited, check, state } = verdict;
+    if (!order) return;
+    // A step that leaves a domain goes on.
+    const isMoving = nextDomainOf(verdict) !== undefined;
+    const failure = isMoving ? undefined : verdict.failure;
+    const isSame = (entry: OrderEntry): boolean => entry.check === check.name && entry.step === order.stamp.step;
+    const known = this.#orders.find(isSame);
+    // Once the check is written the verdict no longer holds the failure, and a Ready order's machines pass to the job.
+    if (known?.result === state && !failure) return;
+    const arrival = state === 'Ready' && {
+      reason: verdict.outcome?.reason ?? verdict.awaited?.answer.reason ?? '',
+      since: arrivalOf(verdict, now),
+    };
+    const ending = failure ?? arrival;
+    const left = leftDomains(known?.leftDomains, verdict, now);
+    const entry: OrderEntry = {
+      check: check.name,
+      plan: view.catalog.checks.get(check.name)?.plan,
+      step: order.stamp.step,
+      stepName: stepNameOf(order, view),
+      pool: selectorText(order.terms.shaping?.nodeSelector) || undefined,
+      domain: isMoving ? undefined : domainOfOrder(order, awaited),
+      leftDomains: left,
+      orderedAt: (left && known?.orderedAt) ?? iso(order.createdAt),
+      ...(ending && {
+        endedAt: ending.since === undefined ? (known?.endedAt ?? iso(now)) : iso(ending.since),
+        result: RESULTS[state],
+        reason: cut(ending.reason, 128),
+      }),
+    };
+    this.#orders = known ? this.#orders.map((each) => (each === known ? entry : each)) : [...this.#orders, entry];
+  }
+}
