@@ -6,6 +6,7 @@ import { BaseSequencer, type TestSpecification } from 'vitest/node';
 
 /** These files judge writes and examples by the schema. Elsewhere the published CRDs would only cost time. */
 const SCHEMA_TESTS = 'test/integration/{provisioning,lifecycle,deploy}.test.ts';
+const MACHINE_TESTS = 'test/machines/*.test.ts';
 const BESIDE_CHECKOUT = resolve(import.meta.dirname, '../shared/crds');
 const published = existsSync(BESIDE_CHECKOUT) && { USHER_TEST_CRDS: process.env.USHER_TEST_CRDS ?? BESIDE_CHECKOUT };
 
@@ -21,18 +22,23 @@ const limits = {
   maxConcurrency: 8,
   testTimeout: 120_000,
   hookTimeout: 600_000,
-  expect: { poll: { timeout: 60_000, interval: 25 } },
+  expect: { poll: { timeout: 60_000, interval: 50 } },
 };
+/** These mock no module, so they need not import the sandbox again for each file. */
+const withServers = { ...limits, isolate: false };
 
 export default defineConfig({
   test: {
-    globalSetup: ['test/support/programs.ts', 'test/support/cluster-pool.ts'],
+    globalSetup: ['test/support/programs.ts', 'test/support/bundle.ts', 'test/support/cluster-pool.ts'],
     // A file spends about half of its time waiting for deadlines.
     maxWorkers: 2 * availableParallelism(),
-    sequence: { sequencer: SlowFirst },
+    sequence: process.argv.includes('--sequence.shuffle') ? {} : { sequencer: SlowFirst },
     projects: [
-      { test: { ...limits, name: 'schema', include: [SCHEMA_TESTS], env: published || {} } },
-      { test: { ...limits, name: 'usher', include: ['test/**/*.test.ts'], exclude: [SCHEMA_TESTS] } },
+      { test: { ...limits, name: 'machines', include: [MACHINE_TESTS] } },
+      { test: { ...withServers, name: 'schema', include: [SCHEMA_TESTS], env: published || {} } },
+      {
+        test: { ...withServers, name: 'usher', include: ['test/**/*.test.ts'], exclude: [SCHEMA_TESTS, MACHINE_TESTS] },
+      },
     ],
   },
 });

@@ -157,14 +157,7 @@ function assessReady(scope: Scope): Verdict {
     // A deadline that has passed meanwhile is acted on once the check is Pending.
     const { awaited, objects: keep } = open;
     const message = withStep(scope.settings, order.stamp, awaited?.answer.message ?? '');
-    return verdict(scope, {
-      ...at(order.stamp),
-      message,
-      keep,
-      order,
-      awaited,
-      needsTurn: true,
-    });
+    return verdict(scope, { ...at(order.stamp), message, keep, order, awaited, needsTurn: true });
   }
   const { objects: keep, awaited } = open;
   const current = amended(unchanged(scope, order), { keep, awaited, repair: repairOf(awaited) });

@@ -1,4 +1,4 @@
-/** The choice of a step's domains: first where free nodes have room, then each of the others in turn. */
+/** The choice of a step's domains: first where free nodes have room, then each of the others. */
 import { listedValues } from './colocations.ts';
 import { coolDownOf } from './cool-downs.ts';
 import { countToOrder, neededPodSets, stampFor } from './orders.ts';
@@ -178,7 +178,7 @@ export function chooseDomains(choice: Choice, roomOnly = false): DomainTry | und
   const found = search(choice, rooms);
   const hadRoom = isWhole(found);
   if (!first || (roomOnly && !hadRoom)) return undefined;
-  // usher tries the values of one key in turn. Placeholders keep to one value of any other by their affinity.
+  // usher tries the values of one key one by one. Placeholders keep to one value of any other by their affinity.
   const taken = new Set(found.flatMap(({ key, values }) => (key === first.key ? values : [])));
   let remaining = 0;
   const colocations: Colocation[] = [];

@@ -26,7 +26,7 @@ function choiceAt(scope: Scope, number: number, past: Past): Choice | undefined 
   return step && colocations.length > 0 ? { scope, number, step, colocations, past } : undefined;
 }
 
-/** The values that the step lists for the key whose domains usher tries in turn. Undefined allows any. */
+/** The values that the step lists for the key whose domains usher tries one by one. Undefined allows any. */
 function valuesFor({ scope, step, colocations }: Choice, colocation: Colocation): string[] | undefined {
   return colocation.key === colocations[0]?.key ? listedValues(scope.view, step, colocation) : undefined;
 }

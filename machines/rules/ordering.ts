@@ -192,17 +192,12 @@ function prepare(scope: Scope, step: Step, position: Position, open?: OpenStep):
     return verdict(scope, { obstructed: true, ...base, message: obstacle, deadline, record: wanted });
   }
 
+  const pursued = { ...base, message: check.message, needsTurn: true };
   if (domain) {
     const chosen = { ...recordFor(scope, position), domain, refused: undefined, ended: undefined };
-    return verdict(scope, {
-      ...base,
-      message: check.message,
-      record: chosen,
-      needsTurn: true,
-    });
+    return verdict(scope, { record: chosen, ...pursued });
   }
-  if (waitsForTurn && !refused)
-    return verdict(scope, { lacksTurn: true, ...base, message: inLineMessage(scope), needsTurn: true });
+  if (waitsForTurn && !refused) return verdict(scope, { lacksTurn: true, ...pursued, message: inLineMessage(scope) });
   // What is stale goes first, so that there are never two orders to pay for.
   const mustSweep = [...scope.orders, ...scope.templates].some((object) => !object.deleting && !keep.includes(object));
   const domains = open ? undefined : domainsToOrder(scope, number);
@@ -211,13 +206,5 @@ function prepare(scope: Scope, step: Step, position: Position, open?: OpenStep):
     mustSweep || waitsForTurn
       ? undefined
       : createWrite(view, step, stampFor(scope, step, position, domains), { templatesOnly: open !== undefined, trial });
-  return verdict(scope, {
-    message: check.message,
-    create,
-    deadline,
-    refused,
-    obstructed: refused,
-    needsTurn: true,
-    ...base,
-  });
+  return verdict(scope, { create, deadline, refused, obstructed: refused, ...pursued });
 }

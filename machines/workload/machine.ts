@@ -14,12 +14,23 @@ import type { Exit, State } from './state.ts';
 /** Timers overflow after 24 days, and a backoff may be longer. */
 const LONGEST_SLEEP_MS = 3_600_000;
 const NONE: readonly never[] = [];
+const WHEN_REPLANNED = [
+  { guard: 'nothingWanted', target: 'idle' },
+  { guard: 'writeDue', target: 'writing' },
+] as const;
 
 /** For callers of earlier releases: how to read the views that they give, and what they expect in a settled context. */
 export interface Adapter {
   readonly view: (view: View) => View;
   readonly context?: (context: WorkloadContext) => Partial<WorkloadContext>;
 }
+
+type PhaseOf<Name> = Name extends `${infer Phase}.${string}` ? Phase : never;
+type Within<Phase extends string, Name = LifecycleState> = Name extends `${Phase}.${infer Child}` ? Child : never;
+/** The names as XState nests them, so that `snapshot.matches` is typed. */
+type StateTree = Record<Exclude<LifecycleState, `${string}.${string}`>, { description: string }> & {
+  [Phase in PhaseOf<LifecycleState>]: { states: Record<Within<Phase>, { description: string }> };
+};
 
 function plan(chart: Chart, context: WorkloadContext, state: LifecycleState): WorkloadContext {
   const { facts, causes, isResuming } = context;
@@ -58,7 +69,7 @@ function configOf(state: State, path: readonly string[]): object {
 
 // eslint-disable-next-line @typescript-eslint/explicit-function-return-type -- XState infers it from the config.
 export function machineOf(chart: Chart, adapter: Adapter = { view: (view) => view }) {
-  const lifecycle: { states?: object } = configOf(chart.root, []);
+  const lifecycle = configOf(chart.root, []) as { states: StateTree };
   const resuming = {
     description: 'The actor has just started, and walks the chart from its beginning.',
     always: 'queued',
@@ -142,19 +153,11 @@ export function machineOf(chart: Chart, adapter: Adapter = { view: (view) => vie
           },
           awaitingView: {
             description: 'The write is made, and the watch has yet to show it.',
-            always: [
-              { guard: 'nothingWanted', target: 'idle' },
-              { guard: 'writeDue', target: 'writing' },
-              { guard: 'writeFailed', target: 'coolingOff' },
-            ],
+            always: [...WHEN_REPLANNED, { guard: 'writeFailed', target: 'coolingOff' }],
           },
           coolingOff: {
             description: 'The write failed. It is planned again after a pause, or when an input changes.',
-            always: [
-              { guard: 'nothingWanted', target: 'idle' },
-              { guard: 'writeDue', target: 'writing' },
-              { guard: 'viewBehind', target: 'awaitingView' },
-            ],
+            always: [...WHEN_REPLANNED, { guard: 'viewBehind', target: 'awaitingView' }],
           },
         },
       },

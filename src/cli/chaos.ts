@@ -3,9 +3,8 @@ import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { UserError } from '../util/errors.ts';
-import { duration } from './duration.ts';
 import { FAULT_NAMES, type FaultName } from './fault-names.ts';
-import { wholeNumber } from './options.ts';
+import { duration, wholeNumber } from './options.ts';
 import { loadTool } from './tools.ts';
 
 /** The whole history must fit in etcd and in memory. */

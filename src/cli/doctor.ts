@@ -2,8 +2,7 @@ import { Command, Option } from 'commander';
 import type { DoctorOptions } from '../commands/doctor/examine.ts';
 import type { Finding } from '../commands/doctor/findings.ts';
 import { json, paint, plain, table } from '../util/terminal.ts';
-import { duration } from './duration.ts';
-import { matching, outputOption, withIdentityOptions, withKubeOptions, withNatsOptions } from './options.ts';
+import { duration, matching, outputOption, withIdentityOptions, withKubeOptions, withNatsOptions } from './options.ts';
 
 const COLOURS = { ok: 'green', skipped: 'gray', warning: 'yellow', error: 'red' } as const;
 

@@ -4,7 +4,7 @@ import type { Command as OnCallCommand } from '../../machines/rules/view.ts';
 import type { OnCallOptions } from '../commands/on-call.ts';
 import { UserError } from '../util/errors.ts';
 import { plain } from '../util/terminal.ts';
-import { duration } from './duration.ts';
+import { duration } from './options.ts';
 import { targetArgument, withReadOptions } from './target.ts';
 
 const LONGEST_EXTENSION_MS = 365 * 86_400_000;

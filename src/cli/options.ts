@@ -2,6 +2,7 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { DEFAULT_CONTROLLER_NAME } from '../kueue/objects.ts';
 import { PROVIDER_FLAGS } from '../providers/registry.ts';
+import { parseDuration } from '../util/duration.ts';
 import { UserError } from '../util/errors.ts';
 import type { Address } from '../util/http.ts';
 
@@ -32,6 +33,13 @@ export function wholeNumber(least: number, most: number): (value: string) => num
 export function positiveNumber(value: string): number {
   if (!(Number(value) > 0 && Number.isFinite(Number(value)))) throw new InvalidArgumentError('Give a number above 0.');
   return Number(value);
+}
+
+/** In milliseconds. */
+export function duration(value: string): number {
+  const milliseconds = parseDuration(value.trim());
+  if (milliseconds === undefined) throw new InvalidArgumentError('Give a duration such as 30s, 5m or 1h30m.');
+  return milliseconds;
 }
 
 /** With no host, loopback. */

@@ -48,22 +48,22 @@ export function withRetentionOptions(command: Command): Command {
 async function showReport(options: ReportOptions): Promise<void> {
   if (options.nats.length === 0)
     throw new UserError('The report is made from the history that workers keep in NATS; give --nats or USHER_NATS.');
-  const [{ withNats }, { HistoryStream }, { Ledger }, { reportOf }] = await Promise.all([
+  const [{ withNats }, { HistoryStream }, { JobWaits }, { reportOf }] = await Promise.all([
     import('../sharding/nats.ts'),
     import('../telemetry/history/stream.ts'),
-    import('../commands/report/ledger.ts'),
+    import('../commands/report/job-waits.ts'),
     import('../commands/report/report.ts'),
   ]);
-  const ledger = new Ledger();
+  const jobWaits = new JobWaits();
   const extent = await withNats(options, (connection) =>
-    new HistoryStream(connection, options.natsPrefix).scan((record) => ledger.add(record)),
+    new HistoryStream(connection, options.natsPrefix).scan((record) => jobWaits.add(record)),
   );
   if (!extent)
     throw new UserError(
       `This NATS has no history under the prefix "${options.natsPrefix}"; give the workers' --nats and --nats-prefix.`,
     );
   const until = Date.now();
-  const report = reportOf(ledger, extent, { from: until - options.since, until, resources: options.resource });
+  const report = reportOf(jobWaits, extent, { from: until - options.since, until, resources: options.resource });
   console.log(await FORMATS[options.output](report));
 }
 

@@ -3,8 +3,8 @@ import { hostname } from 'node:os';
 import { Command, Option } from 'commander';
 import { BUILT_IN_CONTROLLER_NAME } from '../kueue/objects.ts';
 import { DEFAULT_SHARDS, MOST_SHARDS } from '../sharding/assignment.ts';
-import { duration } from './duration.ts';
 import { inspectorUrlOption } from './inspect.ts';
+import { duration } from './options.ts';
 import {
   address,
   flag,

@@ -71,14 +71,12 @@ export class Writer extends EventEmitter<WriterEvents> {
       // A fallback takes several writes, each of which follows from the last. They need no further read.
       const isNew = ({ key }: Write): boolean =>
         !memory.deferrals.some((each) => each.key === key) && !results.some(({ write }) => write.key === key);
-      const next = results.some(
+      const goesOn = results.some(
         ({ write }) => write.kind === 'delete' || (write.kind === 'create' && write.templatesOnly),
       );
-      writes = next
-        ? this.#decide(await reading)
-            .writes.filter(isObjectWrite)
-            .filter(isNew)
-        : [];
+      if (!goesOn) break;
+      const decision = this.#decide(await reading);
+      writes = decision.writes.filter(isObjectWrite).filter(isNew);
     }
     return results;
   }

@@ -112,7 +112,7 @@ export interface Provider {
   /** For one that keeps all tenants' orders in one namespace: a label selector for the orders with these stamps. */
   selectorOf?(stamps: readonly Stamp[]): string;
   lack(): Lack | undefined;
-  /** Throws a Refused or CannotOrder, before anything is made, for an order that it cannot take. */
+  /** Throws a RefusalError or CannotOrder, before anything is made, for an order that it cannot take. */
   prepare(job: OrderJob): Promise<CreateOrder>;
   /** For a provider whose orders ask for it. */
   repair?(client: KubeClient, write: RepairWrite): Promise<void>;

@@ -1,4 +1,4 @@
-/** `npm run bench`: the table goes to stdout, and progress to stderr. See docs/performance.md. */
+/** `npm run bench`: the table goes to stdout, and progress to stderr. See docs/benchmarks.md. */
 import { writeFileSync } from 'node:fs';
 import { cpus, totalmem } from 'node:os';
 import { Command, Option } from 'commander';

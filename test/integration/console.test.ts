@@ -168,7 +168,7 @@ describe.concurrent('usher machine', () => {
     const { stdout } = await usher(['machine']);
     expect(stdout).toMatch(/^stateDiagram-v2\n/);
     expect(stdout).toContain(
-      'lifecycle_provisioning --> lifecycle_provisioning_fallingBack: orderFailed [hasNextStep]',
+      'lifecycle_provisioning --> lifecycle_provisioning_fallingBack: orderFailed [anOrderFailed and aStepIsLeft]',
     );
   });
 });

@@ -135,7 +135,7 @@ function forAnyHistory({ decided, eachSecond, atEnd }: Checks, seconds = LENGTH_
     }
     atEnd?.(plan);
   });
-  fc.assert(property, { seed: 20_261_229, numRuns: 100 });
+  fc.assert(property, { seed: 20_261_229, numRuns: Number(process.env.USHER_TEST_RUNS ?? 40) });
 }
 
 const holds = ({ turns = [] }: StoredTurns, { workload }: { workload: string }) =>

@@ -2,6 +2,7 @@
 import { execFile } from 'node:child_process';
 import type { Finding } from '../../src/commands/doctor/findings.ts';
 import { PACKAGE_ROOT, USHER_BIN, toolPath, type Cluster } from '../../tools/sandbox/index.ts';
+import { SHIPPED_BIN } from '../../tools/sandbox/paths.ts';
 import { environmentWithout } from '../../tools/sandbox/tools.ts';
 
 export const CLEAN_ENV = environmentWithout(/^(USHER_|KUBECONFIG$|KUBERNETES_|npm_)/);
@@ -40,7 +41,8 @@ export async function kubectl(cluster: Cluster, args: string[], input?: string) 
 }
 
 export function usher(args: string[], options?: RunOptions) {
-  return execute(process.execPath, [USHER_BIN, ...args], options);
+  const needsTools = ['chaos', 'demo'].includes(args[0]!);
+  return execute(process.execPath, [needsTools ? SHIPPED_BIN : USHER_BIN, ...args], options);
 }
 
 export async function doctor(args: string[], env?: NodeJS.ProcessEnv) {

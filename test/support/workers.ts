@@ -20,7 +20,7 @@ export async function metricOf({ httpUrl }: WorkerProcess, series: RegExp) {
   return values.length > 0 ? values.reduce((sum, value) => sum + value) : undefined;
 }
 
-/** How often an actor found no edge of the chart to follow, and went through `resuming`. */
+/** How often an actor left a state with no cause that its view showed. */
 export function viewJumpsOf(worker: WorkerProcess) {
   return metricOf(worker, /^usher_view_jumps_total\b/);
 }

@@ -2,7 +2,7 @@
 import { timestamp } from '../../../machines/rules/text.ts';
 import { PRESENCE_MS } from '../../telemetry/history/records.ts';
 import type { Extent } from '../../telemetry/history/stream.ts';
-import type { Ledger, Wait } from './ledger.ts';
+import type { JobWaits, Wait } from './job-waits.ts';
 import { presentUntil, type Span } from './reservations.ts';
 
 export interface Period {
@@ -38,18 +38,18 @@ function gapsIn(period: Span, recorded: readonly Span[]): Span[] {
   return gaps;
 }
 
-export function coverageOf(ledger: Ledger, extent: Extent, waits: readonly Wait[], asked: Span): Coverage {
-  const runs = [...ledger.runs.values()].map((run) => ({
+export function coverageOf(jobWaits: JobWaits, extent: Extent, waits: readonly Wait[], asked: Span): Coverage {
+  const runs = [...jobWaits.runs.values()].map((run) => ({
     dropped: run.dropped,
     from: Date.parse(run.startedAt),
     until: presentUntil(run, asked.until),
   }));
   const firstStart = Math.min(asked.until, ...runs.map(({ from }) => from));
-  const begins = Math.min(ledger.oldest, Math.max(firstStart, extent.wholeSince), asked.until);
+  const begins = Math.min(jobWaits.oldest, Math.max(firstStart, extent.wholeSince), asked.until);
   const covered = { from: Math.max(asked.from, begins), until: asked.until };
   return {
     ...periodOf(covered),
-    gaps: gapsIn(covered, ledger.firstRelease ? [...runs, ledger.firstRelease] : runs).map(periodOf),
+    gaps: gapsIn(covered, jobWaits.firstRelease ? [...runs, jobWaits.firstRelease] : runs).map(periodOf),
     retentionSeconds: extent.retentionMs && extent.retentionMs / 1000,
     full: extent.full,
     droppedRecords: runs.reduce((sum, { dropped, until }) => sum + (until >= asked.from ? dropped : 0), 0),

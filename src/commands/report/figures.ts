@@ -1,5 +1,5 @@
 /** The figures of one line of the report. */
-import type { Wait } from './ledger.ts';
+import type { Wait } from './job-waits.ts';
 import type { Order, Reservation, Span } from './reservations.ts';
 
 export interface Hours {

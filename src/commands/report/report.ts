@@ -5,7 +5,7 @@ import type { Extent } from '../../telemetry/history/stream.ts';
 import { coverageOf, periodOf, type Coverage, type Period } from './coverage.ts';
 import { figuresOf, hoursOf, secondsToMachines, stretchOf, touches, whole } from './figures.ts';
 import type { Figures, Hours, Scope, Stretch, Try } from './figures.ts';
-import type { Ledger, Wait } from './ledger.ts';
+import type { JobWaits, Wait } from './job-waits.ts';
 import type { Order, Span } from './reservations.ts';
 
 export const GROUPINGS = ['queue', 'namespace', 'step', 'reason', 'domain'] as const;
@@ -103,10 +103,10 @@ function distribution(seconds: readonly number[]): Report['waits'] {
   }));
 }
 
-export function reportOf(ledger: Ledger, extent: Extent, question: Question): Report {
+export function reportOf(jobWaits: JobWaits, extent: Extent, question: Question): Report {
   const counts = (name: string): boolean => question.resources?.includes(name) ?? isAccelerator(name);
   const scope: Scope = { ...question, accelerators: ({ resources }) => sumOf(resources, counts) };
-  const waits = ledger
+  const waits = jobWaits
     .waits(question.until)
     .filter((wait) => touches(wait, scope) || touches(wait.last, scope))
     .map((wait) => ({ ...wait, uid: wait.last.uid }));
@@ -114,7 +114,7 @@ export function reportOf(ledger: Ledger, extent: Extent, question: Question): Re
   const resources = new Set(waits.flatMap(({ last }) => Object.keys(last.resources ?? {})));
   return {
     asked: periodOf(question),
-    covered: coverageOf(ledger, extent, waits, question),
+    covered: coverageOf(jobWaits, extent, waits, question),
     accelerators: [...resources].filter(counts).sort(),
     total: figuresOf(waits, stretches, scope),
     by: linesOf(waits, scope),

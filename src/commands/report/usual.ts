@@ -4,7 +4,7 @@ import { extendedResources, sumOf } from '../../telemetry/accelerators.ts';
 import type { HistoryStream } from '../../telemetry/history/stream.ts';
 import type { UsualWait } from '../explain/explanation.ts';
 import { percentile, secondsToMachines } from './figures.ts';
-import { Ledger, type Wait } from './ledger.ts';
+import { JobWaits, type Wait } from './job-waits.ts';
 
 /** Fewer would be an anecdote. */
 const FEWEST_JOBS = 3;
@@ -22,10 +22,10 @@ function summed(waits: readonly Wait[], accelerators?: number): UsualWait | unde
 
 /** From jobs of the same queue and size or, with too few of those, of the same queue. */
 export async function usualWait(stream: HistoryStream, view: StoredView, now: number): Promise<UsualWait | undefined> {
-  const ledger = new Ledger();
-  await stream.scan((record) => ledger.add(record), LATEST_RECORDS);
+  const jobWaits = new JobWaits();
+  await stream.scan((record) => jobWaits.add(record), LATEST_RECORDS);
   const { uid, namespace, queue, clusterQueue } = view.workload;
-  const alike = ledger
+  const alike = jobWaits
     .waits(now)
     .filter(({ last }) => last.uid !== uid && last.resources)
     .filter(({ last }) =>

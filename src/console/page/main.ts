@@ -1,4 +1,4 @@
-/** The console's page: its polls, and the changes of place that alter what they ask for. */
+/** The console's page: its polls, and the changes of URL that alter what they ask for. */
 import type { HistoryRecord } from '../../telemetry/history/records.ts';
 import type { Detail, Overview, Plans } from '../api.ts';
 import { lightChart, loadChart } from './chart.ts';

@@ -11,7 +11,7 @@ export interface Seat {
   readonly room: Room;
 }
 
-/** Whether what is on a node before a gang is given room there leaves that gang's own placeholder in place. */
+/** Whether a gang's own placeholder still fits its node, beside those of the gangs ahead. */
 export function mayStay({ claimant, left }: Account, { takes }: Fit): boolean {
   return claimant === undefined || shareIn(left, takes) > 1 - 1e-9;
 }

@@ -18,7 +18,7 @@ export interface OrderedPodSet {
   readonly template: V1PodTemplateSpec;
 }
 
-export interface Gang {
+export interface Peers {
   readonly orderId: string;
   readonly podSets: readonly OrderedPodSet[];
   /** The job's. Without it, a term that lists namespaces is taken to be about other pods. */
@@ -61,17 +61,17 @@ const demandsOf = (term: Term, owner: OrderedPodSet): Requirement[] => [
 ];
 
 /** The indexes of the pod sets whose pods a term of `owner` selects. */
-function selectedBy(term: Term, owner: OrderedPodSet, { podSets, namespace }: Gang): number[] {
+function selectedBy(term: Term, owner: OrderedPodSet, { podSets, namespace }: Peers): number[] {
   if (!term.labelSelector || !reachesNamespace(term, namespace)) return [];
   const demands = demandsOf(term, owner);
   return podSets.flatMap(({ template }, index) => (meets(template.metadata?.labels, demands) ? index : []));
 }
 
-export function labelsOf({ orderId, podSets }: Gang, index: number): Record<string, string> {
+export function labelsOf({ orderId, podSets }: Peers, index: number): Record<string, string> {
   return { [ORDER_LABEL]: orderId, ...(podSets.length > 1 && { [POD_SET_LABEL]: String(index) }) };
 }
 
-export function peerRules(gang: Gang, owner: OrderedPodSet): PeerRules {
+export function peerRules(peers: Peers, owner: OrderedPodSet): PeerRules {
   const cure = 'make the rule a preferred one, or use a step that is Ready when its request is provisioned';
   const selectorFor = (term: Term, field: string): V1LabelSelector => {
     const keys = demandsOf(term, owner).map(({ key }) => key);
@@ -80,13 +80,13 @@ export function peerRules(gang: Gang, owner: OrderedPodSet): PeerRules {
     );
     if (perPod)
       throw new CannotStandIn(owner.name, field, `it selects by ${perPod}, which differs from pod to pod; ${cure}`);
-    const selected = selectedBy(term, owner, gang);
+    const selected = selectedBy(term, owner, peers);
     if (selected.length === 0)
       throw new CannotStandIn(owner.name, field, `it selects pods outside this order; ${cure}`);
-    if (gang.joinsRunningPods)
+    if (peers.joinsRunningPods)
       throw new CannotStandIn(owner.name, field, `it selects pods of the job that already run; ${cure}`);
-    const matchLabels = { [ORDER_LABEL]: gang.orderId };
-    if (selected.length === gang.podSets.length) return { matchLabels };
+    const matchLabels = { [ORDER_LABEL]: peers.orderId };
+    if (selected.length === peers.podSets.length) return { matchLabels };
     return { matchLabels, matchExpressions: [{ key: POD_SET_LABEL, operator: 'In', values: selected.map(String) }] };
   };
 

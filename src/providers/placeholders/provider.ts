@@ -9,16 +9,8 @@ import { BUDGETS, CORE_EVENTS, JOBS, NODES, PODS, keyOf, type Resource } from '.
 import type { Lack } from '../../kueue/catalog.ts';
 import type { StoredWorkload } from '../../kueue/workload-view.ts';
 import type { OrderedPodSet } from '../../pods/templates.ts';
-import type {
-  Diagnosis,
-  Examination,
-  OrderJob,
-  CreateOrder,
-  Provider,
-  StoredOrder,
-  Surroundings,
-} from '../provider.ts';
-import type { Verification } from '../provider.ts';
+import type { CreateOrder, Diagnosis, Examination, OrderJob, Provider } from '../provider.ts';
+import type { StoredOrder, Surroundings, Verification } from '../provider.ts';
 import { RefusalError, ViewBehind } from '../refusal.ts';
 import { Census } from './census.ts';
 import { draftsFor, type Installation } from './drafts.ts';

@@ -1,4 +1,4 @@
-/** What must be created and deleted, so that a gang is as its place in its pool asks. */
+/** What must be created and deleted, for a gang to take the nodes that it may have and give up the rest. */
 import type { Alarm } from './alarm.ts';
 import type { GangFacts } from './facts.ts';
 import { budgetName, markerName, partIn, type Gang, type Slot } from './gang.ts';

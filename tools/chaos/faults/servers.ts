@@ -15,7 +15,7 @@ export const SERVER_FAULTS: FaultsOf<'servers'> = {
     exclusively(async () => {
       announce('killed, and started again');
       await cluster.restartApiServer(() => wait(0, 2));
-      // Neither kube-scheduler nor Kueue recovers from all that it misses while its watch is down: see docs/failover.md.
+      // Neither kube-scheduler nor Kueue recovers from all that it misses while its watch is down: see docs/chaos.md.
       await restartSchedulers();
     }),
 };

@@ -44,7 +44,7 @@ function endOf(
   return last.resources ? { result: 'open', until: now } : { result: 'unrecorded', until };
 }
 
-export class Ledger {
+export class JobWaits {
   readonly runs = new Map<string, PresenceRecord>();
   /** The times of the oldest record, and of the first release's oldest and newest. */
   oldest = Infinity;
