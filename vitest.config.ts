@@ -30,8 +30,8 @@ const withServers = { ...limits, isolate: false };
 export default defineConfig({
   test: {
     globalSetup: ['test/support/programs.ts', 'test/support/bundle.ts', 'test/support/cluster-pool.ts'],
-    // A file spends about half of its time waiting for deadlines.
-    maxWorkers: 2 * availableParallelism(),
+    // One more fills the time that files spend waiting. Beyond that, the load makes servers miss their timeouts.
+    maxWorkers: availableParallelism() + 1,
     sequence: process.argv.includes('--sequence.shuffle') ? {} : { sequencer: SlowFirst },
     projects: [
       { test: { ...limits, name: 'machines', include: [MACHINE_TESTS] } },

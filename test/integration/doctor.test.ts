@@ -1,5 +1,5 @@
 import { connect } from '@nats-io/transport-node';
-import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { afterAll, beforeAll, beforeEach, describe, expect, it, onTestFinished } from 'vitest';
 import { timestamp } from '../../machines/rules/text.ts';
 import { examine, type DoctorOptions } from '../../src/commands/doctor/examine.ts';
 import { examineFleet } from '../../src/commands/doctor/fleet.ts';
@@ -12,14 +12,14 @@ import { startServer } from '../../tools/sandbox/tools.ts';
 import { doctor, faultsIn, kubectl, readerOf, usher } from '../support/commands.ts';
 import { auditedCalls, isWrite } from '../support/record.ts';
 import type { Scene } from '../support/scene.ts';
-import { useWorld } from '../support/world.ts';
+import { World } from '../support/world.ts';
 
 const { build } = sandbox;
-const world = useWorld({ lifecycle: false });
+const world = new World({ lifecycle: false });
 const IDENTITY = { controllerName: DEFAULT_CONTROLLER_NAME, lifecycle: 'self' } as const;
+let nats: Awaited<ReturnType<typeof sandbox.startNats>>;
 let natsUrl: string;
 let worker: sandbox.WorkerProcess;
-let healthy: Scene;
 
 /** In this process, which spares a start-up for each fault. */
 function findings(options: Partial<DoctorOptions> = {}) {
@@ -38,13 +38,27 @@ async function sceneWithQueue(options?: Parameters<typeof world.scene>[0]) {
 }
 
 beforeAll(async () => {
-  const nats = await sandbox.startNats({ args: ['--user', 'usher', '--pass', 'right'] });
-  world.onStop(nats.stop);
+  nats = await sandbox.startNats({ args: ['--user', 'usher', '--pass', 'right'] });
   natsUrl = nats.urls[0]!.replace('//', '//usher:right@');
-  worker = await world.startWorker(['--nats', natsUrl, '--worker-id', 'one']);
 });
+afterAll(() => nats.stop());
+
+/** doctor judges a whole cluster, so tests that change one cannot share it. */
+async function emptyCluster() {
+  await world.start();
+  return () => world.stop();
+}
+
+async function clusterWithWorker() {
+  const stop = await emptyCluster();
+  worker = await world.startWorker(['--nats', natsUrl, '--worker-id', 'one']);
+  world.onStop(worker.stop);
+  return stop;
+}
 
 describe('the command', () => {
+  beforeEach(clusterWithWorker);
+
   it('warns of a cluster with no check, which fails only with --strict', async () => {
     const args = ['--kubeconfig', world.cluster.kubeconfig];
     const [lenient, strict] = await Promise.all([doctor(args), usher(['doctor', '--strict', ...args])]);
@@ -58,7 +72,7 @@ describe('the command', () => {
   });
 
   it('passes a healthy cluster on every topic, and changes nothing', async () => {
-    healthy = await sceneWithQueue();
+    const healthy = await sceneWithQueue();
     await healthy.run();
     const kubeconfig = world.cluster.kubeconfigFor('autoscaler');
     const report = await doctor(['--strict', '--patience', '1s', '--kubeconfig', kubeconfig, '--nats', natsUrl]);
@@ -83,6 +97,8 @@ describe('the command', () => {
 });
 
 describe('permissions', () => {
+  beforeEach(emptyCluster);
+
   it('names refused credentials, and each kind that the caller may not read', async () => {
     const stranger = await findings({ kubeconfig: world.cluster.kubeconfigFor({ token: 'expired' }) });
     expect(faultsIn(stranger)).toEqual(['error api: The API server refused the credentials.']);
@@ -106,6 +122,8 @@ describe('permissions', () => {
 
   it('lets the reader role examine all but another account', async () => {
     const options = { kubeconfig: await readerOf(world.cluster), serviceAccount: 'usher-system/usher' };
+    await world.startWorker();
+    await sceneWithQueue();
     await expect
       .poll(async () => faultsIn(await findings(options)))
       .toEqual([expect.stringContaining('cannot be reviewed')]);
@@ -113,6 +131,8 @@ describe('permissions', () => {
 });
 
 describe.concurrent('NATS and the workers', () => {
+  beforeAll(clusterWithWorker);
+
   const on = async (url: string, more: Partial<DoctorOptions> = {}) =>
     faultsIn(await examineFleet({ ...IDENTITY, nats: [new URL(url)], natsPrefix: 'usher', ...more }));
 
@@ -184,7 +204,10 @@ describe.concurrent('NATS and the workers', () => {
 });
 
 describe('checks, classes and queues', () => {
+  beforeEach(clusterWithWorker);
+
   it('names a missing config, a plan’s missing config, an unused check and a missing one', async () => {
+    const healthy = await sceneWithQueue();
     const objects = [
       build.check('no-config'),
       build.plan('gap', { steps: [{ config: healthy.check }, { config: 'absent' }] }),
@@ -214,7 +237,7 @@ describe('checks, classes and queues', () => {
       ]);
     await scene.answer('Accepted');
     expect(await faults('classes')).toEqual([]);
-    await healthy.editConfig({ parameters: { ValidUntilSeconds: '60' } });
+    await (await sceneWithQueue()).editConfig({ parameters: { ValidUntilSeconds: '60' } });
     expect(await faults('classes')).toEqual([
       expect.stringContaining('sets ValidUntilSeconds, which cluster-autoscaler never reads'),
     ]);
@@ -237,6 +260,7 @@ describe('checks, classes and queues', () => {
   });
 
   it('wants the marker check on each topology-aware flavor, and wants it to request nothing', async () => {
+    const healthy = await sceneWithQueue();
     await healthy.add(
       build.flavor('racks', { nodeLabels: { pool: 'a' }, topologyName: 'racks' }),
       build.clusterQueue('racks', { flavor: 'racks', checks: [healthy.check] }),
@@ -258,13 +282,12 @@ describe('checks, classes and queues', () => {
 });
 
 describe('Workloads', () => {
+  beforeEach(clusterWithWorker);
+
   const key = (scene: Scene) => `${scene.namespace}/train`;
-  const forget = (scene: Scene) =>
-    onTestFinished(async () => void (await world.client.delete(kinds.WORKLOADS, scene.ref)));
 
   it('names one that is blocked', async () => {
     const scene = await sceneWithQueue();
-    forget(scene);
     await scene.submit();
     await scene.reserve({ flavor: 'absent' });
     await scene.checkSays(/does not exist/);
@@ -273,7 +296,6 @@ describe('Workloads', () => {
 
   it('names one whose owner does not release its quota', async () => {
     const scene = await sceneWithQueue();
-    forget(scene);
     await scene.start();
     await scene.answer('Failed');
     await scene.untilTrue('Evicted');
@@ -286,7 +308,6 @@ describe('Workloads', () => {
 
   it('with no worker, names the writes that are due, the check that is not marked, and a stranded backoff', async () => {
     const stranded = await sceneWithQueue({ config: { retryStrategy: { backoffBaseSeconds: 600 } } });
-    forget(stranded);
     await stranded.start();
     await stranded.answer('Failed');
     await stranded.untilTrue('Evicted');
@@ -312,6 +333,7 @@ describe('Workloads', () => {
   });
 
   it('names quota that is held through a backoff with --lifecycle kueue', async () => {
+    await worker.stop();
     await world.startWorker(['--lifecycle', 'kueue']);
     const scene = await sceneWithQueue();
     await scene.start();
@@ -330,6 +352,8 @@ describe('Workloads', () => {
 });
 
 it('names an API version that the cluster does not serve', async () => {
+  onTestFinished(await clusterWithWorker());
+  await sceneWithQueue();
   await world.client.delete(kinds.CRDS, { name: kinds.qualifiedName(REQUESTS) });
   await expect
     .poll(async () => (await findings()).filter(({ level }) => level === 'error'))

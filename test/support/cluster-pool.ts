@@ -66,7 +66,6 @@ export async function setup(project: TestProject) {
     const options = JSON.stringify(asked);
     let pooled = [...pool].find((each) => each.options === options && !each.isLent);
     if (!pooled) {
-      console.error('START', options);
       const cluster = await startCluster({ ...asked, auditLog: true });
       pool.add((pooled = { options, cluster, fresh: await contentsOf(cluster, false), isLent: true }));
     }

@@ -1,5 +1,5 @@
 /** Records for a report, with times in hours from a fixed start. The report is made at hour 100. */
-import { Ledger } from '../../src/commands/report/ledger.ts';
+import { JobWaits } from '../../src/commands/report/job-waits.ts';
 import { reportOf, type Question } from '../../src/commands/report/report.ts';
 import type { OrderEntry, StoredRecord, WaitRecord } from '../../src/telemetry/history/records.ts';
 
@@ -75,7 +75,11 @@ export const WEEK: StoredRecord[] = [
 ];
 
 export function reportOn(records: readonly StoredRecord[], question: Partial<Question> = {}) {
-  const ledger = new Ledger();
-  for (const record of records) ledger.add(record);
-  return reportOf(ledger, { wholeSince: START, full: false }, { from: START, until: Date.parse(at(100)), ...question });
+  const jobWaits = new JobWaits();
+  for (const record of records) jobWaits.add(record);
+  return reportOf(
+    jobWaits,
+    { wholeSince: START, full: false },
+    { from: START, until: Date.parse(at(100)), ...question },
+  );
 }
