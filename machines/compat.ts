@@ -18,6 +18,7 @@ export type { RequestCondition, RequestView } from '../src/providers/provisionin
 
 /** The states that a single check can call for, each with its short name. */
 const PHASES = {
+  'transfer.leaving': 'retry',
   'provisioning.blocked': 'blocked',
   'provisioning.inLine': 'requesting',
   'provisioning.requesting': 'requesting',

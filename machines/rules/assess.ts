@@ -2,6 +2,8 @@
 import { awaitAnswer, failureOf, orderedStep, ready, repairOf } from './awaiting.ts';
 import { withinCap } from './cap.ts';
 import { isInDomain } from './domains.ts';
+import { serves } from './flavors.ts';
+import { afterLosses } from './losses.ts';
 import { endStep, enterStep, outcomeOf, recordedEndOf } from './ordering.ts';
 import { asksForStep, multiKueueObstacle } from './orders.ts';
 import { maxWaitEndOf } from './progress.ts';
@@ -15,9 +17,9 @@ import {
   recordFor,
   type Scope,
 } from './scope.ts';
-import { pinnedStep } from './skips.ts';
 import { withStep } from './steps.ts';
 import { NOT_NEEDED, maxWaitMessage } from './text.ts';
+import { firstPosition, recordedTransfer } from './transfers.ts';
 import { amended, at, inactive, notNeeded, unchanged, verdict, type Verdict } from './verdict.ts';
 import { isTrue, type OrderView } from './view.ts';
 
@@ -28,11 +30,13 @@ const LEAST_TOPOLOGY_WAIT_MS = 30_000;
 
 export function assessCheck(scope: Scope): Verdict {
   const { check, view, orders } = scope;
+  const leaving = recordedTransfer(scope);
+  if (leaving) return leaving;
   if (check.state === 'Pending' && scope.settings.isMarker)
     return verdict(scope, { state: 'Ready', message: NOT_NEEDED });
   if (check.state === 'Pending')
     return scope.admitted ? assessAdmitted(scope) : withinMaxWait(scope, afterRefusal(scope, pursue(scope)));
-  if (check.state === 'Ready') return assessReady(scope);
+  if (check.state === 'Ready') return scope.admitted ? afterLosses(scope, assessReady(scope)) : assessReady(scope);
   const order = orders.find((each) => isFirstOfStep(each) && isSinceLastEviction(each, view.workload));
   return unchanged(scope, order);
 }
@@ -58,7 +62,7 @@ function openOrderOf(scope: Scope): OrderView | undefined {
   return scope.orders.find((order) => {
     if (!isFirstOfStep(order) || !isCurrent(scope, order) || order.mismatched) return false;
     const step = settings.steps[order.stamp.step - 1];
-    return !step || (asksForStep(order, view, step) && isInDomain(scope, order));
+    return (!step || (serves(view, step) && asksForStep(order, view, step))) && isInDomain(scope, order);
   });
 }
 
@@ -71,7 +75,7 @@ function pursue(scope: Scope): Verdict {
   if (elsewhere) return verdict(scope, { obstructed: true, message: elsewhere });
   const order = openOrderOf(scope);
   if (order) return withinCap(scope, order, awaitAnswer(scope, order));
-  const reached = furthest(scope) ?? { step: pinnedStep(scope) ?? 1 };
+  const reached = furthest(scope) ?? firstPosition(scope);
   if (settings.problem !== undefined) return inactive(scope, { step: reached.step });
   if (!view.workload.revived) return enterStep(scope, { step: reached.step, previous: reached.previous });
   const message = 'this variant was rejected and Kueue has reactivated it; it orders nothing more';

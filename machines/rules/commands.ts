@@ -1,11 +1,11 @@
 /** What `usher skip`, `usher extend` and `usher retry` do. Effect and reply are one write, so each takes effect once. */
 import { heldBackBy, isBackoffOver, type Facts } from './facts.ts';
 import { progressOf, withStepRecord } from './progress.ts';
-import { recordFor, scopeOf } from './scope.ts';
-import { hasStepAfter } from './skips.ts';
+import { recordFor, scopeOf, type Scope } from './scope.ts';
+import { hasStepAfter, misfitOf, pinnedStep } from './skips.ts';
 import { nameOf, retryStrategyOf } from './steps.ts';
 import { timestamp } from './text.ts';
-import { awaitsAnswer } from './verdict.ts';
+import { awaitsAnswer, type Verdict } from './verdict.ts';
 import type { Command, Progress } from './view.ts';
 import type { EventNote } from './writes.ts';
 
@@ -16,15 +16,35 @@ interface Effect {
   readonly reactivates?: boolean;
 }
 
-function changeStep({ verb, by }: Command, facts: Facts, state: string): Effect {
+function skipTo(scope: Scope, waiting: Verdict, to: string): Effect {
+  const { view, check, settings } = scope;
+  const names = settings.steps.map(nameOf);
+  // A step may be named like a number, and several may have no name of their own.
+  const named = names.flatMap((name, index) => (name === to ? index + 1 : []));
+  if (named.length > 1) return { message: `steps ${named.join(' and ')} are each named "${to}"; give a number` };
+  const number = named[0] ?? Number(to);
+  const step = settings.steps[number - 1];
+  if (!step) return { message: `its plan has no step "${to}"; it has ${names.join(', ')}` };
+  const subject = `step ${number} of ${names.length} (${nameOf(step)})`;
+  if (number <= waiting.step) return { message: `it is at step ${waiting.step}, and ${subject} does not come later` };
+  const misfit = pinnedStep(scope) ? 'its new pods must join those that run' : misfitOf(view, step);
+  if (misfit) return { message: `${subject} cannot serve it: ${misfit}` };
+  const record = { ...recordFor(scope, waiting), skipped: true, skipTo: number };
+  return { message: `moved it to ${subject}`, progress: withStepRecord(view.workload, check.name, record) };
+}
+
+function changeStep({ verb, by, to }: Command, facts: Facts, state: string): Effect {
   const { view, now } = facts;
-  const waiting = facts.verdicts.find((verdict) => verdict.obstructed || awaitsAnswer(verdict));
+  const waiting = facts.verdicts.find(
+    (verdict) => verdict.obstructed || awaitsAnswer(verdict) || (to !== undefined && verdict.lacksTurn),
+  );
   const settings = waiting && view.catalog.checks.get(waiting.check.name);
   if (!waiting || !settings) return { message: `it is not waiting at a step: its state is ${state}` };
   const { check, deadline } = waiting;
   const step = settings.steps[waiting.step - 1];
   if (!step) return { message: `check "${check.name}" is not active: ${settings.problem}` };
   const scope = scopeOf(view, check, settings, now);
+  if (verb === 'skip' && to !== undefined) return skipTo(scope, waiting, to);
   const record = recordFor(scope, waiting);
   const subject = `step ${waiting.step} of ${settings.steps.length} (${nameOf(step)})`;
   if (verb === 'skip') {

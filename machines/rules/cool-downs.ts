@@ -12,7 +12,8 @@ const TELLING_WAIT_MS = 30_000;
 
 function demandOf(view: Pick<View, 'workload' | 'growth'>, step: Step, flavorsThen?: Terms['flavors']): Demand[] {
   return neededPodSets(view, step.config).map((podSet) => {
-    const flavors = podSet.flavors ?? entryOf(flavorsThen, podSet.name) ?? [];
+    // A step that names its flavor fails alike for jobs that are on it and for those that would move there.
+    const flavors = step.flavor === undefined ? (podSet.flavors ?? entryOf(flavorsThen, podSet.name) ?? []) : [];
     const { constraints = '', requests = {} } = podSet.needs ?? {};
     const omitted = step.shaping?.omit?.resources ?? [];
     const together = (view.workload.colocations ?? []).flatMap(({ key, podSets }) =>

@@ -59,7 +59,9 @@ const valuesOf = (colocations: readonly Colocation[] = []): string =>
 
 /** False once the step has moved on from the order's domain, or has been edited and no longer lists it. */
 export function isInDomain(scope: Scope, { stamp, terms }: OrderView): boolean {
-  const tried = domainTryOf(scope, stamp.step);
+  // With the plan missing, the record cannot be checked against it, and still says which domain the step has left.
+  const isKnown = scope.settings.problem === undefined;
+  const tried = isKnown ? domainTryOf(scope, stamp.step) : recordOf(scope, stamp.step)?.domain;
   if (tried) return valuesOf(tried.colocations) === valuesOf(terms.domains);
   const choice = terms.domains && choiceAt(scope, stamp.step, NO_PAST);
   const isListed = (colocation: Colocation): boolean => {

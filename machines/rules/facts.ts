@@ -3,6 +3,7 @@ import { assessCheck } from './assess.ts';
 import { failuresOf, maxWaitEndOf, progressOf } from './progress.ts';
 import { NO_MEMORY, type Memory } from './results.ts';
 import { scopeOf } from './scope.ts';
+import { awaitsSteering, transfersOf, unsteerDeadlineOf } from './steering.ts';
 import { resetMessage } from './text.ts';
 import type { Verdict } from './verdict.ts';
 import { isTrue, type CheckState, type CheckView, type View } from './view.ts';
@@ -42,12 +43,11 @@ export function hasLeftoverUpdates(check: CheckView, view: View): boolean {
   );
 }
 
-/** The check with the count of retries that really holds, which Kueue may have kept too long or dropped. */
+/** The check with the count of retries that really holds, which Kueue may have kept too long, dropped, or raised for a transfer. */
 export function withTrueCount(check: CheckView, view: View): CheckView {
-  const retryCount = Math.max(
-    hasLeftoverRetryCount(check, view) ? 0 : check.retryCount,
-    failuresOf(view.workload, check.name),
-  );
+  const isMisleading =
+    hasLeftoverRetryCount(check, view) || progressOf(view.workload).transferred?.includes(check.name);
+  const retryCount = Math.max(isMisleading ? 0 : check.retryCount, failuresOf(view.workload, check.name));
   return retryCount === check.retryCount ? check : { ...check, retryCount };
 }
 
@@ -72,6 +72,8 @@ export function factsOf(view: View, now: number, memory = NO_MEMORY): Facts {
     workload.requeueAt,
     workload.command?.expiresAt,
     reserved || !workload.active ? undefined : maxWaitEndOf(workload),
+    unsteerDeadlineOf(workload),
+    ...transfersOf(workload).map(({ until }) => until),
     ...verdicts.flatMap(({ deadline, lapsesAt }) => [deadline, lapsesAt]),
   ].filter((time): time is number => time !== undefined && time > now && time < Infinity);
   const deadline = ahead.length > 0 ? Math.min(...ahead) : undefined;
@@ -85,6 +87,7 @@ export function hasWaitedTooLong({ view, now, self, reserved, active }: Facts): 
 }
 
 export function isBackoffOver({ view: { workload }, now }: Facts): boolean {
+  if (awaitsSteering(workload, now)) return false;
   return (workload.requeueAt ?? 0) <= now || progressOf(workload).backoffEnded === workload.evictions;
 }
 
@@ -103,8 +106,8 @@ export function concernsUsher(view: View): boolean {
   const { workload, catalog } = view;
   if (workload.checks.some((check) => catalog.checks.has(check.name))) return true;
   if (view.orders.length > 0 || view.templates.length > 0) return true;
-  const { waitingSince, failures } = progressOf(workload);
-  if (waitingSince !== undefined || failures) return true;
+  const { waitingSince, failures, transfers } = progressOf(workload);
+  if (waitingSince !== undefined || failures || transfers || workload.steering) return true;
   if (workload.ownsRequeueAt || workload.ownsDeactivationTarget) return true;
   if (workload.checks.some((check) => hasLeftoverRetryCount(check, view) || hasLeftoverUpdates(check, view)))
     return true;

@@ -3,11 +3,14 @@ import { pauseAfter } from './backoff.ts';
 import { inLineMessage } from './cap.ts';
 import { coolDownOf, failuresLike, lessonOf, nextCoolDownEnd, showsLackOfMachines } from './cool-downs.ts';
 import { domainToRecord, domainsToOrder, type DomainMove } from './domains.ts';
+import { serves } from './flavors.ts';
 import { createWrite, neededPodSets, obstacleTo, stampFor } from './orders.ts';
 import { deadlineOf, furthest, recordFor, recordOf, templatesAt, type Position, type Scope } from './scope.ts';
 import { afterSkips, hasStepAfter } from './skips.ts';
-import { SKIPPED, SKIPPED_BY_HAND, actionFor, retryStrategyOf, withStep, type Failure } from './steps.ts';
+import { transferOf } from './steering.ts';
+import { BY_SKIP_TO, SKIPPED, SKIPPED_BY_HAND, actionFor, retryStrategyOf, withStep, type Failure } from './steps.ts';
 import { cut, domainsText, leadingDomain, selectorText } from './text.ts';
+import { transferTo } from './transfers.ts';
 import { amended, at, hasTurn, inactive, notNeeded, verdict, type Verdict } from './verdict.ts';
 import type { ObjectView, OrderView, Step } from './view.ts';
 import type { Lesson, Outcome } from './writes.ts';
@@ -59,7 +62,8 @@ export function interruptionOf(
   cause = '',
 ): Failure | undefined {
   if (scope.settings.problem !== undefined) return undefined;
-  if (recordOf(scope, step)?.skipped) return { kind: 'skip', reason: SKIPPED_BY_HAND, message: 'by `usher skip`' };
+  const { skipped, skipTo } = recordOf(scope, step) ?? {};
+  if (skipped) return { kind: 'skip', reason: SKIPPED_BY_HAND, message: skipTo ? BY_SKIP_TO : 'by `usher skip`' };
   if (deadline === undefined || scope.now < deadline) return undefined;
   const message = `no capacity within ${scope.settings.steps[step - 1]?.timeout?.text}${cause && `: ${cause}`}`;
   return { kind: 'timeout', reason: 'Timeout', message, since: deadline };
@@ -98,9 +102,11 @@ function endAttempt(scope: Scope, position: Position, failure: Failure, open?: O
 /** The next step's templates are made before the old order is cancelled, so that a crash cannot restart the plan. */
 export function fallBack(scope: Scope, position: Position, failure: Failure, open?: OpenStep): Verdict {
   const previous = { reason: cut(failure.reason, 128), message: cut(failure.message, 512) };
-  const next = amended(enterStep(scope, { step: position.step + 1, previous }, open), { failure });
-  if (!open || next.state !== 'Pending') return next;
+  const chosen = Math.min(recordOf(scope, position.step)?.skipTo ?? 0, scope.settings.steps.length);
+  const next = amended(enterStep(scope, { step: Math.max(position.step + 1, chosen), previous }, open), { failure });
+  if (!open || (next.state !== 'Pending' && !next.transfer)) return next;
   const { order, awaited } = open;
+  if (next.transfer) return amended(next, { order, awaited, outcome: outcomeOf(scope, open, 'NextStep', failure) });
   if (scope.check.state !== 'Pending' || (furthest(scope)?.step ?? 0) <= position.step)
     return amended(next, { order, awaited });
   const outcome = outcomeOf(scope, open, 'NextStep', failure);
@@ -143,9 +149,11 @@ function startOf(scope: Scope, step: number): number {
 export function enterStep(scope: Scope, from: Position, open?: OpenStep): Verdict {
   const landing = afterSkips(scope, from);
   const step = scope.settings.steps[landing.step - 1];
+  if (step && !serves(scope.view, step)) return transferTo(scope, from, landing);
   if (step) {
     const lapsesAt = Math.min(landing.until ?? Infinity, nextCoolDownEnd(scope, step));
-    return amended(prepare(scope, step, at(landing), open), { lapsesAt });
+    const resumed = transferOf(scope.view.workload, scope.check.name)?.step === landing.step || undefined;
+    return amended(prepare(scope, step, at(landing), open), { lapsesAt, resumed });
   }
   const message = `no step is left to try: ${landing.previous?.message}`;
   return endAttempt(scope, { step: landing.step - 1 }, { kind: 'failure', reason: SKIPPED, message }, open);

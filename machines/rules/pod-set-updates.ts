@@ -1,5 +1,6 @@
 /** What a Ready check has Kueue put on the job's pods, so that they start on the machines that were ordered. */
 import type { Scope } from './scope.ts';
+import { actsOnLoss } from './steps.ts';
 import { updatesOfEarlierSlice } from './verdict.ts';
 import type { OrderView, PodSetUpdate, PodSetView, Step, Strings, WorkloadView } from './view.ts';
 
@@ -36,7 +37,11 @@ export function podSetUpdatesFor(
   const annotations = Object.fromEntries(orders.flatMap((order) => Object.entries(order.annotations)));
   const holdsMachines = last?.handOverMs !== undefined;
   // Its pods show when each placeholder can go, which domains have room, and whether the machines really came.
-  const isFollowed = holdsMachines || first?.terms.domains !== undefined || step.coolDown !== undefined;
+  // They also show which nodes it loses, and for how long it really runs.
+  const isFollowed =
+    holdsMachines ||
+    actsOnLoss(step) ||
+    [first?.terms.domains, step.coolDown, step.price].some((each) => each !== undefined);
 
   // One update cannot give each slice its own domain.
   const pinsOf = ({ name }: PodSetView): Strings =>

@@ -2,16 +2,20 @@
 import { colocationsOf, domainShortage, listedValues } from './colocations.ts';
 import { contradictionOf } from './contradictions.ts';
 import { coolDownOf, isTriedByAnother } from './cool-downs.ts';
+import { flavorMisfitOf, viewOn } from './flavors.ts';
 import { neededPodSets } from './orders.ts';
-import { entryOf } from './progress.ts';
+import { entryOf, progressOf } from './progress.ts';
 import { recordOf, type Position, type Scope } from './scope.ts';
-import { SKIPPED } from './steps.ts';
+import { isPauseOver, transferOf } from './steering.ts';
+import { BY_SKIP_TO, SKIPPED } from './steps.ts';
 import { cut, domainName, timestamp } from './text.ts';
 import type { CoolDown, Step, View } from './view.ts';
 
 /** Why the step can never serve this job, if it cannot. */
-function misfitOf(view: View, step: Step): string | undefined {
-  if (!step.shaping) return undefined;
+export function misfitOf(present: View, step: Step): string | undefined {
+  const ofFlavor = flavorMisfitOf(present, step);
+  if (ofFlavor || !step.shaping) return ofFlavor;
+  const view = viewOn(present, step);
   const contradiction = contradictionOf(view, neededPodSets(view, step.config), step.shaping.nodeSelector ?? {});
   return contradiction ? `its nodeSelector ${contradiction}` : domainShortage(view, step);
 }
@@ -24,6 +28,14 @@ function coolingOf(scope: Scope, step: Step): CoolDown | undefined {
   const coolDowns = values.flatMap((value) => coolDownOf(scope, step, domainName(first?.key ?? '', value)) ?? []);
   const areAllCooling = coolDowns.length === values.length;
   return coolDownOf(scope, step) ?? (areAllCooling ? coolDowns.sort((a, b) => a.until - b.until)[0] : undefined);
+}
+
+/** How many nodes the job has lost at a step, if that is too many. With no quota elsewhere, it may come back all the same. */
+function excessLosses({ view: { workload }, check, now }: Scope, step: Step, number: number): number | undefined {
+  const losses = entryOf(progressOf(workload).runs, check.name)?.losses[number - 1] ?? 0;
+  if (losses < (step.maxInterruptions ?? Infinity)) return undefined;
+  const transfer = transferOf(workload, check.name);
+  return transfer && transfer.step > number && isPauseOver(transfer, now) ? undefined : losses;
 }
 
 /** An elastic job's new pods must match those that run, so it stays on the step that served those. */
@@ -55,6 +67,9 @@ export function afterSkips(scope: Scope, position: Landing): Landing {
     });
   const misfit = misfitOf(view, step);
   if (misfit) return skip(misfit);
+  if (position.previous?.message === BY_SKIP_TO) return position;
+  const losses = excessLosses(scope, step, position.step);
+  if (losses && hasStepAfter(scope, position.step)) return skip(`the job has lost ${losses} of its nodes there`);
   // A job that has begun on the step's domains goes through them, and its own failures cool them.
   const tried = recordOf(scope, position.step)?.domain;
   const cooling = tried && !isTriedByAnother(scope, step, tried) ? undefined : coolingOf(scope, step);

@@ -14,6 +14,9 @@ export const SKIPPED_BY_HAND = 'SkippedByHand';
 /** The job needs something that the step does not allow, or that no order can carry. */
 export const CANNOT_ORDER = 'CannotOrder';
 export const ROOM_ELSEWHERE = 'RoomElsewhere';
+export const NODE_LOST = 'NodeLost';
+/** The message of a step that was skipped for a chosen one, which no cool-down then keeps the job from. */
+export const BY_SKIP_TO = 'by `usher skip --to`';
 
 /** How a step ended without machines. Its `kind` follows "Retrying after" on the check. */
 export interface Failure extends Ending {
@@ -33,6 +36,10 @@ export function providersOf(step: Step): readonly string[] {
 
 export function nameOf(step: Step): string {
   return step.name ?? step.config.name;
+}
+
+export function actsOnLoss({ recoverWithin, maxInterruptions }: Step): boolean {
+  return recoverWithin !== undefined || maxInterruptions !== undefined;
 }
 
 /** The step as it was when an order was made, for while its settings are missing. */

@@ -78,6 +78,13 @@ export function domainsText(colocations: readonly Colocation[] = []): string | u
   return names.slice(0, MOST_DOMAINS_NAMED).join() + more || undefined;
 }
 
+const MOST_NODES_NAMED = 3;
+
+export function nodesText(nodes: readonly string[]): string {
+  const more = nodes.length > MOST_NODES_NAMED ? ` and ${nodes.length - MOST_NODES_NAMED} more` : '';
+  return `node${nodes.length === 1 ? '' : 's'} ${nodes.slice(0, MOST_NODES_NAMED).join(', ')}${more}`;
+}
+
 export function maxWaitMessage({ text, milliseconds }: { text: string; milliseconds?: number }): string {
   return milliseconds === undefined
     ? `the annotation ${MAX_WAIT_ANNOTATION} is "${cut(text, 64)}", and must be a duration such as 90m or 2h`

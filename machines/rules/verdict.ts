@@ -4,6 +4,7 @@ import { isCurrent, isSinceLastEviction, type Position, type Scope } from './sco
 import { SKIPPED, type Failure } from './steps.ts';
 import { NOT_ACTIVE, NOT_NEEDED, cut } from './text.ts';
 import type { CheckState, CheckView, Ending, ObjectView, OrderView, PodSetUpdate, StepRecord } from './view.ts';
+import type { Run, Transfer } from './view.ts';
 import type { CreateWrite, EventNote, Outcome, RepairWrite } from './writes.ts';
 
 export interface Verdict {
@@ -46,6 +47,12 @@ export interface Verdict {
   readonly needsTurn?: boolean;
   /** What the Workload's record of this step should be, if it is not that yet. */
   readonly record?: StepRecord;
+  /** The job must give up this reservation to reach its step. The check says Retry once that is recorded. */
+  readonly transfer?: Transfer;
+  /** A transfer has led to this step, so this reservation has tried none before it. */
+  readonly resumed?: boolean;
+  /** What the Workload's record of its nodes should be. */
+  readonly run?: Run;
 }
 
 type Details = Partial<Omit<Verdict, 'check'>>;
@@ -78,6 +85,9 @@ export function verdict(scope: Pick<Scope, 'check'>, details: Details): Verdict 
     lacksTurn: details.lacksTurn,
     needsTurn: details.needsTurn,
     record: details.record,
+    transfer: details.transfer,
+    resumed: details.resumed,
+    run: details.run,
   };
 }
 
@@ -129,8 +139,8 @@ export function hasTurn({ view, check, settings }: Scope): boolean {
   return settings.maxInFlight === undefined || view.turns?.includes(check.name) === true;
 }
 
-const mayGoOn = ({ state, obstructed, lacksTurn }: Verdict): boolean =>
-  state === 'Pending' && !obstructed && !lacksTurn;
+const mayGoOn = ({ state, obstructed, lacksTurn, transfer }: Verdict): boolean =>
+  state === 'Pending' && !obstructed && !lacksTurn && !transfer;
 
 export function awaitsAnswer(verdict: Verdict): boolean {
   return mayGoOn(verdict) && verdict.ordered === true && !verdict.failure;
@@ -138,8 +148,8 @@ export function awaitsAnswer(verdict: Verdict): boolean {
 
 /** Its order has failed and there is another to try, or it has yet to order after a step that it did try. */
 export function movesOn(verdict: Verdict): boolean {
-  const { ordered, failure, step, previous } = verdict;
-  return mayGoOn(verdict) && (ordered ? failure !== undefined : step > 1 && previous?.reason !== SKIPPED);
+  const { ordered, failure, step, previous, resumed } = verdict;
+  return mayGoOn(verdict) && (ordered ? failure !== undefined : step > 1 && !resumed && previous?.reason !== SKIPPED);
 }
 
 export function lacksOrder(verdict: Verdict): boolean {

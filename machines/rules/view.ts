@@ -3,7 +3,7 @@ import type { Requirement } from './requirements.ts';
 import type { Amounts, CheckState, Condition, PodSetUpdate, Strings } from './view/basics.ts';
 import type { Catalog, Duration } from './view/catalog.ts';
 import type { Colocation, OrderView, Stamp, TemplateView } from './view/order.ts';
-import type { Command, Progress } from './view/progress.ts';
+import type { Command, Progress, Steering } from './view/progress.ts';
 
 export type * from './view/basics.ts';
 export type * from './view/catalog.ts';
@@ -100,6 +100,10 @@ export interface WorkloadView {
   readonly maxWait?: Pick<Duration, 'text'> & Partial<Duration>;
   readonly progress?: Progress;
   readonly command?: Command;
+  /** What usher has added to its pod sets. `podSets` above shows them without it. */
+  readonly steering?: Steering;
+  /** Kueue makes it from another Workload, whose pod sets it must keep: a MultiKueue worker's copy, or a variant. */
+  readonly isCopy?: boolean;
 }
 
 /** For a slice of an elastic job: what the slice before it already has. */
@@ -123,6 +127,22 @@ export interface Room {
   readonly used: boolean;
 }
 
+/** Where the pods of an admitted job are, if usher follows them. */
+export interface Occupancy {
+  /** The nodes on which they have a place. None of these is lost. */
+  readonly nodes: readonly string[];
+  /** The nodes that they have left by failing or ending by themselves. */
+  readonly vacated: readonly string[];
+  /** Of the nodes that they had, those that are gone, are not Ready, or have been drained. */
+  readonly lost: readonly string[];
+  /** How many have a node that is not lost, how many lack one, and how many have succeeded. */
+  readonly placed: number;
+  readonly unplaced: number;
+  readonly succeeded: number;
+  /** By the index of their pod set, how many run. */
+  readonly running: readonly number[];
+}
+
 export interface View {
   readonly lifecycle: Lifecycle;
   readonly catalog: Catalog;
@@ -143,6 +163,7 @@ export interface View {
   readonly rooms?: (namespace: string, stamp: Stamp) => readonly Room[];
   /** It is evicted because its pods were not ready, and the scheduler had no machine for one of them. */
   readonly podsLackedNodes?: boolean;
+  readonly occupancy?: Occupancy;
 }
 
 export function isTrue(workload: WorkloadView, type: WorkloadCondition | 'PodsReady'): boolean {

@@ -1,5 +1,6 @@
 /** What an actor can want done. Writes hold no reading of the clock, so equal views give equal writes. */
 import type { CheckState, ConfigView, Demand, FlavorView, PodSetUpdate, Progress, Stamp, Strings } from './view.ts';
+import type { Steering } from './view.ts';
 
 /** A field that is left out stays as it is. */
 export interface CheckUpdate {
@@ -87,6 +88,12 @@ export interface ClearWrite extends Keyed {
   readonly kind: 'clear';
 }
 
+/** Replaces what usher has added to the Workload's pod sets. With no `steering`, they are as the job made them. */
+export interface SteerWrite extends Keyed {
+  readonly kind: 'steer';
+  readonly steering?: Steering;
+}
+
 export interface CreateWrite extends Keyed {
   readonly kind: 'create';
   readonly stamp: Stamp;
@@ -127,4 +134,4 @@ export interface DeleteWrite extends Keyed {
   readonly lesson?: Lesson;
 }
 
-export type Write = StatusWrite | DeactivateWrite | ClearWrite | CreateWrite | RepairWrite | DeleteWrite;
+export type Write = StatusWrite | DeactivateWrite | ClearWrite | SteerWrite | CreateWrite | RepairWrite | DeleteWrite;

@@ -6,7 +6,7 @@ import type { Memory } from '../rules/results.ts';
 import type { Verdict } from '../rules/verdict.ts';
 import type { View } from '../rules/view.ts';
 import type { Write } from '../rules/writes.ts';
-import { hasQuota, mustBackOff, staysDeactivated } from './conditions.ts';
+import { hasQuota, mustBackOff, needsSteering, staysDeactivated } from './conditions.ts';
 import { DEACTIVATION, deactivated, eviction } from './eviction.ts';
 import { CHECKS_OUTDATED } from './exits.ts';
 import { LIFECYCLE_STATES, type LifecycleState } from './names.ts';
@@ -15,6 +15,7 @@ import { ready } from './ready.ts';
 import { reset } from './reset.ts';
 import { retry } from './retry.ts';
 import { not, on, type Condition, type Exit, type Intent, type State } from './state.ts';
+import { transfer } from './transfer.ts';
 
 const hasFinished: Condition = ({ finished }) => finished;
 
@@ -28,11 +29,13 @@ export const LIFECYCLE: State = {
         on('quotaReserved', hasQuota, 'provisioning.requesting'),
         CHECKS_OUTDATED,
         on('deactivated', staysDeactivated, 'deactivated'),
+        on('steeringOutdated', needsSteering, 'transfer.steering'),
         on('backoffStarted', mustBackOff, 'retry.backoff'),
       ],
     },
     provisioning,
     ready,
+    transfer,
     retry,
     eviction,
     reset,

@@ -8,9 +8,10 @@ import { answerChecks, evict, expireBackoff, requeue, statusWrite, workloadKey }
 import { cut, listChecks, maxWaitMessage } from '../rules/text.ts';
 import { isTrue } from '../rules/view.ts';
 import type { Write } from '../rules/writes.ts';
-import { hasQuota, isEvicted, mustBackOff, nothingIsLeft, staysDeactivated } from './conditions.ts';
+import { hasQuota, isEvicted, mustBackOff, needsSteering, nothingIsLeft, staysDeactivated } from './conditions.ts';
 import { CHECKS_OUTDATED, EVICTED, RESERVATION_ENDS } from './exits.ts';
 import { and, not, on, type Condition, type State } from './state.ts';
+import { steer } from './transfer.ts';
 
 const isMarked: Condition = ({ active, view }) => active && isTrue(view.workload, 'DeactivationTarget');
 /** Kueue's own controller does nothing about a Rejected check once the Workload is evicted. */
@@ -20,7 +21,7 @@ const isRejected: Condition = (facts) =>
 const isInactive: Condition = ({ active }) => !active;
 /** It may have been given quota again already. */
 const hasRejoinedQueue: Condition = (facts) =>
-  facts.reserved ? !facts.evicted : !mustBackOff(facts) && !staysDeactivated(facts);
+  facts.reserved ? !facts.evicted : !mustBackOff(facts) && !staysDeactivated(facts) && !needsSteering(facts);
 
 /** These can come in any state. The furthest on the way out comes first. */
 export const DEACTIVATION = [
@@ -94,6 +95,7 @@ export const eviction: State = {
       exits: [
         CHECKS_OUTDATED,
         on('quotaReleased', staysDeactivated, 'deactivated'),
+        on('quotaReleased', needsSteering, 'transfer.steering'),
         on('quotaReleased', mustBackOff, 'retry.backoff'),
         on('quotaReleased', hasRejoinedQueue, 'queued'),
       ],
@@ -103,6 +105,6 @@ export const eviction: State = {
 
 export const deactivated: State = {
   description: 'It stays out of its queue until someone reactivates it.',
-  writes: [requeueIfReactivated],
+  writes: [steer, requeueIfReactivated],
   exits: [CHECKS_OUTDATED, on('reactivated', not(staysDeactivated), 'queued')],
 };

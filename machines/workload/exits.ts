@@ -21,6 +21,8 @@ function stepEndOf(verdict: Verdict): 'deadline' | 'skip' | 'failure' | undefine
 const anOrderFailed: Condition = ({ verdicts }) => verdicts.some((each) => stepEndOf(each) === 'failure');
 const timeIsUp: Condition = ({ verdicts }) => verdicts.some((each) => stepEndOf(each) === 'deadline');
 const aStepWasSkipped: Condition = ({ verdicts }) => verdicts.some((each) => stepEndOf(each) === 'skip');
+const aFlavorIsNeeded: Condition = ({ verdicts }) => verdicts.some(({ transfer }) => transfer && !transfer.afterLoss);
+const recoveryIsOverdue: Condition = ({ verdicts }) => verdicts.some(({ transfer }) => transfer?.afterLoss);
 
 /** The three ways in which a step ends without machines. `when` says what is left to try. */
 export function stepEnds(when: Condition, target: LifecycleState): Exit[] {
@@ -37,4 +39,6 @@ export const ATTEMPT_ENDS = [
   ...stepEnds(nothingIsLeft, 'eviction.rejecting'),
   ...stepEnds(anAttemptIsLeft, 'retry.requested'),
   on('retryAsked', aRetryIsAsked, 'retry.requested'),
+  on('flavorNeeded', aFlavorIsNeeded, 'transfer.leaving'),
+  on('recoveryTimedOut', recoveryIsOverdue, 'transfer.leaving'),
 ];

@@ -9,6 +9,7 @@ import { ATTEMPT_ENDS } from './exits.ts';
 import { not, on, type Condition, type State } from './state.ts';
 
 const isAdmitted: Condition = ({ admitted }) => admitted;
+const lacksANode: Condition = ({ verdicts }) => verdicts.some(({ run }) => run && run.lost.length > 0);
 const aCheckLacksMachines: Condition = ({ verdicts }) => verdicts.some(({ state }) => state === 'Pending');
 
 /** Work that asks for no machine, such as deleting a placeholder whose pod has come. */
@@ -31,7 +32,13 @@ export const ready: State = {
       description: 'The job has started, and its pods take over the machines.',
       writes: [answerChecks],
       orders: [repairOrders],
-      exits: [on('viewJumped', not(isAdmitted), 'queued')],
+      exits: [on('viewJumped', not(isAdmitted), 'queued'), on('nodeLost', lacksANode, 'ready.recovering')],
+    },
+    recovering: {
+      description: 'The running job has lost a node, and has its step’s recoverWithin to be whole again.',
+      writes: [answerChecks],
+      orders: [repairOrders],
+      exits: [on('recovered', not(lacksANode), 'ready.admitted')],
     },
   },
 };

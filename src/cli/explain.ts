@@ -54,7 +54,7 @@ async function showExplanation(
   const isGang = waiting && view.orders.some(({ handOverMs }) => handOverMs !== undefined);
   const [{ history, usualWait }, pods, among] = await Promise.all([
     pastOf(view, waiting, now, options),
-    state === 'ready.admitted' ? reader.podsOf(view) : undefined,
+    state === 'ready.admitted' || state === 'ready.recovering' ? reader.podsOf(view) : undefined,
     state === 'provisioning.inLine' || isGang ? reader.amongOthers(view, now) : undefined,
   ]);
   const explanation = { ...explain({ ...(among?.view ?? view), pods }, now, among?.others), usualWait };

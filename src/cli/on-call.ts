@@ -4,7 +4,7 @@ import type { Command as OnCallCommand } from '../../machines/rules/view.ts';
 import type { OnCallOptions } from '../commands/on-call.ts';
 import { UserError } from '../util/errors.ts';
 import { plain } from '../util/terminal.ts';
-import { duration } from './options.ts';
+import { duration, printableName } from './options.ts';
 import { targetArgument, withReadOptions } from './target.ts';
 
 const LONGEST_EXTENSION_MS = 365 * 86_400_000;
@@ -18,7 +18,7 @@ function extension(value: string): OnCallCommand['by'] {
 
 async function send(
   target: string,
-  command: Pick<OnCallCommand, 'verb' | 'by'>,
+  command: Pick<OnCallCommand, 'verb' | 'by' | 'to'>,
   options: OnCallOptions,
 ): Promise<void> {
   const { sendCommand } = await import('../commands/on-call.ts');
@@ -37,9 +37,9 @@ function onCallCommand(verb: OnCallCommand['verb'], description: string): Comman
 
 export function onCallCommands(): Command[] {
   return [
-    onCallCommand('skip', 'end the step that a Workload waits at').action((name, options) =>
-      send(name, { verb: 'skip' }, options),
-    ),
+    onCallCommand('skip', 'end the step that a Workload waits at')
+      .option('--to <step>', 'the name or number of a later step to go on at', printableName)
+      .action((name, options) => send(name, { verb: 'skip', to: options.to }, options)),
     onCallCommand('extend', 'give the present step longer, and keep its order')
       .addArgument(new Argument('<duration>', 'the time to add, such as 2h').argParser(extension))
       .action((name, by, options) => send(name, { verb: 'extend', by }, options)),

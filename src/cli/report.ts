@@ -19,6 +19,7 @@ const FORMATS = {
 interface ReportOptions extends NatsSettings {
   readonly since: number;
   readonly resource?: readonly string[];
+  readonly queue?: string;
   readonly output: keyof typeof FORMATS;
 }
 
@@ -63,14 +64,15 @@ async function showReport(options: ReportOptions): Promise<void> {
       `This NATS has no history under the prefix "${options.natsPrefix}"; give the workers' --nats and --nats-prefix.`,
     );
   const until = Date.now();
-  const report = reportOf(jobWaits, extent, { from: until - options.since, until, resources: options.resource });
+  const { since, resource: resources, queue } = options;
+  const report = reportOf(jobWaits, extent, { from: until - since, until, resources, queue });
   console.log(await FORMATS[options.output](report));
 }
 
 export function reportCommand(): Command {
   const resourceName = matching(/^[\w.-]+\/[\w.-]+$/, 'Give an extended resource, such as nvidia.com/gpu.');
   const command = new Command('report')
-    .description('report how long jobs waited for machines, and what that held idle')
+    .description('report how long jobs waited for machines, what that held idle, and what they ran on')
     .addOption(new Option('--since <duration>', 'how far back to look').argParser(period).default(period('7d'), '7d'))
     .addOption(
       new Option(
@@ -78,6 +80,7 @@ export function reportCommand(): Command {
         'count this as an accelerator, in place of the known kinds; may be repeated',
       ).argParser((name, earlier: string[] = []) => [...earlier, resourceName(name)]),
     )
+    .option('--queue <name>', 'count only this ClusterQueue')
     .addOption(outputOption(...Object.keys(FORMATS)).default('text'));
   return withNatsOptions(command).action(showReport);
 }

@@ -81,7 +81,7 @@ async function exchange(
 
 export async function sendCommand(
   target: string,
-  wish: Pick<Command, 'verb' | 'by'>,
+  wish: Pick<Command, 'verb' | 'by' | 'to'>,
   options: OnCallOptions,
 ): Promise<Reply> {
   const reader = new Reader(options);

@@ -20,7 +20,9 @@ const RIVAL_FORGOTTEN_MS = 60_000;
 
 /** A Ready has a booking that runs out, and an eviction frees quota. New orders and clean-up can wait. */
 function isUrgent(context: WorkloadContext): boolean {
-  return dueWrites(context).some((write) => (write.kind === 'status' ? write.urgent : write.kind === 'deactivate'));
+  return dueWrites(context).some((write) =>
+    write.kind === 'status' ? write.urgent : ['deactivate', 'steer'].includes(write.kind),
+  );
 }
 
 function setsDeactivationTarget(write: Write): boolean {

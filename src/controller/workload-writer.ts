@@ -1,10 +1,12 @@
 /** The writes to a Workload. Each is fenced by the uid and resourceVersion of the view that it was planned from. */
-import type { Progress } from '../../machines/rules/view.ts';
+import type { Progress, Steering } from '../../machines/rules/view.ts';
 import type { StatusChange } from '../../machines/rules/writes.ts';
 import { METADATA_ONLY, type KubeClient } from '../kube/client.ts';
 import { WORKLOADS } from '../kube/resources.ts';
+import type { Workload } from '../kueue/objects.ts';
 import { COMMAND_ANNOTATION, PROGRESS_ANNOTATION, progressText } from '../kueue/progress.ts';
 import { needsMergePatch, statusToApply, statusToClear, statusToMerge } from '../kueue/status-patch.ts';
+import { steeringPatch } from '../kueue/steering.ts';
 import type { StoredWorkload } from '../kueue/workload-view.ts';
 import { ViewBehind } from '../providers/refusal.ts';
 import type { LiveReads } from '../store/live.ts';
@@ -44,10 +46,19 @@ export class WorkloadWriter {
     return this.#mergeStatus(workload, statusToClear);
   }
 
+  async steer(workload: StoredWorkload, steering?: Steering): Promise<void> {
+    return this.#merge(workload, steeringPatch(await this.#whole(workload), steering));
+  }
+
   async #mergeStatus(workload: StoredWorkload, build: typeof statusToClear): Promise<void> {
+    return this.#merge(workload, { status: build((await this.#whole(workload)).status ?? {}) }, 'status');
+  }
+
+  /** A merge patch replaces a list whole, and the view has only parts of each. */
+  async #whole(workload: StoredWorkload): Promise<Workload> {
     const live = await this.live.workload(workload);
     if (live?.workload.resourceVersion !== workload.resourceVersion) throw new ViewBehind();
-    return this.#merge(workload, { status: build(live.object.status ?? {}) }, 'status');
+    return live.object;
   }
 
   async #merge(

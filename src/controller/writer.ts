@@ -175,6 +175,7 @@ export class Writer extends EventEmitter<WriterEvents> {
     const { workload } = view;
     if (write.kind === 'deactivate') await workloads.deactivate(workload);
     else if (write.kind === 'clear') await workloads.clearHistory(workload);
+    else if (write.kind === 'steer') await workloads.steer(workload, write.steering);
     else {
       if (write.confirm) {
         const round = await this.#beginRound(view, memory);

@@ -98,9 +98,9 @@ function shapingOf(step: PlanStep): Shaping | undefined {
 
 /** Names the machines that a step orders. It stays the same when only the step's name, times or domains are edited. */
 export function poolOf(step: PlanStep): string {
-  const { provider, config, readyWhen, nodeSelector, tolerations, sameDomain, add, omit, podSets } = step;
+  const { provider, config, readyWhen, nodeSelector, tolerations, sameDomain, add, omit, podSets, flavor } = step;
   const together = sameDomain && [sameDomain.key, sameDomain.per ?? 'Job'];
-  return digest({ provider, config, readyWhen, nodeSelector, tolerations, together, add, omit, podSets });
+  return digest({ provider, config, readyWhen, nodeSelector, tolerations, together, add, omit, podSets, flavor });
 }
 
 function stepOf(spec: PlanStep, objects: CatalogObjects, cluster: Cluster, plan?: ProvisioningPlan): Step {
@@ -129,6 +129,10 @@ function stepOf(spec: PlanStep, objects: CatalogObjects, cluster: Cluster, plan?
     readyWhen: providers.some(cluster.provesByPlacing) ? 'Placed' : undefined,
     shaping: shapingOf(spec),
     coolDown: coolDown && { ...coolDown, pool, failures },
+    flavor: spec.flavor,
+    recoverWithin: durationOf('recoverWithin', spec.recoverWithin),
+    maxInterruptions: spec.maxInterruptions,
+    price: spec.price,
     warning: lacks[0]?.message,
   };
 }
@@ -201,6 +205,10 @@ export function settingsOf(check: AdmissionCheck, objects: CatalogObjects, clust
   });
 }
 
+export function flavorGroupsOf({ spec }: ClusterQueue): string[][] {
+  return (spec?.resourceGroups ?? []).map(({ flavors }) => flavors.map(({ name }) => name));
+}
+
 export function catalogOf(objects: CatalogObjects, controller: string, cluster: Cluster): Catalog {
   const rules = [...objects.queues.values()].flatMap(
     ({ spec }) => spec?.admissionChecksStrategy?.admissionChecks ?? [],
@@ -226,5 +234,7 @@ export function catalogOf(objects: CatalogObjects, controller: string, cluster: 
       topologyLevels: objects.topologies.get(spec?.topologyName ?? '')?.spec?.levels?.map(({ nodeLabel }) => nodeLabel),
     },
   ]);
-  return { checks, flavors: new Map(flavors), otherChecks };
+  const namesFlavors = [...checks.values()].some(({ steps }) => steps.some(({ flavor }) => flavor !== undefined));
+  const groups = [...objects.queues].map(([name, queue]) => [name, flavorGroupsOf(queue)] as const);
+  return { checks, flavors: new Map(flavors), otherChecks, queues: namesFlavors ? new Map(groups) : undefined };
 }

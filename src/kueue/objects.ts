@@ -116,6 +116,10 @@ export interface PlanStep extends Shaping {
   readyWhen?: 'Provisioned' | 'Placed';
   timeout?: string;
   coolDown?: string;
+  flavor?: string;
+  recoverWithin?: string;
+  maxInterruptions?: number;
+  price?: number;
 }
 
 export interface PlanStatus extends StoredTurns {

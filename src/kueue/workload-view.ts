@@ -10,6 +10,7 @@ import type { CheckStatus, EvictionCount, RawCondition, Workload, WorkloadStatus
 import { StatusOwners, extract } from './ownership.ts';
 import { ELASTIC_ANNOTATION, type OrderNamedBy, type PodShape } from './pod-source.ts';
 import { readCommand, readProgress } from './progress.ts';
+import { readSteering } from './steering.ts';
 
 /** An elastic job gets a new Workload, a slice, each time that it grows. */
 export interface Slice {
@@ -42,6 +43,7 @@ export interface StoredWorkload extends WorkloadView {
 }
 
 const REPLACES_ANNOTATION = 'kueue.x-k8s.io/workload-slice-replacement-for';
+const MULTIKUEUE_LABEL = 'kueue.x-k8s.io/multikueue-origin';
 const PARAMETER_PREFIX = 'provreq.kueue.x-k8s.io/';
 const CONDITIONS: readonly (WorkloadCondition | 'PodsReady')[] = [
   'QuotaReserved',
@@ -190,6 +192,8 @@ export function workloadView(
       maxWait === undefined ? undefined : { text: maxWait, milliseconds: parseDuration(maxWait.trim()) || undefined },
     progress: readProgress(annotations),
     command: readCommand(annotations),
+    steering: readSteering(workload),
+    isCopy: isVariant || metadata.labels?.[MULTIKUEUE_LABEL] !== undefined,
     slice: sliceOf(workload),
   };
 }

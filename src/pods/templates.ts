@@ -5,6 +5,7 @@ import type { FlavorView, Growth, MergePolicy, Stamp, Strings } from '../../mach
 import { digest } from '../kueue/canonical.ts';
 import type { PodSet, Workload } from '../kueue/objects.ts';
 import { ELASTIC_ANNOTATION, type Addition, type OrderNamedBy, type PodSource } from '../kueue/pod-source.ts';
+import { ownPodSets } from '../kueue/steering.ts';
 import { messageOf } from '../util/errors.ts';
 import { asCreated, type PodDefaults } from './defaults.ts';
 import { fitOf } from './fit.ts';
@@ -58,10 +59,11 @@ function additionsTo(podSet: string, status: Workload['status'], orderNamedBy: O
   return additions.length > 0 ? additions : undefined;
 }
 
-export function sourcesOf({ metadata, spec, status }: Workload, orderNamedBy: OrderNamedBy): PodSource[] {
-  const selected = selectedKeysIn(spec?.podSets ?? []);
+export function sourcesOf(workload: Workload, orderNamedBy: OrderNamedBy): PodSource[] {
+  const [{ metadata, status }, podSets] = [workload, ownPodSets(workload)];
+  const selected = selectedKeysIn(podSets);
   const isElastic = metadata.annotations?.[ELASTIC_ANNOTATION] === 'true';
-  return (spec?.podSets ?? []).map(({ name, count, template, topologyRequest }: PodSet) => {
+  return podSets.map(({ name, count, template, topologyRequest }: PodSet) => {
     const assignment = status?.admission?.podSetAssignments.find((each) => each.name === name);
     const { required, preferred, unconstrained } = topologyRequest ?? {};
     // Kueue strips the labels that the job's controller adds, and a rule among the job's own pods may select on them.

@@ -1,5 +1,5 @@
 /** The seam between the controller and every way of getting machines. */
-import type { Catalog, OrderView, Room, Stamp, Step } from '../../machines/rules/view.ts';
+import type { Catalog, OrderView, Occupancy, Room, Stamp, Step } from '../../machines/rules/view.ts';
 import type { CreateWrite, DeleteWrite, EventNote, RepairWrite } from '../../machines/rules/writes.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { Feed } from '../kube/feed.ts';
@@ -107,6 +107,8 @@ export interface Provider {
   rooms?(workload: StoredWorkload, stamp: Stamp, podSets: readonly OrderedPodSet[]): readonly Room[];
   /** For one that follows jobs' pods: whether the scheduler had no machine for one, when this job was evicted. */
   podsLackedNodes?(workload: StoredWorkload): boolean;
+  /** For the same: where an admitted job's pods are. Undefined if it does not follow them, or cannot see them. */
+  occupancyOf?(workload: StoredWorkload): Occupancy | undefined;
   /** For one that reads its feeds in bursts: works out now what they have changed. */
   settle?(): void;
   /** For one that keeps all tenants' orders in one namespace: a label selector for the orders with these stamps. */

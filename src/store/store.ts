@@ -45,10 +45,10 @@ function isStamped(template: StoredTemplate): template is StampedTemplate {
 }
 
 /** Cool-downs come and go, and bear on few Workloads, so they are compared apart from the rest. */
-function settingsText({ checks, flavors, otherChecks = new Map() }: Catalog): string {
+function settingsText({ checks, flavors, otherChecks = new Map(), queues = new Map() }: Catalog): string {
   const withoutFailures = (key: string, value: unknown): unknown =>
     key === 'failures' && Array.isArray(value) ? undefined : value;
-  return JSON.stringify([[...checks], [...flavors], [...otherChecks]], withoutFailures);
+  return JSON.stringify([[...checks], [...flavors], [...otherChecks], [...queues]], withoutFailures);
 }
 
 /** The cool-downs that only one of two catalogs has. The catalogs are otherwise the same. */
@@ -244,6 +244,7 @@ export class Store extends EventEmitter<StoreEvents> {
       podsRunOn,
       rooms,
       podsLackedNodes,
+      occupancy: this.providers.find(({ occupancyOf }) => occupancyOf)?.occupancyOf?.(workload),
     };
   }
 

@@ -1,6 +1,7 @@
-/** Which of a job's resources count as accelerators, and how many of them are there before it starts. */
+/** Which of a job's resources count as accelerators, how many of them are there or run, and at what price. */
 import type { Facts } from '../../machines/rules/facts.ts';
 import { countToOrder } from '../../machines/rules/orders.ts';
+import { nameOf } from '../../machines/rules/steps.ts';
 import type { Amounts, View } from '../../machines/rules/view.ts';
 import { isAccelerator } from '../pods/requests.ts';
 
@@ -23,4 +24,44 @@ export function placedShare({ verdicts }: Facts): number {
     awaited?.answer.kind === 'arrived' && !failure ? 1 : (awaited?.answer.placedShare ?? 0),
   );
   return Math.max(0, ...shares);
+}
+
+/** From 0 to 1: how much of an admitted job runs, by its accelerators. Undefined if its pods are not followed. */
+export function runningShare({ workload: { podSets }, occupancy }: View): number | undefined {
+  if (!occupancy) return undefined;
+  const weights = podSets.map(
+    ({ needs }) => sumOf(needs?.requests) || sumOf(needs?.requests, (name) => name.includes('/')),
+  );
+  const total = (counts: readonly number[]): number =>
+    weights.reduce((sum, each, index) => sum + each * (counts[index] ?? 0), 0);
+  return Math.min(1, total(occupancy.running) / (total(podSets.map(({ count }) => count)) || 1));
+}
+
+export interface ServingStep {
+  /** Of the reservation that it served. */
+  readonly evictions: number;
+  readonly plan?: string;
+  readonly stepName: string;
+  readonly price?: number;
+  readonly firstPrice?: number;
+}
+
+/** The step that an admitted job got its machines from, by the templates that last until it has ended. */
+export function servingStepOf({ view: { workload, templates, catalog }, evicted }: Facts): ServingStep | undefined {
+  const evictions = workload.evictions - (evicted ? 1 : 0);
+  const [stamp] = templates
+    .flatMap(({ stamp }) => (stamp.workloadUid === workload.uid && stamp.evictions === evictions ? stamp : []))
+    .sort((a, b) => b.step - a.step);
+  const settings = stamp && catalog.checks.get(stamp.check);
+  const step = settings?.steps[(stamp?.step ?? 0) - 1];
+  // Only the plan's own words are used, since a tenant can write a stamp.
+  return (
+    step && {
+      evictions,
+      plan: settings?.plan,
+      stepName: nameOf(step),
+      price: step.price,
+      firstPrice: settings?.steps[0]?.price,
+    }
+  );
 }

@@ -30,6 +30,7 @@ function timesOf(state: LifecycleState, facts: Facts): Times {
     case 'provisioning.inLine':
     case 'provisioning.requesting':
     case 'retry.backoff':
+    case 'transfer.steering':
       return [QuotaReserved?.since];
     case 'provisioning.blocked':
       return behind.map((verdict) => blockedSince(facts, verdict));
@@ -41,6 +42,9 @@ function timesOf(state: LifecycleState, facts: Facts): Times {
       return [QuotaReserved?.since, ...facts.verdicts.map(({ awaited }) => awaited?.arrivedAt)];
     case 'ready.admitted':
       return [Admitted?.since];
+    case 'ready.recovering':
+      return facts.verdicts.map(({ run }) => run?.lostAt);
+    case 'transfer.leaving':
     case 'retry.requested':
       return [...endings, ...checksIn(facts, 'Retry').map(({ since }) => since)];
     case 'eviction.rejecting':

@@ -7,7 +7,7 @@ import { inspectorRoutes } from '../../src/console/inspector/routes.ts';
 import { consoleRoutes, type Source } from '../../src/console/routes.ts';
 import { Problem, serveSite } from '../../src/console/site.ts';
 import { admitting, finishing } from '../../tools/sandbox/index.ts';
-import { WEEK, reportOn, wait } from '../support/report.ts';
+import { WEEK, presence, reportOn, usage, wait } from '../support/report.ts';
 import { emptyStore, putWorkload } from '../support/store.ts';
 import { launch, openPage, overflowing, textOf } from './browser.ts';
 
@@ -139,9 +139,37 @@ test('the HTML report plots its figures, keeps names as text, and fits a narrow 
   const page = await openPage(browser, 'about:blank');
   await page.setContent(await reportHtml(reportOn([...WEEK, wait('odd', 1, 99, { clusterQueue: name })])));
   await textOf(page, '#queue tbody th').toContain(name);
-  await textOf(page, '#queue tbody tr:first-child td').toBe('2\n0\n1h\n6h\n100%\n96.0\n16.0');
+  await textOf(page, '#queue tbody tr:first-child td').toBe('2\n0\n1h\n6h\n100%\n96.0\n16.0\n0\n-');
   const heights = await page.locator('#waits .whole').evaluateAll((bars) => bars.map((bar) => bar.clientHeight > 0));
   expect(heights).toEqual([false, false, false, false, false, true, true, false]);
   await page.setViewportSize({ width: 340, height: 800 });
   expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(340);
+});
+
+test('the HTML report keeps five-digit figures whole and with their units, at 768 px and on paper, and marks gaps', async () => {
+  const page = await openPage(browser, 'about:blank');
+  const large = usage('large', 1, 99, { resources: { 'nvidia.com/gpu': 4_096 }, price: 9.5 });
+  await page.setContent(
+    await reportHtml(reportOn([presence('first', 0, 40), presence('second', 60, 100), wait('large', 2_048, 1), large])),
+  );
+  for (const [media, width] of [
+    ['screen', 768],
+    ['print', 718],
+  ] as const) {
+    await page.emulateMedia({ media });
+    await page.setViewportSize({ width, height: 1_000 });
+    const broken = await page.locator('td, dd').evaluateAll((cells) =>
+      cells.flatMap((cell) => {
+        const range = document.createRange();
+        range.selectNodeContents(cell);
+        return range.getClientRects().length > 1 || cell.scrollWidth > cell.clientWidth ? cell.textContent : [];
+      }),
+    );
+    expect([broken, await page.evaluate('document.documentElement.scrollWidth')]).toEqual([[], width]);
+  }
+  await textOf(page, '#queue tbody td').toContain('79,872.0');
+  await textOf(page, '#spending-queue tbody td').toContain('3,813,376.00');
+  await textOf(page, '#queue thead').toMatch(/Quota held\s+accelerator-hours/);
+  expect(await page.locator('#hours .gap').count()).toBeGreaterThan(0);
+  await page.screenshot({ path: '/tmp/report.png', fullPage: true });
 });

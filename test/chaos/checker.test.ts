@@ -31,7 +31,7 @@ function checkPlanted(script: string, plant: (changes) => unknown, faults: reado
   const history = changesOf(script);
   const submitted = [workloadOf(history[0]!)!];
   plant(history);
-  return check({ ...calm, history, submitted, faults });
+  return check({ ...calm, history, submitted, faults, moves: undefined });
 }
 
 const isRequest = ({ kind }) => kind === 'ProvisioningRequest';
@@ -592,4 +592,55 @@ test('a violation fails the command, with the seed and the offending history, as
   expect(lines.at(-1)).toContain('usher chaos --seed 7 --duration 15s --workers 1 --faults none');
   expect(reportOf(outcome)).toContain('one: &#60;b&#62;');
   expect(printResult({ ...calm, crashes: ['worker-1 did not end cleanly'] }, () => undefined)).toBe(1);
+});
+
+describe('a Job that crosses flavors', () => {
+  const admitted = (changes, flavor: string) =>
+    changes.filter(
+      ({ kind, object }) =>
+        kind === 'Workload' && isTrue(object, 'Admitted') && JSON.stringify(object.status.admission).includes(flavor),
+    );
+  const restamp = ({ metadata: { annotations } }, change: object) =>
+    (annotations['kueue-usher.dev/stamp'] = JSON.stringify({
+      ...JSON.parse(annotations['kueue-usher.dev/stamp']),
+      ...change,
+    }));
+  const placeholderAt = (changes, step: number) =>
+    changes.find((change) => isPod(change) && inStep(step)(change)).object;
+
+  test.for<[number, RegExp, (changes) => unknown]>([
+    [11, /with quota on reserved/, (changes) => restamp(placeholderAt(changes, 2), { evictions: 0 })],
+    [11, /is for attempt 2/, (changes) => restamp(placeholderAt(changes, 2), { attempt: 2 })],
+    [
+      11,
+      /the affinity that steers/,
+      (changes) => (changes.find(({ kind }) => kind === 'JobPod').object.spec.affinity = { key: 'market' }),
+    ],
+    [
+      11,
+      /turned Ready on spot with 0 of 2/,
+      (changes) => drop(changes, (change) => isPod(change) && inStep(2)(change)),
+    ],
+    [
+      11,
+      /0 of its pods run on on-demand/,
+      (changes) => changes.splice(changes.indexOf(admitted(changes, 'on-demand')[0])),
+    ],
+    [
+      11,
+      /left from an earlier reservation/,
+      (changes) => drop(changes, ({ kind, deleted }) => kind === 'PodTemplate' && deleted),
+    ],
+    [12, /before its time to recover/, (changes) => (admitted(changes, 'spot')[0].at += 60_000)],
+    [
+      12,
+      /had lost no node/,
+      (changes) => changes.push(changes.find(({ kind, object }) => kind === 'Workload' && isTrue(object, 'Evicted'))),
+    ],
+  ])('breaks rule %d if %s', ([rule, message, plant]) => {
+    const changes = structuredClone(calm.moves!.changes.filter((change) => workloadOf(change) === 'mover-1'));
+    plant(changes);
+    const { violations } = check({ ...calm, history: [], submitted: [], moves: { movers: ['mover-1'], changes } });
+    expect(violations).toEqual([violation(rule, message)]);
+  });
 });

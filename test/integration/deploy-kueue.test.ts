@@ -1,7 +1,7 @@
 /** The examples and the removal of docs/install.md, beside a real Kueue. */
 import { describe, expect, it } from 'vitest';
 import { examine } from '../../src/commands/doctor/examine.ts';
-import { CLUSTER_QUEUES } from '../../src/kube/resources.ts';
+import { type KubeObject, CLUSTER_QUEUES } from '../../src/kube/resources.ts';
 import { BUILT_IN_CONTROLLER_NAME, DEFAULT_CONTROLLER_NAME, isConditionTrue } from '../../src/kueue/objects.ts';
 import { CONSUME_ANNOTATION } from '../../src/providers/provisioning-request/order.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
@@ -61,7 +61,7 @@ describe.runIf(HAS_KUEUE)(`beside Kueue${KUEUE_NOTE}`, () => {
     ]);
     expect(world.requests.in('default')).toHaveLength(2);
     expect(faultsIn(await findings(false))).toEqual([]);
-    for (const queue of ['autoscaled', 'spot-first', 'spot-or-atomic', 'gke-gpus']) await setChecks(queue);
+    for (const { metadata } of await world.client.list<KubeObject>(CLUSTER_QUEUES)) await setChecks(metadata.name);
   });
 
   it('removal by the book hands a running, a waiting and a backing-off Workload to the built-in controller', async () => {

@@ -259,6 +259,31 @@ describe('checks, classes and queues', () => {
     expect(await own()).toEqual([]);
   });
 
+  it('names flavors that a plan does not name, cannot reach, cannot tell apart or leaves unchecked', async () => {
+    const on = (more: object) => ({ provider: 'Placeholders', ...more });
+    await sandbox.createAll(
+      world.client,
+      ...build.placeholderSetup(),
+      ...['spot', 'dear'].map((pool) => build.flavor(pool, { nodeLabels: { pool } })),
+      build.plan('named', { steps: ['spot', 'absent'].map((flavor) => on({ flavor })) }),
+      build.plan('unnamed', { steps: [on({ nodeSelector: { pool: 'dear' } })] }),
+      ...['named', 'unnamed'].map((plan) => build.check(plan, { plan })),
+      build.clusterQueue('a', {
+        flavors: ['default', 'spot', 'dear'],
+        checks: [{ name: 'named', onFlavors: ['default', 'spot'] }],
+      }),
+      build.clusterQueue('b', { flavors: ['spot', 'dear'], checks: ['unnamed'] }),
+    );
+    expect(await faults('flavors')).toEqual(
+      [
+        /a lists .* has no flavor absent/,
+        /no node label tells flavor default from spot/,
+        /onFlavors leaves out dear/,
+        /b lists .* step 1 fits only some/,
+      ].map((text) => expect.stringMatching(text)),
+    );
+  });
+
   it('wants the marker check on each topology-aware flavor, and wants it to request nothing', async () => {
     const healthy = await sceneWithQueue();
     await healthy.add(

@@ -140,6 +140,8 @@ describe('usher demo', () => {
         /^A rejection.*is Rejected.*is deactivated.*has given its quota back/s,
         /^A stock-out(?!.*evicted).*Ready: Step 2 of 2.* is admitted/s,
         /^A gang.*2 of 4 placed.*Step 2 of 2.* is admitted.*has all its pods running/s,
+        /^A job finds.*flavor "reserved".*Moving to step 2.*flavor "preemptible".*has all its pods running/s,
+        /^It loses.*it lost node preemptible-1.*has quota on the flavor "standard".*has all its pods running/s,
         /^A worker dies.*is killed.*embed +is admitted.*worker-4 +has joined/s,
       ].map((story) => expect.stringMatching(story)),
     );

@@ -2,7 +2,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { SimulatedClock, createActor, fromPromise } from 'xstate';
-import { LIFECYCLE_STATES, workloadMachine, type View } from '../../machines/index.ts';
+import { LIFECYCLE_STATES, decide, workloadMachine, type OrderView, type View } from '../../machines/index.ts';
 import { factsOf } from '../../machines/rules/facts.ts';
 import { CHART, Chart, LIFECYCLE } from '../../machines/workload/chart.ts';
 import { machineOf } from '../../machines/workload/machine.ts';
@@ -30,7 +30,7 @@ function without(state: State, owner: State, exit: Exit): State {
   return { ...state, exits, states: Object.fromEntries(children) };
 }
 
-/** A view at some moment, and where it belongs by the code before. */
+/** A view at some moment, and where it belongs by the code before. That had no flavors, so there a fresh walk judges. */
 interface Sample {
   view: View;
   now: number;
@@ -42,25 +42,38 @@ const samples = new Map<string, Sample>();
 function sample({ view, now, rooms }: Model) {
   const facts = factsOf(view as never, now);
   const key = EDGES.map(({ exit }) => +exit.when(facts)).join('');
+  const judge = view.catalog.queues ? decide : before.decide;
   if (!samples.has(key))
-    samples.set(key, { view: { ...view, rooms: () => rooms }, now, state: before.decide(view, now).state });
+    samples.set(key, { view: { ...view, rooms: () => rooms }, now, state: judge(view, now).state });
 }
 
 const told = await Promise.all(Object.keys(STORIES).map(async (title) => [title, ...(await tell(title, sample))]));
 
+/** The code before took such an order for open, which was a fault. domains.test.ts has the right result. */
+function hasLeftItsDomainWithNoPlan({ view, workload }: Model) {
+  const left = JSON.stringify(workload.progress?.steps?.prov?.domain?.colocations.map(({ values }) => values));
+  const isElsewhere = ({ terms }: OrderView) => JSON.stringify(terms.domains?.map(({ values }) => values)) !== left;
+  return view.catalog.checks.get('prov')!.problem !== undefined && left !== undefined && view.orders!.some(isElsewhere);
+}
+
 /** What an actor does in one history: its states at each step, and each write that it tries. */
 async function record(history: Parameters<typeof play>[0], machine: typeof workloadMachine) {
   const steps: unknown[] = [];
+  let isComparable = history.settings !== 'flavors';
   const note = (model: Model, { state, snapshot: { context, value } }: Rig) => {
     steps.push([state, value.flush, context.wakeAt, context.facts.verdicts.map(({ stage, phase }) => [stage, phase])]);
-    if (machine === workloadMachine) sample(model);
+    isComparable &&= !hasLeftItsDomainWithNoPlan(model);
+    if (machine === workloadMachine && (isComparable || history.settings === 'flavors')) sample(model);
   };
-  return { steps, sent: (await play(history, note, machine)).sent };
+  const { sent } = await play(history, note, machine);
+  return { steps, sent, isComparable };
 }
 
 const runs: Record<'now' | 'then', Awaited<ReturnType<typeof record>>>[] = [];
-for (const history of fc.sample(histories, SEEDED))
-  runs.push({ now: await record(history, workloadMachine), then: await record(history, before.workloadMachine) });
+for (const history of fc.sample(histories, SEEDED)) {
+  const now = await record(history, workloadMachine);
+  if (now.isComparable) runs.push({ now, then: await record(history, before.workloadMachine) });
+}
 
 /** Where an actor settles that starts on one view, and is then given another. */
 function settled(machine: ReturnType<typeof machineOf>, first: Sample, second: Sample) {
@@ -81,6 +94,7 @@ const STARTS = LIFECYCLE_STATES.map((name) => SAMPLES.find(({ state }) => state 
 
 test('on random histories, it has the same states and sends the same writes as the code before it', () => {
   for (const { now, then } of runs) expect(now).toEqual(then);
+  expect(runs.length).toBeGreaterThan(450);
   const kinds = new Set(runs.flatMap(({ now }) => now.sent.map(({ kind }) => kind)));
   expect([...kinds].sort()).toEqual(['clear', 'create', 'deactivate', 'delete', 'repair', 'status']);
 });

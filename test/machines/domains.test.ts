@@ -385,3 +385,16 @@ test('an order is repaired while it waits, and while its job is Ready', async ()
     expect(await job.rig.flush()).toMatchObject({ kind: 'repair', uid: job.model.view.orders![0]!.uid });
   }
 });
+
+test('an order in a domain that the step has left is not kept up while the plan is missing', async () => {
+  const model = new Model('self', { prov: plan(zoned('spot'), LAST) });
+  model.reserve();
+  const rig = new Rig(model);
+  await rig.settle();
+  model.runShort();
+  rig.observe();
+  expect(await rig.flush()).toMatchObject({ outcomes: [{ result: 'NextDomain' }] });
+  model.configure('prov', { plan: 'gpus', steps: [], onFailure: [], problem: 'not found' });
+  model.needRepair();
+  expect(new Rig(model).snapshot.context.writes?.filter(({ kind }) => kind !== 'status')).toEqual([]);
+});

@@ -12,6 +12,19 @@ function setRooms(model: Model, rig: Rig, ...zones: string[]) {
 }
 
 /** With each, how often it is drawn. */
+/** Random moves seldom get a job all the way to running. */
+async function start(model: Model, rig: Rig) {
+  for (const move of [
+    () => model.reserve(),
+    () => model.place(true),
+    () => model.admit(),
+    () => model.runOn(['a', 'b']),
+  ]) {
+    move();
+    await rig.settle();
+  }
+}
+
 const MOVES: Record<string, [number, Move]> = {
   reserve: [8, (m) => m.reserve()],
   reserveOther: [1, (m) => m.reserve('second')],
@@ -50,19 +63,37 @@ const MOVES: Record<string, [number, Move]> = {
   theirsRejected: [1, (m) => m.setCheck('theirs', 'Rejected')],
   switchMode: [1, (m) => (m.view = { ...m.view, lifecycle: m.view.lifecycle === 'self' ? 'kueue' : 'self' })],
   ...Object.fromEntries(
-    Object.entries(SETTINGS).map(([name, settings]) => [name, [1, (m: Model) => m.configure('prov', settings)]]),
+    Object.entries(SETTINGS).map(([name, settings]) => [
+      name,
+      [1, (m: Model) => (name !== 'flavors' || m.view.catalog.queues) && m.configure('prov', settings)],
+    ]),
   ),
   second: [2, (_, rig) => rig.advance(1_000)],
   minute: [2, (_, rig) => rig.advance(105_000)],
   minutes: [4, (_, rig) => rig.advance(310_000)],
   write: [10, (_, rig) => rig.flush()],
   failedWrite: [2, (_, rig) => rig.flush('failed')],
+  run: [2, async (m, rig) => m.view.catalog.queues && (await start(m, rig))],
+  loseNode: [2, (m) => m.runOn(['a'], { lost: ['b'] })],
+  recover: [1, (m) => m.runOn(['a', 'c'], { lost: ['b'] })],
+  reserveFromOldCopy: [1, (m) => m.reserve('first', { stale: true })],
   settle: [16, (_, rig) => rig.settle()],
 };
 
 export const histories = fc.record({
   lifecycle: fc.constantFrom('self', 'self', 'kueue'),
-  settings: fc.constantFrom('plain', 'plan', 'capped', 'placed', 'cooling', 'zones', 'zones', 'slices'),
+  settings: fc.constantFrom(
+    'plain',
+    'plan',
+    'capped',
+    'placed',
+    'cooling',
+    'zones',
+    'zones',
+    'slices',
+    'flavors',
+    'flavors',
+  ),
   second: fc.boolean(),
   theirs: fc.boolean(),
   steps: fc.array(
@@ -74,7 +105,7 @@ export const histories = fc.record({
   ),
 });
 
-export const SEEDED = { seed: 20_261_225, numRuns: 500 };
+export const SEEDED = { seed: 20_261_225, numRuns: 600 };
 
 type History = typeof histories extends fc.Arbitrary<infer Value> ? Value : never;
 

@@ -1,6 +1,7 @@
 /** A Workload and its objects as plain views: the other parties' moves, and what each of usher's writes does. */
 import type { CheckSettings, CheckState, CheckView, ConfigView, Lifecycle, View, Write } from '../../machines/index.ts';
 import type { Answer, Lesson, Outcome, PodSetUpdate, Room, SameDomain, Step } from '../../machines/index.ts';
+import type { Occupancy } from '../../machines/index.ts';
 import type { ObjectView, OrderView, RequestView, StatusChange, WorkloadView } from '../../machines/index.ts';
 import { withLesson } from '../../machines/rules/plans/cool-downs.ts';
 import { FOLLOW_LABEL } from '../../machines/rules/pod-set-updates.ts';
@@ -28,7 +29,24 @@ export function zoned(name: string, more: Partial<Step> = {}, sameDomain: Partia
 
 export const coolDownOf = (pool: string) => ({ text: '10m', milliseconds: 600_000, pool, failures: [] });
 
+/** A step of placeholders on the flavor of its name. */
+export function onFlavor(flavor: string, more: Partial<Step> = {}): Step {
+  return { config: config(flavor), providers: ['Placeholders'], readyWhen: 'Placed', flavor, timeout, ...more };
+}
+
+export const FLAVORS = ['reserved', 'spot', 'on-demand'];
+export const RECOVER_WITHIN = { text: '1m', milliseconds: 60_000 };
+
 export const SETTINGS = {
+  flavors: {
+    plan: 'flavors',
+    steps: [
+      onFlavor('reserved', { recoverWithin: RECOVER_WITHIN }),
+      onFlavor('spot', { recoverWithin: RECOVER_WITHIN }),
+      onFlavor('on-demand'),
+    ],
+    onFailure: [],
+  },
   zones: {
     plan: 'zones',
     steps: [
@@ -98,6 +116,8 @@ export class Model {
   /** What the last Ready gave the job's pods. */
   updates: readonly PodSetUpdate[] = [];
   readonly outcomes: Outcome[] = [];
+  /** The flavors that Kueue may choose from, in its order. */
+  quota = FLAVORS;
   #view!: View;
   /** The orders of the second provider. */
   #gangs: OrderView[] = [];
@@ -149,6 +169,39 @@ export class Model {
       templates: [],
       rooms: () => this.rooms,
     };
+    if (Object.values(ours).some(({ steps }) => steps.some(({ flavor }) => flavor))) this.setFlavors([FLAVORS]);
+  }
+
+  /** The queue's resource groups. By default each flavor has the label `pool`, with its name. */
+  setFlavors(groups: string[][], labels: Record<string, Record<string, string>> = {}) {
+    const flavors = groups
+      .flat()
+      .map((name) => [name, { name, nodeLabels: labels[name] ?? { pool: name }, tolerations: [] }] as const);
+    const catalog = { ...this.view.catalog, flavors: new Map(flavors), queues: new Map([['queue', groups]]) };
+    this.view = { ...this.view, catalog };
+  }
+
+  /** As Kueue chooses. With `stale`, from a copy that has no steering yet. */
+  #chooseFlavor(stale: boolean) {
+    const { avoids = [] } = (!stale && this.workload.steering) || {};
+    const labelsOf = (name: string) => this.view.catalog.flavors.get(name)?.nodeLabels ?? {};
+    return this.quota.find((name) => avoids.every(({ key, values }) => !values!.includes(labelsOf(name)[key]!)));
+  }
+
+  /** An admitted job's two pods are on `nodes`. */
+  runOn(nodes: string[], more: Partial<Occupancy> = {}) {
+    const placed = nodes.length;
+    const occupancy = {
+      nodes,
+      vacated: [],
+      lost: [],
+      placed,
+      unplaced: 2 - placed,
+      succeeded: 0,
+      running: [placed],
+      ...more,
+    };
+    if (isTrue(this.workload, 'Admitted')) this.view = { ...this.view, occupancy };
   }
 
   get workload() {
@@ -178,7 +231,7 @@ export class Model {
     };
   }
 
-  reserve(assignment = 'first') {
+  reserve(assignment = 'first', { stale = false } = {}) {
     const { active, conditions, requeueAt = 0, checks } = this.workload;
     const waits = checks.some(({ state }) => state === 'Retry' || state === 'Rejected');
     if (
@@ -189,7 +242,10 @@ export class Model {
       isTrue(this.workload, 'QuotaReserved')
     )
       return;
-    this.edit({ assignment });
+    const flavor = this.view.catalog.queues && this.#chooseFlavor(stale);
+    if (this.view.catalog.queues && !flavor) return;
+    const podSets = this.workload.podSets.map((podSet) => ({ ...podSet, flavors: [flavor!] }));
+    this.edit(flavor ? { assignment: `${assignment} ${flavor}`, clusterQueue: 'queue', podSets } : { assignment });
     this.set('QuotaReserved', true);
     this.set('Evicted', false);
   }
@@ -216,6 +272,7 @@ export class Model {
     this.set('QuotaReserved', false);
     this.set('Admitted', false);
     this.edit({ assignment: '' });
+    if (this.view.occupancy) this.view = { ...this.view, occupancy: undefined };
     if (evicted?.status) this.set('Requeued', evicted.reason === 'Preempted', evicted.reason);
   }
 
@@ -282,9 +339,9 @@ export class Model {
     this.view = { ...this.view, turns: has ? ['prov'] : undefined };
   }
 
-  command(verb: 'skip' | 'extend' | 'retry') {
+  command(verb: 'skip' | 'extend' | 'retry', to?: string) {
     const by = { text: '1m', milliseconds: 60_000 };
-    this.edit({ command: { id: String(++this.#serial), verb, by, expiresAt: this.now + 20_000 } });
+    this.edit({ command: { id: String(++this.#serial), verb, by, to, expiresAt: this.now + 20_000 } });
   }
 
   limitWait(milliseconds: number) {
@@ -322,7 +379,10 @@ export class Model {
     else if (write.kind === 'repair') this.#editGangs({ repair: undefined });
     else if (write.kind === 'delete') this.remove(write.uid);
     else if (write.kind === 'deactivate') this.edit({ active: false });
-    else if (write.kind === 'clear') {
+    else if (write.kind === 'steer') {
+      if (isTrue(this.workload, 'QuotaReserved')) throw new Error('pod sets cannot change while there is quota');
+      this.edit({ steering: write.steering });
+    } else if (write.kind === 'clear') {
       const { DeactivationTarget: _target, ...conditions } = this.workload.conditions;
       const checks = this.workload.checks.map((check) => ({ ...check, retryCount: 0, ownsRetryCount: false }));
       this.edit({

@@ -18,6 +18,10 @@ const wait =
 const skip: Move = (m) => m.command('skip');
 const extend: Move = (m) => m.command('extend');
 const running = [reserve, provision, admit];
+const place: Move = (m) => m.place(true);
+const onTwoNodes: Move[] = [reserve, place, admit, (m) => m.runOn(['a', 'b'])];
+const loseNode: Move = (m) => m.runOn(['a'], { lost: ['b'] });
+const toSpot = [reserve, wait(300), release];
 
 const lastStep = (backoffLimitCount: number): CheckSettings => {
   const retryStrategy = { backoffLimitCount, backoffBaseSeconds: 60, backoffMaxSeconds: 60 };
@@ -81,6 +85,36 @@ export const STORIES: Record<string, [CheckSettings, ...Move[]]> = {
     provision,
     (m) => m.setCheck('theirs', 'Retry'),
   ],
+  'a move to the next flavor': [SETTINGS.flavors, ...toSpot, reserve, place, admit],
+  'a next flavor that has no quota': [
+    SETTINGS.flavors,
+    (m) => (m.quota = ['reserved']),
+    ...toSpot,
+    reserve,
+    wait(300),
+    reserve,
+  ],
+  'a flavor that Kueue reserves from an old copy': [
+    SETTINGS.flavors,
+    ...toSpot,
+    (m) => m.reserve('first', { stale: true }),
+    release,
+    wait(1),
+    reserve,
+  ],
+  'a Ready that Kueue puts back during a move': [
+    SETTINGS.flavors,
+    reserve,
+    wait(300),
+    (m) => (m.release(), m.setCheck('prov', 'Ready')),
+  ],
+  'a lost node that is replaced in time': [
+    SETTINGS.flavors,
+    ...onTwoNodes,
+    loseNode,
+    (m) => m.runOn(['a', 'c'], { lost: ['b'] }),
+  ],
+  'a lost node that is not': [SETTINGS.flavors, ...onTwoNodes, loseNode, wait(60), release, reserve],
   'another check rejects it': [SETTINGS.plain, reserve, (m) => m.setCheck('theirs', 'Rejected')],
 };
 

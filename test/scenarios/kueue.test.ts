@@ -152,7 +152,8 @@ describe.skipIf(!HAS_KUEUE)(`beside Kueue${KUEUE_NOTE}`, () => {
     test('a check required only on one flavor counts on when another job has had the quota', async ({ expect }) => {
       const s = await scene({
         queues: false,
-        config: { retryStrategy: { backoffBaseSeconds: 2, backoffLimitCount: 1 } },
+        // Kueue takes a second or more to offer the freed quota to the other job.
+        config: { retryStrategy: { backoffBaseSeconds: 5, backoffLimitCount: 1 } },
       });
       await s.add(build.flavor(s.check));
       await addQueue(s, { default: 0, [s.check]: 1 }, [{ name: s.check, onFlavors: [s.check] }]);

@@ -36,14 +36,14 @@ export const skipNote = (needs: string) => needs && ` (skipped: set KUEUE_BIN, U
 /** One cluster for the enclosing suite. What it returns is filled in before the first test. */
 export function useAutoscaler(
   { start, hasRequests }: typeof CLUSTER_AUTOSCALER,
-  { jobSets, ...options }: sandbox.RealAutoscalerOptions & { jobSets?: boolean },
+  { jobSets, pods, ...options }: sandbox.RealAutoscalerOptions & { jobSets?: boolean; pods?: boolean },
 ) {
   const stops: (() => unknown)[] = [];
   const world = {} as NodeWorld;
   beforeAll(async () => {
     Object.assign(world, await startNodeWorld((stop) => stops.unshift(stop), { crds: CRDS, requestCrd: hasRequests }));
     if (jobSets) stops.unshift((await sandbox.startJobSet(world.cluster)).kill);
-    stops.unshift((await sandbox.startKueue(world.cluster, { jobSets })).kill);
+    stops.unshift((await sandbox.startKueue(world.cluster, { jobSets, pods })).kill);
     stops.unshift((await start(world.cluster, options)).kill);
   });
   afterAll(async () => {

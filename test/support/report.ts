@@ -1,7 +1,7 @@
 /** Records for a report, with times in hours from a fixed start. The report is made at hour 100. */
 import { JobWaits } from '../../src/commands/report/job-waits.ts';
 import { reportOf, type Question } from '../../src/commands/report/report.ts';
-import type { OrderEntry, StoredRecord, WaitRecord } from '../../src/telemetry/history/records.ts';
+import type { OrderEntry, StoredRecord, UsageRecord, WaitRecord } from '../../src/telemetry/history/records.ts';
 
 const START = Date.UTC(2025, 2, 3);
 
@@ -18,7 +18,7 @@ export function wait(uid: string, gpus: number, reserved: number, more: Partial<
   return { ...about, ...empty, ...times, resources: { 'nvidia.com/gpu': gpus }, ...more };
 }
 
-function order(step: 1 | 2, from: number, until?: number, result?: string, reason?: string): OrderEntry {
+export function order(step: 1 | 2, from: number, until?: number, result?: string, reason?: string): OrderEntry {
   const stepName = step === 1 ? 'spot' : 'on-demand';
   return {
     check: 'gpus',
@@ -32,9 +32,26 @@ function order(step: 1 | 2, from: number, until?: number, result?: string, reaso
   };
 }
 
-const end = (hour: number, result: 'Admitted' | 'Evicted') => ({ at: at(hour), result, reason: result });
+export const end = (hour: number, result: 'Admitted' | 'Evicted') => ({ at: at(hour), result, reason: result });
 const placed = (...samples: [number, number][]) => samples.map(([hour, share]) => ({ at: at(hour), share }));
 const SMALL = { namespace: 'vision', clusterQueue: 'l4' };
+
+/** A run of 8 GPUs on spot, at a price of 2. */
+export function usage(uid: string, from: number, until?: number, more: Partial<UsageRecord> = {}): UsageRecord {
+  const { reservedAt: admittedAt, orders: _orders, placed: _placed, ...about } = wait(uid, 8, from);
+  const times = { admittedAt, at: at(until ?? from), endedAt: until === undefined ? undefined : at(until) };
+  return {
+    ...about,
+    ...times,
+    type: 'usage',
+    plan: 'gpus',
+    stepName: 'spot',
+    price: 2,
+    firstPrice: 2,
+    running: [],
+    ...more,
+  };
+}
 
 export const WEEK: StoredRecord[] = [
   presence('first', 0, 100),

@@ -93,6 +93,7 @@ async function startUser(client: KubeClient, defer: sandbox.Defer): Promise<void
 }
 
 export interface Parties {
+  readonly nodeAutoscaler: sandbox.NodeAutoscaler;
   /** Throws if one of the real programs has exited. */
   readonly assertRunning: () => void;
   /** kube-scheduler, and a real Kueue if one runs. */
@@ -128,6 +129,7 @@ export async function startParties(
   await nodeAutoscaler.grow('reserved', 1);
   const assertRunning = (): void => [controllers, scheduler, kueue].forEach((each) => each?.assertRunning());
   return {
+    nodeAutoscaler,
     assertRunning,
     restartSchedulers: async () => {
       assertRunning();

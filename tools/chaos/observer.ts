@@ -4,7 +4,9 @@ import type { KubeObject, Resource } from '../../src/kube/resources.ts';
 import { Watch } from '../../src/kube/watch.ts';
 import { isSettled } from './checker/checker.ts';
 import { ClusterState } from './checker/cluster-state.ts';
+import type { WorkloadState } from './checker/workload-state.ts';
 import { RECORDED, changeOf } from './history.ts';
+import { isMover } from './markets.ts';
 
 export class Observer {
   readonly synced: Promise<unknown>;
@@ -17,15 +19,20 @@ export class Observer {
   }
 
   get seen(): number {
-    return this.#cluster.workloads.size;
+    return this.#states.length;
   }
 
   get settled(): number {
-    return [...this.#cluster.workloads.values()].filter((state) => isSettled(state, this.#cluster)).length;
+    return this.#states.filter((state) => isSettled(state, this.#cluster)).length;
   }
 
   stop(): void {
     for (const watch of this.#watches) watch.stop();
+  }
+
+  /** The Jobs that cross flavors are waited for by their own script. */
+  get #states(): WorkloadState[] {
+    return [...this.#cluster.workloads.values()].filter(({ name }) => !isMover(name));
   }
 
   #follow(client: KubeClient, resource: Resource): Watch<KubeObject> {

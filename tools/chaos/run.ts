@@ -6,6 +6,9 @@ import { Fleet, type WorkerStatus } from './fleet.ts';
 import { KEEP_HISTORY, presentRevision, readHistory } from './history.ts';
 import { canRun, deactivate, drawJobs, submitJobs } from './jobs.ts';
 import { startParties, submitLoad } from './load.ts';
+import { isMover } from './markets.ts';
+import { playMovers } from './movers.ts';
+import { workloadOf } from './objects.ts';
 import { Observer } from './observer.ts';
 import { grantPermissions } from './permissions.ts';
 import { startRevisionClock } from './revision-clock.ts';
@@ -53,7 +56,8 @@ export async function runChaos(options: ChaosOptions, defer: Defer, say: (line: 
   const clock = await startRevisionClock(cluster.etcdUrl);
   defer(clock.stop);
   const since = await presentRevision(cluster.client);
-  const { assertRunning, restartSchedulers } = await startParties(cluster, { seed, kueueBin: kueue?.bin }, defer);
+  const parties = await startParties(cluster, { seed, kueueBin: kueue?.bin }, defer);
+  const { assertRunning, restartSchedulers, nodeAutoscaler } = parties;
   await grantPermissions(cluster.client);
   const observer = new Observer(cluster.client);
   defer(() => observer.stop());
@@ -70,6 +74,7 @@ export async function runChaos(options: ChaosOptions, defer: Defer, say: (line: 
   defer(() => clearInterval(ticker));
   const faults: Injected[] = [];
   const jobs = drawJobs(seed, duration);
+  const moving = playMovers(cluster.client, nodeAutoscaler, duration, STUCK_MS);
   const [scripted] = await Promise.all([
     submitLoad(cluster.client, seed, duration),
     submitJobs(cluster.client, jobs),
@@ -81,6 +86,7 @@ export async function runChaos(options: ChaosOptions, defer: Defer, say: (line: 
 
   tell('no more faults; waiting for the Workloads to come to rest');
   const submitted = [...scripted, ...jobs.map(({ name }) => name)];
+  const movers = await moving;
   // The Jobs that can never fit stay in the way until all the others have run.
   const hopeless = jobs.filter((job) => !canRun(job));
   if (await comeToRest(observer, fleet, submitted.length - hopeless.length)) {
@@ -93,8 +99,10 @@ export async function runChaos(options: ChaosOptions, defer: Defer, say: (line: 
   observer.stop();
   await Promise.all([...fleet.members].map((member) => fleet.end(member, 'stop')));
   tell('reading the history from the API server');
-  const history = await readHistory(cluster, since, clock);
+  const changes = await readHistory(cluster, since, clock);
+  const history = changes.filter((change) => !isMover(workloadOf(change)));
+  const moves = { movers, changes: changes.filter((change) => isMover(workloadOf(change))) };
   const { statuses, crashes } = fleet;
-  const recording = { options, startedAt, endedAt, submitted, history, faults, statuses, crashes };
+  const recording = { options, startedAt, endedAt, submitted, history, moves, faults, statuses, crashes };
   return { ...check(recording), ...recording };
 }

@@ -1,5 +1,6 @@
 /** The configs, plans, checks, queues and pools that the load runs on. */
 import { build, type Pool } from '../sandbox/index.ts';
+import { MARKET, MARKETS, MOVING, MOVING_STEPS } from './markets.ts';
 import { FIXED, GROWING, ZONE, ZONES, type Size } from './pools.ts';
 import { CAPPED, JOB_QUEUES, MAX_IN_FLIGHT, PLANS, QUEUES, RETRIES, backoffSeconds, type Step } from './scripts.ts';
 
@@ -30,7 +31,7 @@ function stepSpec({ config, pool, inOneZone, timeoutSeconds }: Step): object {
   };
 }
 
-export const PLAN_MANIFESTS = Object.entries(PLANS).map(([name, steps]): build.Manifest => {
+const SCRIPTED_PLANS = Object.entries(PLANS).map(([name, steps]): build.Manifest => {
   const spec = {
     steps: steps.map(stepSpec),
     onFailure: [{ reason: 'QuotaExceeded', action: 'Reject' }],
@@ -38,6 +39,8 @@ export const PLAN_MANIFESTS = Object.entries(PLANS).map(([name, steps]): build.M
   };
   return { ...build.plan(name, { steps: [] }), spec };
 });
+
+export const PLAN_MANIFESTS = [...SCRIPTED_PLANS, build.plan(MOVING, { steps: MOVING_STEPS })];
 
 const resourcesOf = ({ gpus, cpus }: Size): Pool['resources'] => ({ [build.GPU]: String(gpus), cpu: String(cpus) });
 
@@ -67,4 +70,8 @@ export const MANIFESTS = [
     build.clusterQueue(name, { checks: [name] }),
     ...TENANTS.map((namespace) => build.localQueue(name, { namespace })),
   ]),
+  ...MARKETS.map((market) => build.flavor(market, { nodeLabels: { [MARKET]: market } })),
+  build.check(MOVING, { plan: MOVING }),
+  build.namespace(MOVING),
+  ...build.queues(MOVING, { namespace: MOVING, flavors: MARKETS, checks: [MOVING] }),
 ];

@@ -2,6 +2,7 @@
 import { formatDuration } from '../../machines/rules/text.ts';
 import { FAULT_NAMES } from '../../src/cli/fault-names.ts';
 import type { Violation } from './checker/checker.ts';
+import { losesNode } from './markets.ts';
 import { hasPassed, type ChaosOptions, type Outcome } from './run.ts';
 
 export function commandOf({ seed, duration, workers, faults, kueue }: ChaosOptions): string {
@@ -22,6 +23,7 @@ export function resultOf(outcome: Outcome): string {
 export function countsOf(outcome: Outcome): string[] {
   const { submitted, requests, lateRequests, placeholders, latePlaceholders, turns, changes, faults } = outcome;
   const { jobs, hopelessJobs, handedOver, lost } = outcome;
+  const { movers = [] } = outcome.moves ?? {};
   const tolerated = Object.entries(outcome.tolerated).map(([name, count]) => `${count} ${name}`);
   const kinds = FAULT_NAMES.flatMap((name) => {
     const count = faults.filter((fault) => fault.name === name).length;
@@ -32,6 +34,7 @@ export function countsOf(outcome: Outcome): string[] {
     `${faults.length} faults${kinds.length > 0 ? `: ${kinds.join(', ')}` : ''}.`,
     `${placeholders} placeholders (${latePlaceholders} made late), ${turns} turns.`,
     `${jobs} real Jobs (${hopelessJobs} can never fit): ${handedOver} placeholders preempted at the hand-over, ${lost} before it.`,
+    `${movers.length} Jobs across flavors, of which ${movers.filter(losesNode).length} lost a node.`,
     `Workloads that needed a tolerance: ${tolerated.join(', ') || 'none'}.`,
   ];
 }

@@ -16,11 +16,12 @@ function factsAbout(workload: Workload): Line[] {
   const { spec, status } = workload;
   const [reserved, evicted] = [isConditionTrue(workload, 'QuotaReserved'), isConditionTrue(workload, 'Evicted')];
   const lines: Line[] = [[`is submitted to the queue "${spec?.queueName}"`]];
-  if (reserved) lines.push(['has quota']);
+  const [flavor = 'default'] = Object.values(status?.admission?.podSetAssignments[0]?.flavors ?? {});
+  if (reserved) lines.push([flavor === 'default' ? 'has quota' : `has quota on the flavor "${flavor}"`]);
   if (spec?.active === false) lines.push(['is deactivated', 'red']);
   if (evicted) lines.push([`is evicted: ${conditionOf(workload, 'Evicted')?.message}`, 'yellow']);
   for (const { name, state, message, requeueAfterSeconds } of status?.admissionChecks ?? []) {
-    if (status?.requeueState?.requeueAt) lines.push([`backs off for ${requeueAfterSeconds} s`]);
+    if (status?.requeueState?.requeueAt && requeueAfterSeconds) lines.push([`backs off for ${requeueAfterSeconds} s`]);
     // The reset's message says nothing that the eviction has not.
     if (message && !message.startsWith('Reset to'))
       lines.push([`check "${name}" is ${state}: ${message}`, state === 'Rejected' ? 'red' : undefined]);
@@ -71,7 +72,7 @@ export class Narrator {
       new Watch<Node>(client, {
         resource: NODES,
         onObject: (name, node) => this.#tell(node.metadata.uid, name, factsAboutNode(node)),
-        onDelete: (name) => this.say(name, 'is empty, and is removed'),
+        onDelete: (name) => this.say(name, 'is removed'),
       }),
       new Watch(client, { resource: WORKLOADS, onObject: onWorkload }),
       new Watch(client, { resource: REQUESTS, onObject: onRequest }),

@@ -27,6 +27,23 @@ const POOLS = ZONES.flatMap((zone) => [
   { name: `on-demand-${zone}`, labels: { market: 'on-demand', zone } },
 ]);
 
+/** Under flavors of their own. The reserved pool is used up. */
+const TIERS = { reserved: 0, preemptible: 2, standard: Infinity };
+const poolOfTier = (tier: string, max: number): sandbox.Pool => ({ name: tier, labels: { tier }, max });
+
+const TIERED_STEPS: ProvisioningPlan['spec']['steps'] = [
+  { name: 'reserved', provider: 'Placeholders', flavor: 'reserved', price: 1, timeout: '2s' },
+  {
+    name: 'preemptible',
+    provider: 'Placeholders',
+    flavor: 'preemptible',
+    price: 2,
+    timeout: '1h',
+    recoverWithin: '2s',
+  },
+  { name: 'standard', provider: 'Placeholders', flavor: 'standard', price: 6, timeout: '1h' },
+];
+
 const stepOn = (market: string, timeout: string): ProvisioningPlan['spec']['steps'][number] => ({
   name: market,
   provider: 'Placeholders',
@@ -38,7 +55,10 @@ const stepOn = (market: string, timeout: string): ProvisioningPlan['spec']['step
 /** Nodes boot one after another, so that a gang can be seen to fill up. */
 const bootMs = ({ metadata }: sandbox.Node): number => 800 * (1 + ((Number(/\d+$/.exec(metadata.name)) + 3) % 4));
 
-/** The queue `default` has a check with one config, `planned` a plan of requests, and `spot-first` one of placeholders. */
+/**
+ * The queue `default` has a check with one config, `planned` a plan of requests, `spot-first` one of placeholders, and
+ * `tiered` one that crosses flavors.
+ */
 const SETTING = [
   build.flavor('default'),
   build.config('gpus', { retryStrategy: { backoffLimitCount: 1, backoffBaseSeconds: 3 } }),
@@ -53,6 +73,10 @@ const SETTING = [
   build.plan('spot-first', { steps: [stepOn('spot', '12s'), stepOn('on-demand', '5m')] }),
   build.check('spot-first', { plan: 'spot-first' }),
   ...build.queues('spot-first', { checks: ['spot-first'] }),
+  ...Object.keys(TIERS).map((tier) => build.flavor(tier, { nodeLabels: { tier } })),
+  build.plan('tiered', { steps: TIERED_STEPS }),
+  build.check('tiered', { plan: 'tiered' }),
+  ...build.queues('tiered', { flavors: Object.keys(TIERS), checks: ['tiered'] }),
 ];
 
 export class Stage {
@@ -62,6 +86,7 @@ export class Stage {
   noPods?: string;
   readonly #scripts = new Map<string, sandbox.Script>();
   readonly #workers = new Map<string, sandbox.WorkerProcess>();
+  #nodes?: sandbox.NodeAutoscaler;
   #hired = 0;
 
   private constructor(
@@ -86,10 +111,11 @@ export class Stage {
       sandbox.startJobOwner(cluster.clientFor('kueue'), { drainMs: 500 }),
       sandbox.startAutoscaler(cluster.clientFor('autoscaler'), { script: (request) => stage.#answer(request) }),
       sandbox.startJobReconciler(cluster.clientFor('kueue')),
-      sandbox.startNodeAutoscaler(cluster.clientFor('autoscaler'), { pools: POOLS, emptyMs: 2_000 }),
       sandbox.startKubelet(cluster.client, { bootMs }),
     ]);
-    for (const { stop } of standIns) defer(stop);
+    const pools = [...POOLS, ...Object.entries(TIERS).map(([tier, max]) => poolOfTier(tier, max))];
+    stage.#nodes = await sandbox.startNodeAutoscaler(cluster.clientFor('autoscaler'), { pools, emptyMs: 2_000 });
+    for (const { stop } of [...standIns, stage.#nodes]) defer(stop);
     try {
       defer((await sandbox.startControlPlane(cluster)).stop);
     } catch (error) {
@@ -105,6 +131,13 @@ export class Stage {
     if (script) this.#scripts.set(name, script);
     const podSets = [build.podSet('main', 4, { [build.GPU]: '8' })];
     await this.client.create(WORKLOADS, build.workload(name, { queue, podSets }));
+  }
+
+  /** The pool has no other to give. */
+  async takeBack(node: string, tier: keyof typeof TIERS): Promise<void> {
+    this.#nodes?.setPool(poolOfTier(tier, 0));
+    this.narrator.say('the cloud', `takes ${node} back`, 'red');
+    await sandbox.takeNode(this.client, node);
   }
 
   get metricsUrls(): string[] {

@@ -19,6 +19,8 @@ const STOCK_OUT: Answer = {
 const isAdmitted = (workload: Workload): boolean =>
   isConditionTrue(workload, 'Admitted') && !isConditionTrue(workload, 'Evicted');
 const messageOf = ({ status }: Workload): string => status?.admissionChecks?.[0]?.message ?? '';
+const runsOn = (step: string) => (workload: Workload) =>
+  isAdmitted(workload) && isConditionTrue(workload, 'PodsReady') && messageOf(workload).includes(`of 3 (${step})`);
 
 export const STORIES: readonly Story[] = [
   {
@@ -85,6 +87,22 @@ export const STORIES: readonly Story[] = [
       if (noPods) return narrator.say('skipped', noPods, 'yellow');
       await createAll(client, build.job('llm', { queue: 'spot-first', pods: 4 }));
       await narrator.until(workloadNameOf('llm'), (workload) => isConditionTrue(workload, 'PodsReady'));
+    },
+  },
+  {
+    title: 'A job finds its reserved flavor out of machines, and moves to the next flavor’s quota',
+    tell: async ({ client, narrator, noPods }) => {
+      if (noPods) return narrator.say('skipped', noPods, 'yellow');
+      await createAll(client, build.job('vision', { queue: 'tiered', pods: 2 }));
+      await narrator.until(workloadNameOf('vision'), runsOn('preemptible'));
+    },
+  },
+  {
+    title: 'It loses a preemptible node for good, and runs whole again on standard ones',
+    tell: async (stage) => {
+      if (stage.noPods) return stage.narrator.say('skipped', stage.noPods, 'yellow');
+      await stage.takeBack('preemptible-1', 'preemptible');
+      await stage.narrator.until(workloadNameOf('vision'), runsOn('standard'));
     },
   },
   {

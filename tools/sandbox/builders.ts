@@ -88,6 +88,8 @@ export function topology(name: string, levels: readonly string[]): Manifest {
 
 export interface QueueOptions {
   readonly flavor?: string;
+  /** In place of one flavor: several, in the order in which Kueue tries them. */
+  readonly flavors?: readonly string[];
   /** What it has quota for, beside CPUs, memory and GPUs. */
   readonly covers?: readonly string[];
   readonly checks?: readonly (string | { name: string; onFlavors: string[] })[];
@@ -95,7 +97,7 @@ export interface QueueOptions {
 
 export function clusterQueue(
   name: string,
-  { flavor = 'default', covers = [], checks = [] }: QueueOptions = {},
+  { flavor = 'default', flavors = [flavor], covers = [], checks = [] }: QueueOptions = {},
 ): Manifest {
   const coveredResources = [...new Set(['cpu', 'memory', GPU, ...covers])];
   const resources = coveredResources.map((resource) => ({
@@ -105,7 +107,7 @@ export function clusterQueue(
   const admissionChecks = checks.map((each) => (typeof each === 'string' ? { name: each } : each));
   const spec = {
     namespaceSelector: {},
-    resourceGroups: [{ coveredResources, flavors: [{ name: flavor, resources }] }],
+    resourceGroups: [{ coveredResources, flavors: flavors.map((each) => ({ name: each, resources })) }],
     admissionChecksStrategy: checks.length > 0 ? { admissionChecks } : undefined,
   };
   return manifest(kinds.CLUSTER_QUEUES, { name }, spec);

@@ -10,7 +10,7 @@ export { startJobOwner } from './job-owner.ts';
 export { removeKueueWebhooks, startKueue, type KueueOptions } from './kueue.ts';
 export { startJobReconciler, workloadNameOf } from './job-reconciler.ts';
 export * from './kinds.ts';
-export { setNodeReady, startKubelet } from './kubelet.ts';
+export { setNodeReady, startKubelet, takeNode } from './kubelet.ts';
 export * from './moves.ts';
 export { startNats, type Nats } from './nats.ts';
 export { startNodeAutoscaler, type NodeAutoscaler } from './node-autoscaler.ts';

@@ -33,6 +33,13 @@ export async function setNodeReady(client: KubeClient, name: string, ready: bool
   return client.merge(NODES, { name }, { metadata: { resourceVersion }, spec: { taints } });
 }
 
+/** As when a cloud takes a machine back. The pod garbage collector removes its pods, though only after 40 s. */
+export async function takeNode(client: KubeClient, name: string, { withPods = true } = {}): Promise<void> {
+  await client.delete(NODES, { name });
+  const pods = withPods ? await client.list<Pod>(PODS) : [];
+  for (const pod of pods) if (pod.spec.nodeName === name) await remove(client, pod);
+}
+
 /** As when a device plugin registers, or finds a device unhealthy: the capacity then stays, and the allocatable drops. */
 export function setDevices(client: KubeClient, name: string, capacity: Strings, allocatable = capacity): Promise<Node> {
   return client.merge(NODES, { name }, { status: { capacity, allocatable } }, { subresource: 'status' });

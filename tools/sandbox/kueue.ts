@@ -2,12 +2,12 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { WORKLOADS } from '../../src/kube/resources.ts';
-import { podSet, workload } from './builders.ts';
+import { QUEUE_LABEL, podSet, workload } from './builders.ts';
 import { startChild, type Child } from './child.ts';
 import type { Cluster } from './cluster.ts';
 import { installWebhooks, isDenied, lendCertificate, listenersFor } from './controller-webhooks.ts';
 import { JOB_SETS } from './jobset.ts';
-import { JOBS } from './kinds.ts';
+import { JOBS, PODS } from './kinds.ts';
 import { waitFor } from './wait.ts';
 import { webhookConfigurations } from './webhook.ts';
 
@@ -20,10 +20,19 @@ export interface KueueOptions {
   readonly resources?: object;
   /** Turns its JobSet integration on, which needs `startJobSet` first. */
   readonly jobSets?: boolean;
+  /** Turns its integration of plain pods on, for those in a queue. */
+  readonly pods?: boolean;
   readonly qps?: number;
   readonly burst?: number;
 }
 
+const IN_A_QUEUE = { key: QUEUE_LABEL, operator: 'Exists' };
+/** Kueue refuses to manage plain pods without this. */
+const OUTSIDE_THE_SYSTEM = {
+  key: 'kubernetes.io/metadata.name',
+  operator: 'NotIn',
+  values: ['kube-system', 'kueue-system'],
+};
 const METRICS_CERTS = '/etc/kueue/metrics/certs';
 
 /** While they are there and Kueue is not, no Workload can be written. */
@@ -55,7 +64,14 @@ export async function startKueue(cluster: Cluster, options: KueueOptions = {}): 
       featureGates: { VisibilityOnDemand: false, ...featureGates },
       controller: { groupKindConcurrency },
       clientConnection: { qps, burst },
-      integrations: { frameworks: ['batch/job', ...(options.jobSets ? ['jobset.x-k8s.io/jobset'] : [])] },
+      integrations: {
+        frameworks: [
+          'batch/job',
+          ...(options.jobSets ? ['jobset.x-k8s.io/jobset'] : []),
+          ...(options.pods ? ['pod'] : []),
+        ],
+      },
+      managedJobsNamespaceSelector: { matchExpressions: [OUTSIDE_THE_SYSTEM] },
       waitForPodsReady,
       resources,
     }),
@@ -67,6 +83,7 @@ export async function startKueue(cluster: Cluster, options: KueueOptions = {}): 
   await installWebhooks(cluster, 'kueue', port, [
     { resource: WORKLOADS, validates: { resources: ['workloads', 'workloads/status'] } },
     { resource: JOBS },
+    ...(options.pods ? [{ resource: PODS, objectSelector: { matchExpressions: [IN_A_QUEUE] } }] : []),
     ...(options.jobSets ? [{ resource: JOB_SETS }] : []),
   ]);
   // The name of this resource is reserved.

@@ -79,6 +79,14 @@ export interface Step {
   readonly shaping?: Shaping;
   /** `pool` is a digest of the step, so that a failure counts only while the step stays as it was. */
   readonly coolDown?: Duration & { readonly pool: string; readonly failures: readonly CoolDown[] };
+  /** It serves only reservations on this ResourceFlavor. */
+  readonly flavor?: string;
+  /** How long a running job that has lost a node has to be whole again. */
+  readonly recoverWithin?: Duration;
+  /** After so many lost nodes, a job's next start passes this step over. */
+  readonly maxInterruptions?: number;
+  /** Of one accelerator-hour. */
+  readonly price?: number;
   /** What the cluster lacks for this step. The other steps can still serve. */
   readonly warning?: string;
 }
@@ -120,6 +128,8 @@ export interface FlavorView {
 export interface Catalog {
   readonly checks: ReadonlyMap<string, CheckSettings>;
   readonly flavors: ReadonlyMap<string, FlavorView>;
+  /** For each ClusterQueue, the flavors of each of its resource groups. Absent while no step names a flavor. */
+  readonly queues?: ReadonlyMap<string, readonly (readonly string[])[]>;
   /** The controllerName of each check that is not ours. */
   readonly otherChecks?: ReadonlyMap<string, string>;
 }

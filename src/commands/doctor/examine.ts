@@ -5,6 +5,7 @@ import type { NatsSettings } from '../../sharding/nats-credentials.ts';
 import type { Identity } from '../../store/store.ts';
 import { readCluster } from './cluster.ts';
 import { skipped, type Finding } from './findings.ts';
+import { examineFlavors } from './flavors.ts';
 import { examineFleet } from './fleet.ts';
 import { examineGangs } from './gangs.ts';
 import { examinePermissions } from './permissions.ts';
@@ -21,6 +22,7 @@ export interface DoctorOptions extends Identity, KubeconfigChoice, NatsSettings 
 const OF_THE_CLUSTER = [
   examineProgress,
   examineChecks,
+  examineFlavors,
   examineProviders,
   examineGangs,
   examineBackoff,

@@ -117,6 +117,15 @@ export function examineRemoval({ views, store, queues, now }: Snapshot): Finding
     ...naming(backingOff, (names) =>
       error('removal', `Only a worker can end the backoff of ${names}.`, `Keep one running until ${timestamp(last)}.`),
     ),
+    ...naming(
+      live.filter(({ workload }) => workload.steering),
+      (names) =>
+        error(
+          'removal',
+          `These Workloads are still steered away from some flavors: ${names}.`,
+          'Keep a worker running until they have finished, or have been without quota past their pause. Only it can take the node affinity out.',
+        ),
+    ),
     ...naming(unsettled, (names) =>
       error(
         'removal',

@@ -61,6 +61,8 @@ export function differencesIn(write: Write, view: View): Difference[] {
     }
     case 'deactivate':
       return [{ id: write.kind, would: 'set spec.active=false', found: 'it is active' }];
+    case 'steer':
+      return [{ id: write.kind, would: 'change the flavors that are open to it', found: 'its pod sets are as before' }];
     case 'clear':
       return [{ id: write.kind, would: 'clear requeueState and the retry counts', found: 'they are still there' }];
   }

@@ -35,12 +35,13 @@ function planReport(
 ): PlanReport | undefined {
   // A Ready check whose order is gone no longer shows which step served it.
   if (settings.plan === undefined || settings.problem !== undefined) return undefined;
-  if (verdict.state !== 'Pending' && !verdict.order) return undefined;
+  if (verdict.state !== 'Pending' && !verdict.order && !verdict.transfer) return undefined;
   const step = settings.steps[verdict.step - 1];
   return {
     name: settings.plan,
     step: verdict.step,
     stepName: step && nameOf(step),
+    flavor: step?.flavor,
     pool: selectorText(step?.shaping?.nodeSelector) || undefined,
     domain: domainOf(facts.view, verdict),
     triedDomains: unlessEmpty(recordedTry(facts.view, verdict)?.left),

@@ -38,6 +38,8 @@ export interface PlanReport {
   /** Counted from 1. */
   readonly step: number;
   readonly stepName?: string;
+  /** The flavor that the step names. */
+  readonly flavor?: string;
   /** The step's nodeSelector, as `label=value`. */
   readonly pool?: string;
   /** The domain that the step tries, as `label=value`, or `any one LABEL` while the autoscaler chooses. */

@@ -53,7 +53,8 @@ export function partialView(store: Store, view: StoredView, forbidden: Forbidden
     const { name } = check;
     const unreadSettings = settingsKinds(view, name).filter(isForbidden);
     if (!settings.has(name) && unreadSettings.length === 0) continue;
-    const needed = [kinds.FLAVORS, kinds.TEMPLATES, ...providersFor(store, view, name).flatMap(feedsOf)];
+    const queues = settings.get(name)?.steps.some(({ flavor }) => flavor) ? [kinds.CLUSTER_QUEUES] : [];
+    const needed = [kinds.FLAVORS, ...queues, kinds.TEMPLATES, ...providersFor(store, view, name).flatMap(feedsOf)];
     const lacking = [...unreadSettings, ...needed.filter(isForbidden)];
     if (lacking.length === 0) continue;
     checks.add(name);

@@ -18,6 +18,9 @@ export const TONES: Readonly<Record<LifecycleState, Tone>> = {
   'provisioning.fallingBack': 'warn',
   'ready.provisioned': 'good',
   'ready.admitted': 'good',
+  'ready.recovering': 'warn',
+  'transfer.leaving': 'warn',
+  'transfer.steering': 'warn',
   'retry.requested': 'warn',
   'retry.backoff': 'warn',
   'eviction.rejecting': 'bad',
@@ -70,6 +73,7 @@ function planFacts(plan: PlanReport, now: number): Fact[] {
   );
   return [
     ['Plan', `${name}, step ${step} of ${steps.length} (${stepName ?? 'since removed'})`],
+    ['Flavor', plan.flavor],
     ['Pool', pool],
     ['Domain', domain],
     ['Tried', triedDomains?.join(', ')],

@@ -32,11 +32,11 @@ function atDeadline({ facts }: Scene, verdict: Verdict): string | undefined {
   const settings = facts.view.catalog.checks.get(verdict.check.name);
   if (!settings || verdict.deadline === undefined) return undefined;
   const scope = scopeOf(facts.view, verdict.check, settings, verdict.deadline);
-  const { state, step } = endStep(scope, verdict, { kind: 'timeout', reason: 'Timeout', message: '' });
+  const { state, step, transfer } = endStep(scope, verdict, { kind: 'timeout', reason: 'Timeout', message: '' });
   if (state === 'Rejected') return 'the Workload is rejected';
   const following = settings.steps[step - 1];
   if (state === 'Retry' || !following) return 'the Workload backs off and tries again';
-  return `usher falls back to step ${step} (${nameOf(following)})`;
+  return `usher falls back to step ${step} (${nameOf(following)})${transfer ? `, for which it is evicted and moved to flavor "${following.flavor}"` : ''}`;
 }
 
 /** What the machine's own rules do when the domain's share of the time is up, if that is before the step's end. */

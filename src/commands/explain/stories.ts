@@ -8,6 +8,7 @@ import { unorderedClaims } from './cures.ts';
 import type { Advice, Story } from './explanation.ts';
 import { blockedStory, fallingBackStory, inLineStory, requestingStory, waitingStory } from './provisioning.ts';
 import { WORKER_RUNNING, because, kubectl, setActive, type Scene } from './scene.ts';
+import { leavingStory, recoveringStory, steeredStory, steeringStory } from './transfers.ts';
 import { namesMissingQueue } from './unqueued.ts';
 
 const actor = ({ self }: Facts): string => (self ? 'usher' : 'Kueue');
@@ -122,7 +123,7 @@ function deactivated({ facts }: Scene): Story {
 }
 
 const STORIES: Readonly<Record<LifecycleState, (scene: Scene) => Story>> = {
-  queued,
+  queued: (scene) => steeredStory(scene) ?? queued(scene),
   'provisioning.inLine': inLineStory,
   'provisioning.requesting': requestingStory,
   'provisioning.blocked': blockedStory,
@@ -130,6 +131,9 @@ const STORIES: Readonly<Record<LifecycleState, (scene: Scene) => Story>> = {
   'provisioning.fallingBack': fallingBackStory,
   'ready.provisioned': provisioned,
   'ready.admitted': admittedStory,
+  'ready.recovering': recoveringStory,
+  'transfer.leaving': leavingStory,
+  'transfer.steering': steeringStory,
   'retry.requested': retrying,
   'retry.backoff': backoff,
   'eviction.rejecting': ({ facts }) => {

@@ -2,6 +2,7 @@
 import { timestamp } from '../../../machines/rules/text.ts';
 import { PRESENCE_MS } from '../../telemetry/history/records.ts';
 import type { Extent } from '../../telemetry/history/stream.ts';
+import { touches } from './figures.ts';
 import type { JobWaits, Wait } from './job-waits.ts';
 import { presentUntil, type Span } from './reservations.ts';
 
@@ -11,6 +12,8 @@ export interface Period {
 }
 
 export interface Coverage extends Period {
+  /** False when no worker was recording at any time in the period. */
+  readonly recorded: boolean;
   /** When no worker was recording. */
   readonly gaps: readonly Period[];
   readonly retentionSeconds?: number;
@@ -47,9 +50,12 @@ export function coverageOf(jobWaits: JobWaits, extent: Extent, waits: readonly W
   const firstStart = Math.min(asked.until, ...runs.map(({ from }) => from));
   const begins = Math.min(jobWaits.oldest, Math.max(firstStart, extent.wholeSince), asked.until);
   const covered = { from: Math.max(asked.from, begins), until: asked.until };
+  const recording = jobWaits.firstRelease ? [...runs, jobWaits.firstRelease] : runs;
+  const recorded = recording.some((span) => touches(span, asked));
   return {
     ...periodOf(covered),
-    gaps: gapsIn(covered, jobWaits.firstRelease ? [...runs, jobWaits.firstRelease] : runs).map(periodOf),
+    recorded,
+    gaps: (recorded ? gapsIn(covered, recording) : [asked]).map(periodOf),
     retentionSeconds: extent.retentionMs && extent.retentionMs / 1000,
     full: extent.full,
     droppedRecords: runs.reduce((sum, { dropped, until }) => sum + (until >= asked.from ? dropped : 0), 0),

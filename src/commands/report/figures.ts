@@ -1,6 +1,6 @@
 /** The figures of one line of the report. */
 import type { Wait } from './job-waits.ts';
-import type { Order, Reservation, Span } from './reservations.ts';
+import type { Reservation, Span } from './reservations.ts';
 
 export interface Hours {
   /** Accelerator-hours of quota that jobs held before they were admitted. */
@@ -19,6 +19,9 @@ export interface Figures extends Hours {
   readonly p95WaitSeconds?: number;
   /** From 0 to 1, of those that have ended. Absent when none has. */
   readonly successRate?: number;
+  /** How long those that got none waited. Absent when all did. */
+  readonly medianFailedSeconds?: number;
+  readonly p95FailedSeconds?: number;
 }
 
 /** Something that ends with machines or without: a job's whole wait, or one order. */
@@ -32,12 +35,12 @@ export interface Stretch extends Span {
 }
 
 export interface Scope extends Span {
-  readonly accelerators: (reservation: Reservation) => number;
+  readonly accelerators: (job: Pick<Reservation, 'resources'>) => number;
 }
 
-const HOUR_MS = 3_600_000;
+export const HOUR_MS = 3_600_000;
 
-function overlap(...spans: Span[]): number {
+export function overlap(...spans: Span[]): number {
   return Math.max(0, Math.min(...spans.map(({ until }) => until)) - Math.max(...spans.map(({ from }) => from)));
 }
 
@@ -49,24 +52,23 @@ export function whole(reservation: Reservation): Stretch {
   return { reservation, from: reservation.from, until: reservation.until };
 }
 
-/** Machines that have arrived stand idle on their order's account until the job starts. */
-export function stretchOf(reservation: Reservation, order: Order): Stretch {
-  return { reservation, from: order.from, until: order.arrived ? reservation.until : order.until };
-}
-
 /** By nearest rank, so it is always a wait that some job had. */
 export function percentile(sorted: readonly number[], share: number): number | undefined {
   return sorted[Math.ceil(share * sorted.length) - 1];
 }
 
 export function secondsToMachines(tries: readonly Omit<Try, 'uid'>[]): number[] {
+  return secondsUntil('arrived', tries);
+}
+
+function secondsUntil(end: Try['result'], tries: readonly Omit<Try, 'uid'>[]): number[] {
   return tries
-    .filter(({ result }) => result === 'arrived')
+    .filter(({ result }) => result === end)
     .map(({ from, until }) => Math.max(0, Math.round((until - from) / 1000)))
     .sort((a, b) => a - b);
 }
 
-export function hoursOf(stretches: readonly Stretch[], scope: Scope): Hours {
+export function exactHoursOf(stretches: readonly Stretch[], scope: Scope): Hours {
   let [held, idle] = [0, 0];
   for (const stretch of stretches) {
     if (!touches(stretch, scope)) continue;
@@ -75,12 +77,16 @@ export function hoursOf(stretches: readonly Stretch[], scope: Scope): Hours {
     for (const placed of stretch.reservation.placed)
       idle += accelerators * placed.share * overlap(placed, stretch, scope);
   }
-  const inHours = (milliseconds: number): number => Number((milliseconds / HOUR_MS).toFixed(4));
-  return { quotaHeldHours: inHours(held), placedIdleHours: inHours(idle) };
+  return { quotaHeldHours: held / HOUR_MS, placedIdleHours: idle / HOUR_MS };
+}
+
+export function hoursOf(stretches: readonly Stretch[], scope: Scope): Hours {
+  const { quotaHeldHours, placedIdleHours } = exactHoursOf(stretches, scope);
+  return { quotaHeldHours: Number(quotaHeldHours.toFixed(4)), placedIdleHours: Number(placedIdleHours.toFixed(4)) };
 }
 
 export function figuresOf(tries: readonly Try[], stretches: readonly Stretch[], scope: Scope): Figures {
-  const seconds = secondsToMachines(tries);
+  const [seconds, inVain] = [secondsToMachines(tries), secondsUntil('failed', tries)];
   const count = (wanted: Try['result']): number => tries.filter(({ result }) => result === wanted).length;
   const ended = seconds.length + count('failed');
   return {
@@ -92,5 +98,7 @@ export function figuresOf(tries: readonly Try[], stretches: readonly Stretch[], 
     p95WaitSeconds: percentile(seconds, 0.95),
     successRate: ended > 0 ? Number((seconds.length / ended).toFixed(4)) : undefined,
     ...hoursOf(stretches, scope),
+    medianFailedSeconds: percentile(inVain, 0.5),
+    p95FailedSeconds: percentile(inVain, 0.95),
   };
 }

@@ -1,5 +1,11 @@
 /** Gathers the history's records, in any order and with any repeats, into the waits of jobs. */
-import type { HistoryRecord, PresenceRecord, StoredRecord, WaitRecord } from '../../telemetry/history/records.ts';
+import type {
+  HistoryRecord,
+  PresenceRecord,
+  StoredRecord,
+  UsageRecord,
+  WaitRecord,
+} from '../../telemetry/history/records.ts';
 import { reservationsIn } from './first-release.ts';
 import { mergeWaits, type Reservation, type Span } from './reservations.ts';
 
@@ -46,6 +52,8 @@ function endOf(
 
 export class JobWaits {
   readonly runs = new Map<string, PresenceRecord>();
+  /** By job and reservation, and then by the worker's run. */
+  readonly usage = new Map<string, Map<string, UsageRecord>>();
   /** The times of the oldest record, and of the first release's oldest and newest. */
   oldest = Infinity;
   firstRelease?: Span;
@@ -56,6 +64,10 @@ export class JobWaits {
     this.oldest = Math.min(this.oldest, at);
     if (record.type === 'presence') {
       if (isLater(record, this.runs.get(record.run))) this.runs.set(record.run, record);
+    } else if (record.type === 'usage') {
+      const key = `${record.uid} ${record.evictions}`;
+      const byRun = this.usage.get(key) ?? new Map<string, UsageRecord>();
+      if (isLater(record, byRun.get(record.run))) this.usage.set(key, byRun.set(record.run, record));
     } else if (record.type === 'wait') {
       const { waits } = this.#job(record.uid);
       const key = `${record.evictions} ${record.reservedAt}`;

@@ -18,6 +18,7 @@ export interface Order extends Span {
   /** Absent while it is open, and when its end was not recorded. */
   readonly reason?: string;
   readonly arrived: boolean;
+  readonly price?: number;
   /** Its part in each domain that it tried. */
   readonly domains?: readonly DomainOrder[];
 }
@@ -37,7 +38,36 @@ export interface Reservation extends Span {
   /** `Unrecorded` when it ended while no worker followed it. */
   readonly result: NonNullable<WaitRecord['end']>['result'] | 'Open' | 'Unrecorded';
   readonly orders: readonly Order[];
-  readonly placed: readonly (Span & { readonly share: number })[];
+  readonly placed: readonly Share[];
+  /** What kept it from ordering. */
+  readonly delays?: readonly (Span & { readonly cause?: 'InLine' | 'Blocked' })[];
+}
+
+export interface Share extends Span {
+  readonly share: number;
+}
+
+export function stepLabel({ plan, stepName }: Pick<OrderEntry, 'plan' | 'stepName'>): string {
+  return plan === undefined ? stepName : `${plan}/${stepName}`;
+}
+
+/** Each sample holds until the next, whoever took it, so two workers that saw the same thing add nothing. */
+export function spansOf<Sample extends { at: string }>(samples: readonly Sample[], until: number): (Sample & Span)[] {
+  const inOrder = samples.map((each) => ({ ...each, from: Date.parse(each.at) })).sort((a, b) => a.from - b.from);
+  return inOrder.map((each, index) => ({ ...each, until: Math.min(inOrder[index + 1]?.from ?? until, until) }));
+}
+
+/** Until when some worker is known to have followed what these records are about. */
+export function followedUntil(
+  records: readonly Pick<WaitRecord, 'at' | 'run' | 'handedOver'>[],
+  runs: ReadonlyMap<string, PresenceRecord>,
+  now: number,
+): number {
+  const times = records.map(({ at, run, handedOver }) => {
+    const presence = handedOver ? undefined : runs.get(run);
+    return Math.max(Date.parse(at), presence ? presentUntil(presence, now) : 0);
+  });
+  return Math.max(...times);
 }
 
 /** The last moment at which a worker is known to have run. One whose next presence is not overdue still does. */
@@ -80,9 +110,10 @@ function mergedOrders(records: readonly WaitRecord[], until: number, cutShortBy?
     entries.set(key, known ? mergedEntry(known, entry) : entry);
   }
   return [...entries.values()].map((entry) => {
-    const { plan, stepName, orderedAt, endedAt, result, reason } = entry;
+    const { orderedAt, endedAt, result, reason, price } = entry;
     const order = {
-      step: plan === undefined ? stepName : `${plan}/${stepName}`,
+      step: stepLabel(entry),
+      price,
       from: Date.parse(orderedAt),
       until: Math.min(timeOf(endedAt) ?? until, until),
       reason: reason ?? cutShortBy,
@@ -92,15 +123,12 @@ function mergedOrders(records: readonly WaitRecord[], until: number, cutShortBy?
   });
 }
 
-/** Each sample holds until the next, whoever took it, so two workers that saw the same thing add nothing. */
-function mergedPlacements(records: readonly WaitRecord[], until: number, arrivedAt = Infinity): Reservation['placed'] {
-  const samples = records
-    .flatMap(({ placed }) => placed.map(({ at, share }) => ({ from: Date.parse(at), share })))
-    .filter(({ from }) => from < arrivedAt)
-    .sort((a, b) => a.from - b.from);
+function mergedPlacements(records: readonly WaitRecord[], until: number, arrivedAt?: string): Share[] {
+  const samples = records.flatMap(({ placed }) => placed);
+  if (arrivedAt === undefined) return spansOf(samples, until);
   // A worker may have sampled before it heard of the arrival.
-  if (arrivedAt < Infinity) samples.push({ from: arrivedAt, share: 1 });
-  return samples.map((sample, index) => ({ ...sample, until: Math.min(samples[index + 1]?.from ?? until, until) }));
+  const before = samples.filter(({ at }) => Date.parse(at) < Date.parse(arrivedAt));
+  return spansOf([...before, { at: arrivedAt, share: 1 }], until);
 }
 
 /** `records` has each worker's latest on one reservation. */
@@ -110,14 +138,10 @@ export function mergeWaits(
   now: number,
 ): Reservation {
   const inOrder = records.toSorted((a, b) => Date.parse(a.at) - Date.parse(b.at));
-  const followedUntil = ({ at, run, handedOver }: WaitRecord): number => {
-    const presence = handedOver ? undefined : runs.get(run);
-    return Math.max(Date.parse(at), presence ? presentUntil(presence, now) : 0);
-  };
   // A worker that was paused sees the end late, so the first to record it is right.
   const last = inOrder.find(({ end }) => end) ?? inOrder.reduce((_, later) => later);
   const { uid, namespace, queue, clusterQueue, resources, reservedAt, end } = last;
-  const until = timeOf(end?.at) ?? Math.max(...records.map(followedUntil));
+  const until = timeOf(end?.at) ?? followedUntil(records, runs, now);
   return {
     uid,
     namespace,
@@ -129,6 +153,10 @@ export function mergeWaits(
     arrivedAt: timeOf(last.arrivedAt),
     result: end?.result ?? (until >= now ? 'Open' : 'Unrecorded'),
     orders: mergedOrders(inOrder, until, end?.reason),
-    placed: mergedPlacements(inOrder, until, timeOf(last.arrivedAt)),
+    placed: mergedPlacements(inOrder, until, last.arrivedAt),
+    delays: spansOf(
+      inOrder.flatMap(({ delays = [] }) => delays),
+      until,
+    ),
   };
 }

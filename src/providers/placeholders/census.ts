@@ -9,6 +9,7 @@ import type { Gang } from './gang.ts';
 import { Gangs } from './gangs.ts';
 import { JobPods } from './job-pods.ts';
 import { Nodes } from './nodes.ts';
+import { recordedNodes } from './occupancy.ts';
 import { Orders } from './orders.ts';
 import { Pools, type Selection } from './pools.ts';
 import { ALONE, isSameProspect, prospectsOf } from './prospects.ts';
@@ -48,7 +49,10 @@ export class Census {
       changed: (gang) => this.notice(gang),
       removed: (gang) => this.#drop(gang),
     });
-    this.jobPods = new JobPods(this.nodes, (key) => this.gangs.of(key).forEach((gang) => this.notice(gang)));
+    this.jobPods = new JobPods(this.nodes, (key) => {
+      this.gangs.of(key).forEach((gang) => this.notice(gang));
+      if (key) around.changed(key);
+    });
   }
 
   ordersOf(workloadKey: string): readonly StoredOrder[] {
@@ -131,8 +135,15 @@ export class Census {
     if (!itself) return;
     this.pools.rematch(name);
     touch();
+    const jobs = new Set<string | undefined>();
     for (const { owner, isPlaceholder } of this.nodes.occupantsOf(name).values())
       if (isPlaceholder) this.notice(this.gangs.byId.get(owner));
+      else jobs.add(this.jobPods.jobOf(owner));
+    for (const key of this.jobPods.workloadKeys()) {
+      const workload = this.around.workloads.get(key);
+      if (jobs.has(key) || (workload?.progress?.runs && recordedNodes(workload).includes(name)))
+        this.around.changed(key);
+    }
   }
 
   #touch(selection: Selection): void {

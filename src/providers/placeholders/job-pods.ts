@@ -19,13 +19,29 @@ export interface JobPod {
   /** The node that it takes room on. */
   readonly node?: string;
   readonly lacksNode: boolean;
+  /** The node that it was bound to, also once it has ended. */
+  readonly host?: string;
+  /**
+   * `Removed` is a pod that someone else has ended, or is ending: by a drain, a preemption or a node's shutdown.
+   * `Discarded` has failed and is being deleted, and does not show which came first.
+   */
+  readonly phase: 'Pending' | 'Running' | 'Succeeded' | 'Failed' | 'Removed' | 'Discarded';
 }
 
 /** An evicted job's pods may be gone before usher has seen the eviction. */
 const REMEMBER_MS = 60_000;
 const NO_PODS: ReadonlyMap<string, JobPod> = new Map();
 
-function jobPodOf({ metadata, spec, status = {} }: Pod): JobPod | undefined {
+function phaseOf({ metadata, status: { phase, conditions } = {} }: Pod): JobPod['phase'] {
+  const isDisrupted = conditions?.some(({ type, status }) => type === 'DisruptionTarget' && status === 'True');
+  if (isDisrupted) return 'Removed';
+  if (phase === 'Succeeded') return phase;
+  if (metadata.deletionTimestamp) return phase === 'Failed' ? 'Discarded' : 'Removed';
+  return phase === 'Running' || phase === 'Failed' ? phase : 'Pending';
+}
+
+function jobPodOf(pod: Pod): JobPod | undefined {
+  const { metadata, spec, status = {} } = pod;
   const [, id, podSet] = /^(.+)\.(\d+)$/.exec(metadata.labels?.[FOLLOW_LABEL] ?? '') ?? [];
   if (id === undefined) return undefined;
   const { phase, nominatedNodeName, conditions } = status;
@@ -41,6 +57,8 @@ function jobPodOf({ metadata, spec, status = {} }: Pod): JobPod | undefined {
     node: isIdle || phase === 'Succeeded' ? undefined : (spec?.nodeName ?? nominatedNodeName),
     // A claim that is missing or unbound is the job's own trouble.
     lacksNode: refusal !== undefined && !/persistentvolumeclaim|resourceclaim/i.test(refusal.message ?? ''),
+    host: spec?.nodeName,
+    phase: phaseOf(pod),
   };
 }
 
@@ -77,6 +95,11 @@ export class JobPods {
     const reservation = reservationOf(workload, check.name);
     this.#reservations.set(key, reservation);
     this.#jobs.set(reservation, key);
+  }
+
+  /** Those of the Workloads whose pods it follows. */
+  workloadKeys(): Iterable<string> {
+    return this.#reservations.keys();
   }
 
   keys(): Iterable<string> {

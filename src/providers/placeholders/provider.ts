@@ -1,7 +1,7 @@
 /** Orders machines from any autoscaler, with one idle pod for each of the job's. Once they run, the machines are proved. */
 import { rankOf } from '../../../machines/rules/plans/ranking.ts';
 import { FOLLOW_LABEL } from '../../../machines/rules/pod-set-updates.ts';
-import type { OrderView, Room, Stamp } from '../../../machines/rules/view.ts';
+import type { OrderView, Occupancy, Room, Stamp } from '../../../machines/rules/view.ts';
 import type { DeleteWrite, RepairWrite } from '../../../machines/rules/writes.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import type { Feed } from '../../kube/feed.ts';
@@ -19,6 +19,7 @@ import { GangWriter } from './gang-writer.ts';
 import { orderIdOf } from './gang.ts';
 import { ORDER_LABEL } from './labels.ts';
 import { Lease } from './lease.ts';
+import { occupancyOf } from './occupancy.ts';
 import type { Pod } from './placeholder.ts';
 import { roomsFor } from './rooms.ts';
 import { PLACEHOLDERS, DEFAULT_SETTINGS, type PlaceholderSettings } from './settings.ts';
@@ -129,6 +130,11 @@ export class Placeholders implements Provider {
 
   podsLackedNodes(workload: StoredWorkload): boolean {
     return workload.evictions > 0 && this.#census.jobPods.lackedNodes(workload);
+  }
+
+  occupancyOf(workload: StoredWorkload): Occupancy | undefined {
+    const { jobPods, nodes } = this.#census;
+    return jobPods.areVisible && !this.#forbidden.has(NODES) ? occupancyOf(workload, jobPods, nodes) : undefined;
   }
 
   settle(): void {

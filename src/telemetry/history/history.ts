@@ -3,11 +3,11 @@ import type { NatsConnection } from '@nats-io/transport-node';
 import QuickLRU from 'quick-lru';
 import type { Worker } from '../../sharding/worker.ts';
 import { UserError } from '../../util/errors.ts';
+import { keepAccounts } from './accounts.ts';
 import { observe } from './observe.ts';
 import { Publisher } from './publisher.ts';
 import type { HistoryRecord } from './records.ts';
 import { HistoryStream, RECORDS_EACH, type Retention } from './stream.ts';
-import { WaitRecorder } from './waits.ts';
 
 export type ReadHistory = (uid: string) => Promise<readonly HistoryRecord[]>;
 
@@ -23,7 +23,7 @@ export function publishHistory(worker: Worker, retention?: Retention): Publisher
   stream.catch(() => undefined);
   const publisher = new Publisher(stream, client.faults);
   observe(worker, (record) => publisher.add(record));
-  new WaitRecorder(worker, publisher).start();
+  keepAccounts(worker, publisher);
   worker.membership.on('state', (state) => state === 'leaving' && publisher.hurry());
   return publisher;
 }

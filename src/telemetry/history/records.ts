@@ -55,6 +55,7 @@ const orderSchema = z.object({
   step: z.int(),
   stepName: z.string(),
   pool: z.string().optional(),
+  price: z.number().optional(),
   /** The domain that the step is in, or ended in, and those that it left before. */
   domain: z.string().optional(),
   leftDomains: z.array(leftDomainSchema).optional(),
@@ -64,6 +65,9 @@ const orderSchema = z.object({
   result: z.string().optional(),
   reason: z.string().optional(),
 });
+
+/** From each time until the next. */
+const sharesSchema = z.array(z.object({ at: time, share: z.number() }));
 
 /** All that one worker knows of one reservation's wait. Each replaces the last, so none depends on another. */
 const waitSchema = z.object({
@@ -89,8 +93,26 @@ const waitSchema = z.object({
   /** This worker no longer follows it. */
   handedOver: z.boolean().optional(),
   orders: z.array(orderSchema),
-  /** From each time until the next, the share of its pods that had a machine. */
-  placed: z.array(z.object({ at: time, share: z.number() })),
+  /** The share of its pods that had a machine. */
+  placed: sharesSchema,
+  /** From each time until the next, what kept it from ordering, if anything did. */
+  delays: z.array(z.object({ at: time, cause: z.enum(['InLine', 'Blocked']).optional() })).optional(),
+});
+
+/** The same for the time from that reservation's admission until its end. */
+const usageSchema = waitSchema.pick({ evictions: true, clusterQueue: true, resources: true, handedOver: true }).extend({
+  ...common,
+  run: z.string(),
+  type: z.literal('usage'),
+  plan: z.string().optional(),
+  stepName: z.string(),
+  /** Of one accelerator-hour at this step and at the plan's first, when this worker began to follow the job. */
+  price: z.number().optional(),
+  firstPrice: z.number().optional(),
+  admittedAt: time,
+  endedAt: time.optional(),
+  /** The share of its accelerators whose pods ran. Before the first sample, all are taken to. */
+  running: sharesSchema,
 });
 
 /** A worker repeats this, so that a report knows when nobody was recording. */
@@ -107,6 +129,7 @@ const recordSchema = z.discriminatedUnion('type', [
   transitionSchema,
   outcomeSchema,
   waitSchema,
+  usageSchema,
   presenceSchema,
   // Written only for a Workload that was between two attempts.
   z.object({ ...common, type: z.literal('deleted') }),
@@ -118,6 +141,7 @@ export type StoredRecord = z.infer<typeof recordSchema>;
 /** A line of a Workload's timeline. */
 export type HistoryRecord = Extract<StoredRecord, { type: 'transition' | 'outcome' }>;
 export type WaitRecord = z.infer<typeof waitSchema>;
+export type UsageRecord = z.infer<typeof usageSchema>;
 export type OrderEntry = z.infer<typeof orderSchema>;
 export type LeftDomain = z.infer<typeof leftDomainSchema>;
 export type PresenceRecord = z.infer<typeof presenceSchema>;

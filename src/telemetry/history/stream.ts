@@ -28,6 +28,7 @@ export interface Extent {
 /** A subject keeps only its latest records, so those that a report needs do not share one with a timeline. */
 function topicOf(record: StoredRecord): string {
   if (record.type === 'presence') return `run-${record.run}`;
+  if (record.type === 'usage') return `usage-${record.uid}-${record.evictions}-${record.run}`;
   if (record.type !== 'wait') return record.uid;
   return `wait-${record.uid}-${record.evictions}-${Date.parse(record.reservedAt)}-${record.run}`;
 }

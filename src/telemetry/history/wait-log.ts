@@ -7,31 +7,16 @@ import type { OrderView, View } from '../../../machines/rules/view.ts';
 import type { StoredView } from '../../store/store.ts';
 import { extendedResources, placedShare } from '../accelerators.ts';
 import { domainOfOrder, nextDomainOf } from '../domains.ts';
+import type { Change, Fields, Log } from './follower.ts';
 import type { LeftDomain, OrderEntry, WaitRecord } from './records.ts';
+import { Shares, iso } from './shares.ts';
 
 type End = NonNullable<WaitRecord['end']>;
-type Sample = readonly [at: number, share: number];
 
-/** `major` should be recorded soon, and `minor` can wait. */
-export type Change = 'major' | 'minor' | undefined;
-
-const MOST_SAMPLES = 120;
+const MOST_DELAYS = 32;
 /** A step with no timeout goes round its domains for ever. */
 const MOST_LEFT_DOMAINS = 32;
 const RESULTS = { Pending: 'NextStep', Ready: 'Ready', Retry: 'Retry', Rejected: 'Rejected' } as const;
-
-const iso = (time: number): string => new Date(time).toISOString();
-
-/** Halves the samples. Each pair becomes its mean over time, so the hours that they add up to stay the same. */
-export function thinned(samples: readonly Sample[]): Sample[] {
-  return samples.flatMap((sample, index): Sample[] => {
-    const [second, third] = [samples[index + 1], samples[index + 2]];
-    if (index % 2 === 1) return second ? [] : [sample];
-    if (!second || !third) return [sample];
-    const area = sample[1] * (second[0] - sample[0]) + second[1] * (third[0] - second[0]);
-    return [[sample[0], area / (third[0] - sample[0] || 1)]];
-  });
-}
 
 /** The name of an order's step, also for an order of the first release, whose stamp has none. */
 function stepNameOf({ terms, stamp }: OrderView, { catalog }: View): string {
@@ -54,11 +39,12 @@ function leftDomains(known: readonly LeftDomain[] = [], verdict: Verdict, now: n
   return left.length > 0 ? left.slice(-MOST_LEFT_DOMAINS) : undefined;
 }
 
-export class WaitLog {
+export class WaitLog implements Log {
   readonly #reservedAt: number;
   readonly #workload: Pick<WaitRecord, 'evictions' | 'queue' | 'clusterQueue' | 'resources'>;
   #orders: readonly OrderEntry[] = [];
-  #placed: Sample[] = [];
+  readonly #placed = new Shares();
+  #delays: WaitRecord['delays'];
   #arrivedAt?: number;
   #end?: End;
 
@@ -72,18 +58,24 @@ export class WaitLog {
     return this.#end !== undefined;
   }
 
-  get fields(): Omit<WaitRecord, 'v' | 'type' | 'at' | 'worker' | 'run' | 'namespace' | 'name' | 'uid'> {
+  get fields(): Fields<WaitRecord> {
     return {
+      type: 'wait',
       reservedAt: iso(this.#reservedAt),
       ...this.#workload,
       arrivedAt: this.#arrivedAt === undefined ? undefined : iso(this.#arrivedAt),
       end: this.#end,
       orders: [...this.#orders],
-      placed: this.#placed.map(([at, share]) => ({ at: iso(at), share })),
+      placed: this.#placed.records,
+      delays: this.#delays,
     };
   }
 
-  finish(result: End['result'], at: number, reason: string = result): void {
+  noteDeleted(at: number): void {
+    this.#finish('Deleted', at);
+  }
+
+  #finish(result: End['result'], at: number, reason: string = result): void {
     this.#end ??= { at: iso(Math.max(at, this.#reservedAt)), result, reason: cut(reason, 128) };
   }
 
@@ -92,12 +84,12 @@ export class WaitLog {
     const { QuotaReserved, Admitted, Evicted, Finished } = conditions;
     const same = facts.reserved && evictions === this.#workload.evictions && QuotaReserved?.since === this.#reservedAt;
     const change = same && facts.verdicts.length > 0 ? this.#follow(facts) : undefined;
-    if (same && facts.admitted) this.finish('Admitted', Admitted?.since ?? facts.now);
-    else if (facts.finished && Finished?.status) this.finish('Finished', Finished.since);
-    else if (facts.finished) this.finish('Deleted', facts.now);
-    else if (facts.evicted && Evicted && !facts.active) this.finish('Deactivated', Evicted.since);
-    else if (facts.evicted && Evicted) this.finish('Evicted', Evicted.since, Evicted.reason);
-    else if (!same) this.finish(facts.active ? 'Evicted' : 'Deactivated', facts.now);
+    if (same && facts.admitted) this.#finish('Admitted', Admitted?.since ?? facts.now);
+    else if (facts.finished && Finished?.status) this.#finish('Finished', Finished.since);
+    else if (facts.finished) this.#finish('Deleted', facts.now);
+    else if (facts.evicted && Evicted && !facts.active) this.#finish('Deactivated', Evicted.since);
+    else if (facts.evicted && Evicted) this.#finish('Evicted', Evicted.since, Evicted.reason);
+    else if (!same) this.#finish(facts.active ? 'Evicted' : 'Deactivated', facts.now);
     return change;
   }
 
@@ -110,23 +102,25 @@ export class WaitLog {
     // At admission the job's pods take the machines from the order, and that is no loss.
     if (arrived) this.#arrivedAt ??= arrival;
     else if (!admitted) this.#arrivedAt = undefined;
-    const sampled = this.#sample(this.#arrivedAt ?? now, this.#arrivedAt === undefined ? placedShare(facts) : 1);
-    if (JSON.stringify([this.#orders, this.#arrivedAt]) !== before) return 'major';
+    const sampled = this.#placed.add(this.#arrivedAt ?? now, this.#arrivedAt === undefined ? placedShare(facts) : 1);
+    if (this.#noteDelay(facts) || JSON.stringify([this.#orders, this.#arrivedAt]) !== before) return 'major';
     return sampled ? 'minor' : undefined;
   }
 
-  #sample(at: number, share: number): boolean {
-    const [lastAt = at, lastShare] = this.#placed.at(-1) ?? [];
-    if (share === lastShare) return false;
-    // A push would leave spare capacity, which counts when 100,000 logs each hold one sample.
-    this.#placed = this.#placed.concat([[Math.max(at, lastAt), share]]);
-    if (this.#placed.length > MOST_SAMPLES) this.#placed = thinned(this.#placed);
+  #noteDelay({ verdicts, now }: Facts): boolean {
+    const blocked = verdicts.some(({ obstructed }) => obstructed) ? 'Blocked' : undefined;
+    const cause = blocked ?? (verdicts.some(({ lacksTurn }) => lacksTurn) ? 'InLine' : undefined);
+    const { length = 0 } = this.#delays ?? {};
+    if (cause === this.#delays?.at(-1)?.cause || length >= MOST_DELAYS) return false;
+    const isFirstNews = length === 0 && this.#orders.length === 0;
+    this.#delays = [...(this.#delays ?? []), { at: iso(isFirstNews ? this.#reservedAt : now), cause }];
     return true;
   }
 
   #noteOrder(verdict: Verdict, { view, now }: Facts): void {
-    const { order, awaited, check, state } = verdict;
+    const { order, awaited, check } = verdict;
     if (!order) return;
+    const state = verdict.transfer ? 'Pending' : verdict.state;
     // A step that leaves a domain goes on.
     const isMoving = nextDomainOf(verdict) !== undefined;
     const failure = isMoving ? undefined : verdict.failure;
@@ -146,6 +140,7 @@ export class WaitLog {
       step: order.stamp.step,
       stepName: stepNameOf(order, view),
       pool: selectorText(order.terms.shaping?.nodeSelector) || undefined,
+      price: view.catalog.checks.get(check.name)?.steps[order.stamp.step - 1]?.price,
       domain: isMoving ? undefined : domainOfOrder(order, awaited),
       leftDomains: left,
       orderedAt: (left && known?.orderedAt) ?? iso(order.createdAt),

@@ -1,7 +1,7 @@
 /** The cause of a transition in words, where the state's name does not give it. */
 import { checksIn, type Facts } from '../../../machines/rules/facts.ts';
 import { howItEnded } from '../../../machines/rules/steps.ts';
-import { formatDuration, isRefusal, timestamp } from '../../../machines/rules/text.ts';
+import { formatDuration, isRefusal, nodesText, timestamp } from '../../../machines/rules/text.ts';
 import type { Verdict } from '../../../machines/rules/verdict.ts';
 import type { CheckState } from '../../../machines/rules/view.ts';
 import { CHART } from '../../../machines/workload/chart.ts';
@@ -54,6 +54,10 @@ function ofState(to: LifecycleState, facts: Facts): string | undefined {
     case 'retry.requested':
     case 'eviction.rejecting':
       return verdict && !order ? message : othersIn(facts, to === 'retry.requested' ? 'Retry' : 'Rejected');
+    case 'transfer.leaving':
+      return verdict?.transfer?.message;
+    case 'ready.recovering':
+      return `it has lost ${nodesText(facts.verdicts.flatMap(({ run }) => run?.lost ?? []))}`;
     case 'retry.backoff':
       return backoff(facts);
     case 'eviction.deactivating':

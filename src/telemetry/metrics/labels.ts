@@ -10,7 +10,10 @@ export function boundedLabel(most: number): (value: string) => string {
 }
 
 export type Labels = Readonly<
-  Record<'className' | 'reason' | 'plan' | 'step' | 'pool' | 'domain' | 'queue' | 'resource', (value: string) => string>
+  Record<
+    'className' | 'reason' | 'plan' | 'step' | 'pool' | 'domain' | 'queue' | 'namespace' | 'resource',
+    (value: string) => string
+  >
 >;
 
 export function boundedLabels(): Labels {
@@ -22,6 +25,7 @@ export function boundedLabels(): Labels {
     pool: boundedLabel(64),
     domain: boundedLabel(64),
     queue: boundedLabel(128),
+    namespace: boundedLabel(128),
     resource: boundedLabel(16),
   };
 }

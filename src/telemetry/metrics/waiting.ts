@@ -15,7 +15,7 @@ export interface Pass {
 }
 
 /** A gauge that is added up afresh in each pass. Labels that it has had stay, at 0, so that a graph has no holes. */
-class Tally {
+export class Tally {
   readonly #sums = new Map<string, { labels: LabelValues; sum: number }>();
 
   constructor(private readonly gauge: Gauge) {}
@@ -63,9 +63,9 @@ export function waitingGauges(registry: Registry, labels: Labels): Pass {
       const { Admitted, PodsReady } = workload.conditions;
       const queue = workload.clusterQueue === undefined ? '' : labels.queue(workload.clusterQueue);
       const hasIdleQuota = state.startsWith('provisioning.') || state === 'ready.provisioned';
-      if (hasIdleQuota || state === 'queued' || state.startsWith('retry.'))
+      if (hasIdleQuota || state === 'queued' || state.startsWith('retry.') || state.startsWith('transfer.'))
         waiting.add({ state, cluster_queue: queue }, 1);
-      if (state === 'ready.admitted' && PodsReady?.status === false) {
+      if ((state === 'ready.admitted' || state === 'ready.recovering') && PodsReady?.status === false) {
         unreadyCount += 1;
         unreadySince = Math.min(unreadySince, Math.max(Admitted?.since ?? 0, PodsReady.since));
       }

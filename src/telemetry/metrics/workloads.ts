@@ -6,6 +6,7 @@ import type { Worker } from '../../sharding/worker.ts';
 import { inSlices } from '../../util/time-slices.ts';
 import { outcomesOf } from '../history/records.ts';
 import type { Labels } from './labels.ts';
+import { spendingGauges } from './spending.ts';
 import { PROVISION_BUCKETS, measureSteps } from './steps.ts';
 import { waitingGauges } from './waiting.ts';
 
@@ -62,7 +63,7 @@ export function workloadGauges({ host, client }: Worker, registry: Registry, lab
   const byStep = ['plan', 'step', 'previous_reason'];
   const checks = gauge('usher_plan_step_checks', 'Checks waiting on a step, by why the last one ended.', ...byStep);
   const deadlines = gauge('usher_plan_step_deadline_timestamp_seconds', 'When the first of them times out.', ...byStep);
-  const waiting = waitingGauges(registry, labels);
+  const passes = [waitingGauges(registry, labels), spendingGauges(registry, labels)];
 
   return async () => {
     let earliest = Infinity;
@@ -70,7 +71,7 @@ export function workloadGauges({ host, client }: Worker, registry: Registry, lab
     await inSlices(host.contexts(), ({ state, facts }) => {
       const { view, verdicts } = facts;
       counts.set(state, (counts.get(state) ?? 0) + 1);
-      waiting.visit(state, facts);
+      for (const pass of passes) pass.visit(state, facts);
       if (!state.startsWith('provisioning.')) return;
       earliest = Math.min(earliest, view.workload.conditions.QuotaReserved?.since ?? Infinity);
       for (const { check, step, previous: ended, deadline = Infinity } of verdicts.filter(awaitsAnswer)) {
@@ -85,7 +86,7 @@ export function workloadGauges({ host, client }: Worker, registry: Registry, lab
       }
     });
     for (const state of LIFECYCLE_STATES) workloads.set({ state }, counts.get(state) ?? 0);
-    waiting.end(client.now());
+    for (const pass of passes) pass.end(client.now());
     oldest.set(Math.max(0, client.now() - earliest) / 1000);
     checks.reset();
     deadlines.reset();

@@ -7,6 +7,7 @@ import { endsOnlyForCause, keepsWhatIsReady, leavesNoOrphan } from './deletions.
 import { describeChange } from './describe.ts';
 import { endsAsScripted } from './endings.ts';
 import { isHopeless, runsIfItFits, startsWhole } from './jobs.ts';
+import { Mover, endsOnItsFlavor, leavesOnlyAfterLoss, staysOnItsFlavor } from './movers.ts';
 import { keepsOneGang, leavesNoPlaceholder } from './placeholders.ts';
 import { readyHasMachines } from './readiness.ts';
 import type { Tolerance } from './tolerances.ts';
@@ -57,6 +58,11 @@ export const RULES: readonly Rule[] = [
   { number: 8, text: 'Turns go to the highest priority, then to the oldest reservation.', onChange: grantsInOrder },
   { number: 9, text: 'Every Job that fits runs in the end.', atEnd: runsIfItFits },
   { number: 10, text: 'No Job starts in part.', afterChange: startsWhole },
+  {
+    number: 11,
+    text: 'A Job that crosses flavors orders and runs only on the flavor of its quota, and uses no attempt.',
+  },
+  { number: 12, text: 'A running Job is evicted only when it has lost a node, and has had its time to recover.' },
 ];
 
 export interface Violation {
@@ -71,6 +77,8 @@ export interface Violation {
 export interface Recording {
   readonly history: readonly Change[];
   readonly submitted: readonly string[];
+  /** The Jobs that cross flavors, and their changes, which `history` leaves out. */
+  readonly moves?: { readonly movers: readonly string[]; readonly changes: readonly Change[] };
   readonly faults: readonly FaultSpan[];
   readonly startedAt: number;
 }
@@ -118,7 +126,7 @@ function affectedBy(change: Change, cluster: ClusterState): string[] {
   return [...new Set([owner, ...starting.map(({ name }) => name)])];
 }
 
-export function check({ history, submitted, faults, startedAt }: Recording): CheckResult {
+export function check({ history, submitted, moves, faults, startedAt }: Recording): CheckResult {
   const cluster = new ClusterState(faults);
   const changesOf = new Map(submitted.map((name): [string, Change[]] => [name, []]));
   // Only the first violation of each rule by each Workload is kept, since the later ones mostly follow from it.
@@ -145,6 +153,16 @@ export function check({ history, submitted, faults, startedAt }: Recording): Che
   }
   for (const name of changesOf.keys())
     for (const { number, atEnd } of RULES) note(number, name, atEnd?.(cluster.workload(name), cluster));
+  for (const name of moves?.movers ?? []) {
+    const [mover, own] = [new Mover(name), moves?.changes.filter((change) => workloadOf(change) === name) ?? []];
+    changesOf.set(name, own);
+    for (const change of own) {
+      note(11, name, staysOnItsFlavor(mover, change), change);
+      note(12, name, leavesOnlyAfterLoss(mover, change), change);
+      mover.apply(change);
+    }
+    note(11, name, endsOnItsFlavor(mover));
+  }
 
   const violations = [...found.values()].map(({ culprit, ...violation }) => {
     const describe = (change: Change): string => (change === culprit ? '>' : ' ') + describeChange(change, startedAt);
