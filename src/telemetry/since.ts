@@ -43,7 +43,7 @@ function timesOf(state: LifecycleState, facts: Facts): Times {
     case 'ready.admitted':
       return [Admitted?.since];
     case 'ready.recovering':
-      return facts.verdicts.map(({ run }) => run?.lostAt);
+      return facts.verdicts.map(({ run }) => (run?.lost.length ? (run.lostAt ?? facts.now) : undefined));
     case 'transfer.leaving':
     case 'retry.requested':
       return [...endings, ...checksIn(facts, 'Retry').map(({ since }) => since)];

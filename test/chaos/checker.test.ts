@@ -94,7 +94,7 @@ test.for<[number, string, RegExp, (changes) => unknown]>([
 test('the checker takes nothing but types from the code that it checks', () => {
   const folder = join(PACKAGE_ROOT, 'tools/chaos');
   const rules = readdirSync(join(folder, 'checker')).map((name) => `checker/${name}`);
-  const files = ['objects.ts', 'pools.ts', 'scripts.ts', ...rules];
+  const files = ['markets.ts', 'objects.ts', 'pools.ts', 'scripts.ts', ...rules];
   const imported = files.flatMap((file) => {
     const imports = readFileSync(join(folder, file), 'utf8').matchAll(/^import (?!type )[^;]*'(.*)';/gm);
     return [...imports].map(([, path]) => join(file, '..', path!));
@@ -566,6 +566,17 @@ describe('the report’s waits', () => {
     expect(cells).toEqual(['11.0 s', '24.0 s', 'api-restart', '&#60;killed&#62;', '30.00 s']);
   });
 
+  test('of faults that overlap, the costliest is named, and the others are not given its wait', () => {
+    const faults = [
+      { name: 'kill', lane: 'workers', detail: '', from: 9_000, to: 12_000 },
+      { name: 'api-restart', lane: 'servers', detail: '', from: 11_000, to: 39_000 },
+      { name: 'pause', lane: 'workers', detail: '', from: 20_000, to: 90_000 },
+    ] as const;
+    const report = reportOf({ ...calm, history: slowAdmission(), faults, startedAt: 0, endedAt: 100_000 });
+    expect(report).toContain('The costliest was api-restart, from 11.0 s, with a wait of 30.00 s.');
+    expect([...report.matchAll(/>(.*)<\/td>\n<\/tr>/g)].map(([, cost]) => cost)).toEqual(['none', '30.00 s', 'none']);
+  });
+
   test('a wait that never ended counts until the end of the run', () => {
     const history = slowAdmission().filter(({ at }) => at < 2_000);
     const outcome = { ...calm, history, startedAt: 0, endedAt: 100_000 };
@@ -635,7 +646,11 @@ describe('a Job that crosses flavors', () => {
     [
       12,
       /had lost no node/,
-      (changes) => changes.push(changes.find(({ kind, object }) => kind === 'Workload' && isTrue(object, 'Evicted'))),
+      (changes) =>
+        changes.push(
+          changes.find(({ kind, object }) => kind === 'Workload' && isTrue(object, 'Evicted')),
+          admitted(changes, 'on-demand').at(-1),
+        ),
     ],
   ])('breaks rule %d if %s', ([rule, message, plant]) => {
     const changes = structuredClone(calm.moves!.changes.filter((change) => workloadOf(change) === 'mover-1'));
