@@ -41,7 +41,9 @@ export function afterLosses(scope: Scope, running: Verdict): Verdict {
   const stored = entryOf(progressOf(workload).runs, check.name);
   const { stamp } = running.keep.findLast((object) => isSinceLastEviction(object, workload)) ?? {};
   const step = stamp && settings.steps[stamp.step - 1];
-  if (!step || !actsOnLoss(step)) return running;
+  // On other steps the record only tells the story, so it costs no write until a node is lost.
+  const hasStory = pods.lost.length > 0 || stored?.evictions === workload.evictions;
+  if (!step || !(actsOnLoss(step) || hasStory)) return running;
   const size = workload.podSets.reduce((sum, { name, count }) => sum + (stamp.podSets.includes(name) ? count : 0), 0);
   const run = nextRun(stored, { evictions: workload.evictions, step: stamp.step }, pods, size);
   const { recoverWithin } = step;

@@ -1,7 +1,7 @@
 /** What a step should order, whether an order is that, and the write that places it. */
 import { entryOf } from './progress.ts';
 import type { Position, Scope } from './scope.ts';
-import { nameOf, providersOf } from './steps.ts';
+import { namesAt, providersOf } from './steps.ts';
 import { domainsText, selectorText } from './text.ts';
 import type { ConfigView, OrderView, PodSetView, Stamp, Step, Terms, View } from './view.ts';
 import type { CreateWrite } from './writes.ts';
@@ -102,7 +102,7 @@ export function stampFor(
     terms: {
       ...termsOf(view, step),
       domains,
-      name: nameOf(step),
+      ...namesAt(settings, number),
       detailLabels: Object.keys(nodeSelector).length > 0 ? nodeSelector : undefined,
       retryStrategy: number === settings.steps.length ? retryStrategy : undefined,
       flavors: step.coolDown && Object.fromEntries(podSets.map((podSet) => [podSet.name, podSet.flavors ?? []])),

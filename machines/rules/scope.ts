@@ -1,6 +1,7 @@
 /** One check's share of a view, and how far its present attempt has come. */
 import { entryOf, progressOf } from './progress.ts';
 import { NO_MEMORY, type Memory } from './results.ts';
+import { namesAt } from './steps.ts';
 import { isTrue } from './view.ts';
 import type { CheckSettings, CheckView, ObjectView, OrderView, Stamp, StepRecord, TemplateView } from './view.ts';
 import type { View, WorkloadView } from './view.ts';
@@ -58,7 +59,8 @@ export function recordOf(scope: Scope, step?: number): StepRecord | undefined {
 /** The record of a step as it stands, or a new one. */
 export function recordFor(scope: Scope, { step, previous }: Position): StepRecord {
   const { evictions, assignment } = scope.view.workload;
-  return recordOf(scope, step) ?? { evictions, assignment, attempt: scope.check.retryCount + 1, step, previous };
+  const attempt = scope.check.retryCount + 1;
+  return recordOf(scope, step) ?? { evictions, assignment, attempt, step, previous, ...namesAt(scope.settings, step) };
 }
 
 /** The furthest step that this attempt has reached. */

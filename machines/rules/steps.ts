@@ -1,6 +1,6 @@
 /** A step of a plan: its name, its rules for a failure, and how it is put into words. */
 import { domainsText, timestamp } from './text.ts';
-import type { CheckSettings, Ending, FailureRule, RetryStrategy, Stamp, Step, Terms } from './view.ts';
+import type { CheckSettings, Ending, FailureRule, RetryStrategy, Stamp, Step, StepNames, Terms } from './view.ts';
 
 export const DEFAULT_RETRY_STRATEGY: RetryStrategy = {
   backoffLimitCount: 3,
@@ -36,6 +36,14 @@ export function providersOf(step: Step): readonly string[] {
 
 export function nameOf(step: Step): string {
   return step.name ?? step.config.name;
+}
+
+export function namesAt({ steps }: CheckSettings, number: number): StepNames {
+  const step = steps[number - 1];
+  return {
+    name: step && nameOf(step),
+    earlier: step && number > 1 ? steps.slice(0, number - 1).map(nameOf) : undefined,
+  };
 }
 
 export function actsOnLoss({ recoverWithin, maxInterruptions }: Step): boolean {

@@ -4,7 +4,7 @@ import { serves, steeringTo } from './flavors.ts';
 import type { Position, Scope } from './scope.ts';
 import { pinnedStep, type Landing } from './skips.ts';
 import { endsReservation, isPauseOver, transferOf } from './steering.ts';
-import { SKIPPED, howItEnded, nameOf } from './steps.ts';
+import { SKIPPED, howItEnded, nameOf, namesAt } from './steps.ts';
 import { cut } from './text.ts';
 import { amended, at, unchanged, type Verdict } from './verdict.ts';
 import type { Transfer } from './view.ts';
@@ -62,6 +62,7 @@ export function transferTo(scope: Scope, from: Position, landing: Landing, loss?
     // A job that has run has its whole budget again.
     attempt: admitted ? 1 : check.retryCount + 1,
     ...at(landing),
+    ...namesAt(settings, landing.step),
     message: repeated?.message ?? describe(scope, landing, loss),
     afterLoss: loss !== undefined || undefined,
     steering: steeringTo(view, settings.steps.slice(landing.step - 1)),

@@ -35,7 +35,8 @@ export const ready: State = {
       exits: [on('viewJumped', not(isAdmitted), 'queued'), on('nodeLost', lacksANode, 'ready.recovering')],
     },
     recovering: {
-      description: 'The running job has lost a node, and has its step’s recoverWithin to be whole again.',
+      description:
+        'The running job has lost a node. If its step has a recoverWithin, it has that long to be whole again.',
       writes: [answerChecks],
       orders: [repairOrders],
       exits: [on('recovered', not(lacksANode), 'ready.admitted')],

@@ -17,7 +17,7 @@ import type { AdmissionCheck, ClusterQueue, PlanStep, ProvisioningPlan } from '.
 import type { ProvisioningRequestConfig, ResourceFlavor, Topology } from './objects.ts';
 
 /** No pod uses it. See deploy/examples/topology-marker.yaml. */
-const MARKER_RESOURCE = 'kueue-usher.dev/unused';
+export const MARKER_RESOURCE = 'kueue-usher.dev/unused';
 
 /** Each by name. */
 export interface CatalogObjects {

@@ -20,7 +20,14 @@ const words = (bytes: number): z.ZodType<string> =>
 const first = <T>(most: number, item: z.ZodType<T>): z.ZodType<T[]> =>
   z.array(item).transform((all) => all.slice(0, most));
 const ending = z.object({ reason: words(128), message: words(512) });
-const position = { evictions: z.int(), assignment: z.string(), attempt: z.int(), step: z.int().positive() };
+const position = {
+  evictions: z.int(),
+  assignment: z.string(),
+  attempt: z.int(),
+  step: z.int().positive(),
+  name: words(253).optional(),
+  earlier: first(64, words(253)).optional(),
+};
 
 const transferSchema = z.object({
   ...position,

@@ -43,6 +43,7 @@ const termsSchema = z.object({
     .optional(),
   domains: colocationsSchema.optional(),
   name: text,
+  earlier: names,
   detailLabels: strings.optional(),
   retryStrategy: z
     .object({ backoffLimitCount: z.int(), backoffBaseSeconds: z.int(), backoffMaxSeconds: z.int() })

@@ -28,6 +28,8 @@ export interface StoredWorkload extends WorkloadView {
   readonly queue?: string;
   /** As kubectl writes it: `job/train`. */
   readonly owners: readonly string[];
+  /** Of the first. */
+  readonly ownerApiVersion?: string;
   /** The status fields that our applies own, as JSON, less what `checks` says. Most Workloads then share one text. */
   readonly applied?: string;
   /** When our applies last changed the status. A check keeps no time for a change of its message. */
@@ -162,6 +164,7 @@ export function workloadView(
     createdAt: Date.parse(metadata.creationTimestamp),
     queue: spec.queueName && sharedWord(spec.queueName),
     owners: metadata.ownerReferences?.map(({ kind, name }) => `${kind.toLowerCase()}/${name}`) ?? NONE,
+    ownerApiVersion: metadata.ownerReferences?.[0] && sharedWord(metadata.ownerReferences[0].apiVersion),
     active: spec.active !== false,
     deleting: metadata.deletionTimestamp !== undefined,
     parameters,

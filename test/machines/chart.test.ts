@@ -93,7 +93,12 @@ const SAMPLES = [...samples.values()];
 const STARTS = LIFECYCLE_STATES.map((name) => SAMPLES.find(({ state }) => state === name)!);
 
 test('on random histories, it has the same states and sends the same writes as the code before it', () => {
-  for (const { now, then } of runs) expect(now).toEqual(then);
+  // Stamps and records have since gained the names of steps.
+  const withoutNames = (run: object) =>
+    JSON.stringify(run, function (key, value) {
+      return key === 'earlier' || (key === 'name' && 'attempt' in this) ? undefined : value;
+    });
+  for (const { now, then } of runs) expect(JSON.parse(withoutNames(now))).toEqual(JSON.parse(withoutNames(then)));
   expect(runs.length).toBeGreaterThan(450);
   const kinds = new Set(runs.flatMap(({ now }) => now.sent.map(({ kind }) => kind)));
   expect([...kinds].sort()).toEqual(['clear', 'create', 'deactivate', 'delete', 'repair', 'status']);

@@ -20,15 +20,19 @@ export interface Colocation {
   readonly avoids?: readonly string[];
 }
 
+/** The name of a step, and those of the steps before it. */
+export interface StepNames {
+  readonly name?: string;
+  readonly earlier?: readonly string[];
+}
+
 /** What usher asked for. A webhook may have changed what was stored, and the settings may go missing. */
-export interface Terms {
+export interface Terms extends StepNames {
   readonly providers: readonly string[];
   readonly className: string;
   readonly parameters: Strings;
   readonly shaping?: Shaping;
   readonly domains?: readonly Colocation[];
-  /** The step's name. */
-  readonly name?: string;
   /** The config's `podSetUpdates.nodeSelector`: for each node label, the order's detail that gives its value. */
   readonly detailLabels?: Strings;
   /** Present on a last step, where a failure ends the attempt. */

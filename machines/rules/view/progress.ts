@@ -1,6 +1,6 @@
 /** What usher keeps in an annotation on the Workload, because Kueue drops it or no object of ours can hold it. */
 import type { Requirement } from '../requirements.ts';
-import type { Colocation, Ending, Stamp } from './order.ts';
+import type { Colocation, Ending, Stamp, StepNames } from './order.ts';
 
 /** The domains that a step tries now. A domain's name is `label=value`. */
 export interface DomainTry {
@@ -20,7 +20,7 @@ export interface DomainTry {
 }
 
 /** What no order can say of a step: it is blocked, it has chosen a domain, or someone on call has stepped in. */
-export interface StepRecord extends Pick<Stamp, 'evictions' | 'assignment' | 'attempt' | 'step'> {
+export interface StepRecord extends StepNames, Pick<Stamp, 'evictions' | 'assignment' | 'attempt' | 'step'> {
   readonly previous?: Ending;
   /** When it was first recorded. The writer fills it in. */
   readonly since?: number;
@@ -42,7 +42,7 @@ export interface Steering {
 }
 
 /** A move to a step that takes a new reservation. It names the one that it ends, and lasts until the job is admitted. */
-export interface Transfer extends Pick<Stamp, 'evictions' | 'assignment' | 'attempt' | 'step'> {
+export interface Transfer extends StepNames, Pick<Stamp, 'evictions' | 'assignment' | 'attempt' | 'step'> {
   /** Why the step before it ended. */
   readonly previous?: Ending;
   /** Where it goes and why, in words. */
@@ -57,7 +57,7 @@ export interface Transfer extends Pick<Stamp, 'evictions' | 'assignment' | 'atte
   readonly repeats: number;
 }
 
-/** A running job's nodes, on a step that acts on their loss. Pods and nodes vanish, so a later worker needs this. */
+/** A running job's nodes, once it has lost one or if its step acts on that. Pods and nodes vanish, so a later worker needs this. */
 export interface Run extends Pick<Stamp, 'evictions' | 'step'> {
   readonly nodes: readonly string[];
   /** Those that it has lost in this run, and that have not come back. Each is in `losses` once. */

@@ -77,6 +77,8 @@ export class Placeholders implements Provider {
         resource: CORE_EVENTS,
         optional: true,
         namespace,
+        // Events have no watch cache, so each watch of them is one of etcd.
+        isWanted: () => gangs.byId.size > 0,
         keys: () => events.keys(),
         set: (key, event) => census.notice(gangs.byId.get(events.set(key, event) ?? '')),
       },

@@ -8,7 +8,7 @@ export const REQUESTS: Resource = {
   apiVersion: 'autoscaling.x-k8s.io/v1',
   kind: 'ProvisioningRequest',
   plural: 'provisioningrequests',
-  cure: 'install the ProvisioningRequest CRD of cluster-autoscaler 1.31.1 or later',
+  cure: 'use provider: Placeholders, as `usher init` does, or if the autoscaler is cluster-autoscaler 1.31.1 or later, install its ProvisioningRequest CRD',
 };
 
 export const REQUEST_PERMISSIONS = may(REQUESTS, 'get', 'list', 'watch', 'create', 'delete');

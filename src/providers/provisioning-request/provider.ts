@@ -92,7 +92,7 @@ export class ProvisioningRequests implements Provider {
     if (this.#availability === 'forbidden')
       return { message: `${name} cannot be read: permission was refused`, stops: 'plan', unreadable: true };
     if (this.#availability === 'available') return undefined;
-    const message = `the cluster does not serve the ${REQUESTS.kind} API (${name}); ${REQUESTS.cure}, or use provider: Placeholders`;
+    const message = `the cluster does not serve the ${REQUESTS.kind} API (${name}); ${REQUESTS.cure}`;
     return { message, stops: 'plan', unserved: true };
   }
 

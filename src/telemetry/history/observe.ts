@@ -40,6 +40,8 @@ export function observe(worker: Worker, add: (record: HistoryRecord) => void): v
       if (!order || !outcome || !written.includes(JSON.stringify(outcome))) continue;
       if (write.kind === 'delete' && write.uid !== order.uid) continue;
       const { step, stepName, pool, domain, provider, className, result, reason } = outcome;
+      const { message, placedShare } = awaited?.answer ?? {};
+      const progress = !failure || placedShare !== undefined ? message : undefined;
       add({
         type: 'outcome',
         ...aboutWorkload(worker, view.workload),
@@ -55,7 +57,7 @@ export function observe(worker: Worker, add: (record: HistoryRecord) => void): v
         className,
         result,
         reason: cut(reason, 128),
-        message: cut(failure?.message ?? awaited?.answer.message ?? '', MESSAGE_BYTES),
+        message: cut([failure?.message, progress].filter(Boolean).join('; '), MESSAGE_BYTES),
       });
     }
   });
