@@ -81,6 +81,12 @@ spec:
               value: "usher-placeholder"
           ports:
             - { name: http, containerPort: 8080 }
+          # On a starved node a start can outlast the liveness probe, and a restart only begins it again.
+          startupProbe:
+            httpGet: { path: /healthz, port: http }
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 150
           readinessProbe:
             httpGet: { path: /readyz, port: http }
             periodSeconds: 5

@@ -82,6 +82,19 @@ describe('the chart', () => {
     expect(text).not.toMatch(/^kind: Secret|helm.sh\/hook/m);
   });
 
+  test('warns of a check whose plan its values lack', async () => {
+    const notes = (...args: string[]) =>
+      succeed('helm', ['install', ...HELM_TEMPLATE.slice(1), '--dry-run=client', ...args]);
+    expect(await notes('--set=checks.gpus.plan=gpu')).toContain('The check gpus names gpu, which these values lack.');
+    expect(await notes('-f', join(DEPLOY, 'examples/helm/values.yaml'))).not.toContain('these values lack');
+  });
+
+  // test/node shows that history then outlasts a rolling restart.
+  test('starts the next NATS pod only when the last has its copy of the history', async () => {
+    const nats = find<V1Deployment>(parseManifests(await template()), 'StatefulSet', 'usher-nats');
+    expect(nats.spec!.template.spec!.containers[0]!.startupProbe?.httpGet?.path).toBe('/healthz');
+  });
+
   test('grants no right over pods, nodes or volumes when placeholders are off', async () => {
     const text = await template('--set=placeholders.enabled=false');
     expect(text).not.toMatch(/resources: \[(pods|nodes|persistent)|^kind: (Namespace|PriorityClass)/m);
@@ -94,6 +107,7 @@ describe('the chart', () => {
     ['image.repository=usher:1.0', /repository/],
     ['resources.limits.memory=2GB', /memory/],
     ['plans.gpus.maxInFlight=1', /steps/],
+    ['plans.gpus.steps[0].timeout=null', /plans.gpus.steps.0.timeout has no value/],
     ['checks.gpus.plan=a,checks.gpus.config=b', /gpus/],
     ['history.sizeMiB=2000', /raise nats.bundled.maxStoreMiB/],
     ['placeholders.namespace=usher-system', /give it one of its own/],

@@ -227,8 +227,30 @@ spec:
                         type: string
                         maxLength: 32
                         x-kubernetes-validations:
-                          - rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')
-                            message: must be a duration of at least 1s in h, m, s or ms, such as 90s, 5m or 1h30m
+                          - rule: "self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h|d))+$') && (self.contains('d') ? self.matches('[1-9][0-9.]*d') : duration(self) >= duration('1s'))"
+                            message: must be a duration of at least 1s in d, h, m, s or ms, such as 90s, 5m or 1h30m
+                      flavor:
+                        description: The step serves only reservations on this ResourceFlavor. A job on another is evicted and steered here.
+                        type: string
+                        maxLength: 253
+                        pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$'
+                      recoverWithin:
+                        description: A running job that has lost a node, and is not whole again in this time, goes on at the next step.
+                        type: string
+                        maxLength: 32
+                        x-kubernetes-validations:
+                          - rule: "self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h|d))+$') && (self.contains('d') ? self.matches('[1-9][0-9.]*d') : duration(self) >= duration('1s'))"
+                            message: must be a duration of at least 1s in d, h, m, s or ms, such as 90s, 5m or 1h30m
+                      maxInterruptions:
+                        description: After a job has lost so many nodes on this step, its next start is at the next step.
+                        type: integer
+                        format: int32
+                        minimum: 1
+                      price:
+                        description: Of one accelerator-hour, for the report and the metrics. Use one currency in all plans.
+                        type: number
+                        minimum: 0
+                        maximum: 1000000000
                       config:
                         description: The name of a ProvisioningRequestConfig.
                         type: string
@@ -239,8 +261,8 @@ spec:
                         type: string
                         maxLength: 32
                         x-kubernetes-validations:
-                          - rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')
-                            message: must be a duration of at least 1s in h, m, s or ms, such as 90s, 5m or 1h30m
+                          - rule: "self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h|d))+$') && (self.contains('d') ? self.matches('[1-9][0-9.]*d') : duration(self) >= duration('1s'))"
+                            message: must be a duration of at least 1s in d, h, m, s or ms, such as 90s, 5m or 1h30m
                 onFailure:
                   description: What to do by the cause. With no match, the next step is tried.
                   type: array

@@ -34,3 +34,14 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: { drop: [ALL] }
 {{- end }}
+
+{{/* The API server would drop a field with no value in silence. Takes `path` and `value`. */}}
+{{- define "usher.refuseEmpty" -}}
+{{- if kindIs "invalid" .value }}
+{{- fail (printf "%s has no value; give one, and put a space after each colon" .path) }}
+{{- else if or (kindIs "map" .value) (kindIs "slice" .value) }}
+{{- range $key, $value := .value }}
+{{- include "usher.refuseEmpty" (dict "path" (printf "%s.%v" $.path $key) "value" $value) }}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -83,7 +83,13 @@ spec:
             - { name: client, containerPort: 4222 }
             - { name: route, containerPort: 6222 }
             - { name: monitor, containerPort: 8222 }
-          # Heartbeats need no JetStream leader, so neither probe waits for one.
+          # A rolling restart must not take the next pod before this one has its copy of the history.
+          startupProbe:
+            httpGet: { path: /healthz, port: monitor }
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 300
+          # Heartbeats need no JetStream leader, so once it has started neither probe waits for one.
           readinessProbe:
             httpGet: { path: '/healthz?js-enabled-only=true', port: monitor }
           livenessProbe:

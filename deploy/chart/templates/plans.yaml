@@ -8,6 +8,7 @@ Lookups are empty under `helm template`, whose output therefore never has a hook
 {{- $hasKind := .Capabilities.APIVersions.Has $api }}
 {{- $isHelm3 := hasPrefix "v3." .Capabilities.HelmVersion.Version }}
 {{- range $name, $spec := .Values.plans }}
+{{- include "usher.refuseEmpty" (dict "path" (printf "plans.%s.steps" $name) "value" $spec.steps) }}
 {{- $digest := toJson $spec | sha256sum }}
 {{- $isFirst := and (not $hasKind) (lookup "v1" "Namespace" "" "kube-system") }}
 {{- $isStale := false }}
