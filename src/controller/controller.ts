@@ -82,6 +82,7 @@ export class Controller extends EventEmitter<ControllerEvents> {
   assign(assignment: Assignment, peersUnknown: boolean): void {
     const isMine = (key: string): boolean => peersUnknown || assignment.owns(key);
     this.#knowsNoPeer = assignment.members.length === 1;
+    this.flusher.expectRivals(peersUnknown && this.#knowsNoPeer);
     this.host.assign(assignment, peersUnknown);
     for (const part of [this.#activation, this.#plans, this.#orphans]) part.assign(isMine);
   }

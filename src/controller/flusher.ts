@@ -85,6 +85,11 @@ export class Flusher {
     if (++this.#collisions % (8 * COLLISIONS) === COLLISIONS) this.queue.shuffle();
   }
 
+  /** A worker that has never heard NATS probably has peers that have not either, and need not collide to learn that. */
+  expectRivals(areExpected: boolean): void {
+    [this.#collisions, this.#collidedAt] = [areExpected ? COLLISIONS : 0, performance.now()];
+  }
+
   #hasRival(): boolean {
     return this.#collisions >= COLLISIONS && performance.now() - this.#collidedAt < RIVAL_FORGOTTEN_MS;
   }

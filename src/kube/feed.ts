@@ -15,6 +15,8 @@ export interface Feed extends Selection {
   readonly metadataOnly?: boolean;
   /** It may be missing or forbidden, and may come later. It starts as `available`. */
   readonly optional?: boolean;
+  /** A worker watches it only while this holds. It is asked again whenever a Workload's view changes. */
+  readonly isWanted?: () => boolean;
   readonly onAvailability?: (availability: Availability) => void;
   readonly keys: () => Iterable<string>;
   /** No object means that it was deleted. */

@@ -6,7 +6,7 @@ export interface Resource {
   readonly cure?: string;
 }
 
-function resource(apiVersion: string, kind: string, cure?: string): Resource {
+export function resource(apiVersion: string, kind: string, cure?: string): Resource {
   return { apiVersion, kind, plural: `${kind.toLowerCase().replace(/s$/, 'se').replace(/y$/, 'ie')}s`, cure };
 }
 
@@ -23,6 +23,7 @@ export const PLANS = resource('kueue-usher.dev/v1alpha1', 'ProvisioningPlan', 'a
 export const TEMPLATES = resource('v1', 'PodTemplate');
 export const NAMESPACES = resource('v1', 'Namespace');
 export const PODS = resource('v1', 'Pod');
+export const CONFIG_MAPS = resource('v1', 'ConfigMap');
 export const NODES = resource('v1', 'Node');
 export const LIMIT_RANGES = resource('v1', 'LimitRange');
 export const CLAIMS = resource('v1', 'PersistentVolumeClaim');
@@ -38,6 +39,8 @@ export const PRIORITY_CLASSES = resource('scheduling.k8s.io/v1', 'PriorityClass'
 export const CORE_EVENTS = resource('v1', 'Event');
 export const EVENTS = resource('events.k8s.io/v1', 'Event');
 export const CRDS = resource('apiextensions.k8s.io/v1', 'CustomResourceDefinition');
+
+export const LAST_APPLIED_ANNOTATION = 'kubectl.kubernetes.io/last-applied-configuration';
 
 export function groupOf({ apiVersion }: Resource): string {
   return apiVersion.includes('/') ? apiVersion.slice(0, apiVersion.indexOf('/')) : '';

@@ -1,6 +1,7 @@
 /** Compact views of everything that usher reads, joined by Workload. A key is `namespace/name`. */
 import { EventEmitter } from 'node:events';
 import { bearsOn } from '../../machines/rules/cool-downs.ts';
+import { asNumbered } from '../../machines/rules/numbering.ts';
 import { isTrue } from '../../machines/rules/view.ts';
 import type { Catalog, CheckSettings, CoolDown, Lifecycle, Step, View } from '../../machines/rules/view.ts';
 import { keyOf, type KubeObject } from '../kube/resources.ts';
@@ -231,7 +232,7 @@ export class Store extends EventEmitter<StoreEvents> {
     const podsRunOn = workload.slice && this.#elastic.podsRunOn(workload);
     const podsLackedNodes = this.providers.some((provider) => provider.podsLackedNodes?.(workload));
     const [{ lifecycle }, rooms] = [this.identity, this.#rooms];
-    return {
+    return asNumbered({
       lifecycle,
       catalog,
       workload,
@@ -245,7 +246,7 @@ export class Store extends EventEmitter<StoreEvents> {
       rooms,
       podsLackedNodes,
       occupancy: this.providers.find(({ occupancyOf }) => occupancyOf)?.occupancyOf?.(workload),
-    };
+    });
   }
 
   orderInputs({

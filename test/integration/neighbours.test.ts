@@ -94,36 +94,37 @@ describe('a webhook that hangs', () => {
 describe.concurrent('three workers without NATS', () => {
   /** A read of the Workload, a template, a request and an event. */
   const CALLS_EACH = 4;
+  const IDS = ['a', 'b', 'c'];
 
-  // Slow workers show that slowness is not taken for death. Those that never met need a long backlog to spread over.
-  test.for([
-    ['lost', 60, 6],
-    ['never reached', 300, 300],
-  ] as const)(
-    'share a backlog as they would with it, when it was %s',
-    async ([how, count, qps], { expect, onTestFinished }) => {
-      const nats = await sandbox.startNats();
-      onTestFinished(nats.stop);
-      if (how === 'never reached') await nats.stopNode(0);
-      const { s, start } = await ownScene(world, onTestFinished);
-      const workers = await Promise.all(
-        ['a', 'b', 'c'].map((id) =>
-          start({ args: ['--nats', nats.urls[0]!, '--worker-id', id, '--kube-qps', `${qps}`] }),
-        ),
-      );
-      const latest = (message: string) => workers.map((worker) => logOf(worker).findLast(({ msg }) => msg === message));
-      if (how === 'lost') {
-        await expect.poll(() => latest('shards assigned').flatMap((entry) => entry?.members)).toHaveLength(9);
-        await nats.stopNode(0);
-      }
-      await expect.poll(() => latest('worker state').map((entry) => entry?.state)).toEqual(['blind', 'blind', 'blind']);
+  // Slow workers show that slowness is not taken for death.
+  test('share a backlog as they would with it, when it was lost', async ({ expect, onTestFinished }) => {
+    const nats = await sandbox.startNats();
+    onTestFinished(nats.stop);
+    const { s, start } = await ownScene(world, onTestFinished);
+    const workers = await Promise.all(
+      IDS.map((id) => start({ args: ['--nats', nats.urls[0]!, '--worker-id', id, '--kube-qps', '6'] })),
+    );
+    const latest = (message: string) => workers.map((worker) => logOf(worker).findLast(({ msg }) => msg === message));
+    await expect.poll(() => latest('shards assigned').flatMap((entry) => entry?.members)).toHaveLength(9);
+    await nats.stopNode(0);
+    await expect.poll(() => latest('worker state').map((entry) => entry?.state)).toEqual(['blind', 'blind', 'blind']);
 
-      const jobs = s.several(count);
-      for (const job of jobs) await job.submit();
-      await Promise.all(jobs.map((job) => job.reserve()));
-      await s.until('every order and its event', () => s.events.length >= jobs.length);
-      expect(s.created).toHaveLength(jobs.length);
-      expect(s.calls.length).toBeLessThanOrEqual(1.4 * CALLS_EACH * jobs.length);
-    },
-  );
+    const jobs = s.several(60);
+    for (const job of jobs) await job.submit();
+    await Promise.all(jobs.map((job) => job.reserve()));
+    await s.until('every order and its event', () => s.events.length >= jobs.length);
+    expect(s.created).toHaveLength(jobs.length);
+    expect(s.calls.length).toBeLessThanOrEqual(1.4 * CALLS_EACH * jobs.length);
+  });
+
+  test('that never reach it, and start on a backlog, waste few calls', async ({ expect, onTestFinished }) => {
+    const { s, start } = await ownScene(world, onTestFinished);
+    const jobs = s.several(300);
+    for (const job of jobs) await job.arrive();
+    const nats = `nats://127.0.0.1:${await sandbox.freePort()}`;
+    await Promise.all(IDS.map((id) => start({ args: ['--nats', nats, '--worker-id', id] })));
+    await s.until('every order and its event', () => s.events.length >= jobs.length);
+    expect(s.created).toHaveLength(jobs.length);
+    expect(s.calls.length).toBeLessThanOrEqual(1.15 * CALLS_EACH * jobs.length);
+  });
 });
