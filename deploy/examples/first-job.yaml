@@ -1,4 +1,4 @@
-# A job for the queue of first-queue.yaml.
+# A gang of two pods with a GPU each, for the queue of first-queue.yaml.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -8,6 +8,8 @@ metadata:
     kueue.x-k8s.io/queue-name: autoscaled
 spec:
   suspend: true
+  parallelism: 2
+  completions: 2
   template:
     spec:
       restartPolicy: Never
@@ -17,3 +19,4 @@ spec:
           command: [echo, admitted]
           resources:
             requests: { cpu: 100m, memory: 32Mi }
+            limits: { nvidia.com/gpu: 1 }

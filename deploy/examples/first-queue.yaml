@@ -1,22 +1,4 @@
-# A first queue whose jobs wait until the autoscaler has added all their nodes at once.
-apiVersion: kueue.x-k8s.io/v1beta2
-kind: ProvisioningRequestConfig
-metadata:
-  name: autoscaled
-spec:
-  provisioningClassName: best-effort-atomic-scale-up.autoscaling.x-k8s.io
----
-apiVersion: kueue.x-k8s.io/v1beta2
-kind: AdmissionCheck
-metadata:
-  name: autoscaled
-spec:
-  controllerName: kueue-usher/provisioning-request
-  parameters:
-    apiGroup: kueue.x-k8s.io
-    kind: ProvisioningRequestConfig
-    name: autoscaled
----
+# A first queue, for a cluster that has none. `usher init autoscaled` prints a plan and a check for it.
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: ResourceFlavor
 metadata:
@@ -36,9 +18,6 @@ spec:
             - { name: cpu, nominalQuota: 256 }
             - { name: memory, nominalQuota: 2Ti }
             - { name: nvidia.com/gpu, nominalQuota: 16 }
-  admissionChecksStrategy:
-    admissionChecks:
-      - name: autoscaled
 ---
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: LocalQueue

@@ -41,10 +41,11 @@ async function showExplanation(
   target: string,
   options: ReadOptions & NatsSettings & { output?: string },
 ): Promise<void> {
-  const [{ Reader }, { explain, summarize }, { printExplanation }] = await Promise.all([
+  const [{ Reader }, { explain, summarize }, { printExplanation }, { withinRights }] = await Promise.all([
     import('../commands/explain/reader.ts'),
     import('../commands/explain/explain.ts'),
     import('../commands/explain/print.ts'),
+    import('../commands/explain/advice.ts'),
   ]);
   const reader = new Reader(options);
   const { view, others } = await reader.find(target);
@@ -57,7 +58,9 @@ async function showExplanation(
     state === 'ready.admitted' || state === 'ready.recovering' ? reader.podsOf(view) : undefined,
     state === 'provisioning.inLine' || isGang ? reader.amongOthers(view, now) : undefined,
   ]);
-  const explanation = { ...explain({ ...(among?.view ?? view), pods }, now, among?.others), usualWait };
+  const told = explain({ ...(among?.view ?? view), pods }, now, among?.others);
+  const advice = await Promise.all(told.advice.map((each) => withinRights(reader.client, each)));
+  const explanation = { ...told, advice, usualWait };
   console.log(
     options.output === 'json' ? json({ ...explanation, history }) : printExplanation(explanation, history, now),
   );

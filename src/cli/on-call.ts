@@ -12,7 +12,7 @@ const LONGEST_EXTENSION_MS = 365 * 86_400_000;
 function extension(value: string): OnCallCommand['by'] {
   const milliseconds = duration(value);
   if (milliseconds < 1_000 || milliseconds > LONGEST_EXTENSION_MS || value.length > 32)
-    throw new InvalidArgumentError('Give from 1s to 8760h.');
+    throw new InvalidArgumentError('Give from 1s to 365d.');
   return { text: value.trim(), milliseconds };
 }
 

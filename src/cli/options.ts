@@ -67,11 +67,13 @@ export function withIdentityOptions(command: Command): Command {
     command.addOption(flag(flags, description).argParser(matching(pattern, cure)).default(fallback));
   return command
     .addOption(flag('--lifecycle <mode>', 'who evicts and requeues').choices(['self', 'kueue']).default('self'))
-    .addOption(
-      flag('--controller-name <name>', 'the controllerName of the AdmissionChecks to answer')
-        .argParser(printableName)
-        .default(DEFAULT_CONTROLLER_NAME),
-    );
+    .addOption(controllerNameOption());
+}
+
+export function controllerNameOption(): Option {
+  return flag('--controller-name <name>', 'the controllerName of the AdmissionChecks to answer')
+    .argParser(printableName)
+    .default(DEFAULT_CONTROLLER_NAME);
 }
 
 function canDecode(text: string): boolean {

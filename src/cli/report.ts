@@ -23,9 +23,8 @@ interface ReportOptions extends NatsSettings {
   readonly output: keyof typeof FORMATS;
 }
 
-/** A duration that may begin with days, which Kubernetes' own do not have. */
 function period(value: string): number {
-  const milliseconds = parseDuration(value.trim().replace(/^(\d+(\.\d+)?)d/, (_, days) => `${days * 24}h`));
+  const milliseconds = parseDuration(value.trim());
   if (!milliseconds || milliseconds > MOST_DAYS * DAY_MS)
     throw new InvalidArgumentError(`Give a duration such as 90m, 12h or 7d, of at most ${MOST_DAYS}d.`);
   return milliseconds;
@@ -66,6 +65,7 @@ async function showReport(options: ReportOptions): Promise<void> {
   const until = Date.now();
   const { since, resource: resources, queue } = options;
   const report = reportOf(jobWaits, extent, { from: until - since, until, resources, queue });
+  if (report.warning) console.error(`usher: ${report.warning}`);
   console.log(await FORMATS[options.output](report));
 }
 

@@ -8,6 +8,7 @@ import { chaosCommand } from './chaos.ts';
 import { demoCommand } from './demo.ts';
 import { doctorCommand } from './doctor.ts';
 import { explainCommand } from './explain.ts';
+import { initCommand } from './init.ts';
 import { inspectCommand } from './inspect.ts';
 import { listCommand } from './list.ts';
 import { machineCommand } from './machine.ts';
@@ -36,6 +37,7 @@ function asOneSentence(text: string): string {
 }
 
 const commands = [
+  initCommand(),
   runCommand(),
   explainCommand(),
   listCommand(),

@@ -3,7 +3,6 @@ import { describe, expect, it } from 'vitest';
 import { examine } from '../../src/commands/doctor/examine.ts';
 import { type KubeObject, CLUSTER_QUEUES } from '../../src/kube/resources.ts';
 import { BUILT_IN_CONTROLLER_NAME, DEFAULT_CONTROLLER_NAME, isConditionTrue } from '../../src/kueue/objects.ts';
-import { CONSUME_ANNOTATION } from '../../src/providers/provisioning-request/order.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import { doctor, faultsIn, kubectl } from '../support/commands.ts';
 import { HAS_KUEUE, KUEUE_NOTE } from '../support/kueue.ts';
@@ -32,7 +31,7 @@ describe.runIf(HAS_KUEUE)(`beside Kueue${KUEUE_NOTE}`, () => {
     return scene;
   }
 
-  it('the examples admit a first Job, and a Workload through the GKE plan’s second step', async () => {
+  it('the examples admit a Workload through the GKE plan’s second step', async () => {
     const script: sandbox.Script = ({ metadata, spec }) =>
       metadata.name.startsWith('gke') && !spec.podSets[0]!.podTemplateRef.name.endsWith('-step2')
         ? { type: 'Failed', reason: 'CapacityIsNotFound' }
@@ -42,24 +41,15 @@ describe.runIf(HAS_KUEUE)(`beside Kueue${KUEUE_NOTE}`, () => {
     await setChecks('gke-gpus', 'gke-gpus', 'topology-marker');
     const { placeholderSetup, workload } = sandbox.build;
     await sandbox.createAll(world.client, ...placeholderSetup(), workload('gke', { queue: 'gke-gpus' }));
-    await expect
-      .poll(() => world.workloads.in('default').filter((each) => isConditionTrue(each, 'Admitted')))
-      .toHaveLength(2);
+    await expect.poll(() => isConditionTrue(world.workloads.get('default', 'gke') ?? {}, 'Admitted')).toBe(true);
 
-    const job = async () => JSON.parse(await run('get', 'job/first', '-o', 'json')).spec;
-    await expect.poll(job).toMatchObject({
-      suspend: false,
-      template: {
-        metadata: { annotations: { [CONSUME_ANNOTATION]: expect.stringMatching(/^job-first-.*-autoscaled-1$/) } },
-      },
-    });
     const classOf = (name: string) => world.requests.get('default', name)?.spec.provisioningClassName;
     expect(classOf('gke-gke-gpus-1')).toBe('queued-provisioning.gke.io');
     expect(world.workloads.get('default', 'gke')?.status?.admissionChecks).toMatchObject([
       { podSetUpdates: [{ nodeSelector: { 'autoscaling.gke.io/provisioning-request': 'resize-1' } }] },
       { name: 'topology-marker', message: 'the provisioning request is not needed' },
     ]);
-    expect(world.requests.in('default')).toHaveLength(2);
+    expect(world.requests.in('default')).toHaveLength(1);
     expect(faultsIn(await findings(false))).toEqual([]);
     for (const { metadata } of await world.client.list<KubeObject>(CLUSTER_QUEUES)) await setChecks(metadata.name);
   });

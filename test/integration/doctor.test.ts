@@ -68,7 +68,7 @@ describe('the command', () => {
       faults: [expect.stringContaining('No AdmissionCheck has')],
     });
     expect(strict.code).toBe(1);
-    expect(strict.stdout).toMatch(/^warning +checks +No AdmissionCheck.*\n +Cure: Create one as in deploy/m);
+    expect(strict.stdout).toMatch(/^warning +checks +No AdmissionCheck.*\n +Cure: Create one with `usher init`/m);
   });
 
   it('passes a healthy cluster on every topic, and changes nothing', async () => {
@@ -387,7 +387,7 @@ it('names an API version that the cluster does not serve', async () => {
         topic: 'api',
         level: 'error',
         message: 'The cluster does not serve provisioningrequests.autoscaling.x-k8s.io in autoscaling.x-k8s.io/v1.',
-        cure: 'Install the ProvisioningRequest CRD of cluster-autoscaler 1.31.1 or later.',
+        cure: expect.stringMatching(/^Use provider: Placeholders.*if the autoscaler is cluster-autoscaler.* CRD\.$/),
       },
     ]);
 });

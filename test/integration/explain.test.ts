@@ -1,6 +1,6 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { LIFECYCLE_STATES, type LifecycleState } from '../../machines/index.ts';
+import { LIFECYCLE_STATES as ALL_STATES, type LifecycleState } from '../../machines/index.ts';
 import { explain } from '../../src/commands/explain/explain.ts';
 import { printExplanation } from '../../src/commands/explain/print.ts';
 import { Reader } from '../../src/commands/explain/reader.ts';
@@ -40,7 +40,10 @@ interface Case {
   says: RegExp[];
 }
 
-const CASES: Record<LifecycleState, Case> = {
+/** The others take flavors or real pods. */
+const LIFECYCLE_STATES = ALL_STATES.filter((state) => !/^transfer|recovering/.test(state));
+
+const CASES: Record<string, Case> = {
   queued: {
     after: async (s) => {
       await s.submit();
@@ -313,6 +316,8 @@ describe.concurrent('the commands', () => {
     await s.arrive();
     await s.setCheck({ name: s.check, state: 'Ready', podSetUpdates: [{ name: 'main', annotations }] });
     await sandbox.admit(s.client, s.ref);
+    await s.add(sandbox.build.node('node-1', { name: 'gpus' }));
+    await sandbox.setNodeReady(s.client, 'node-1', true);
     const message = '0/2 nodes are available: 2 Insufficient nvidia.com/gpu.';
     for (const [name, nodeName] of [['bound', 'node-1'], ['pending'], ['stranger']]) {
       const metadata = { namespace: s.namespace, name, annotations: name === 'stranger' ? {} : annotations };
@@ -321,8 +326,8 @@ describe.concurrent('the commands', () => {
       await s.client.merge(PODS, metadata, { status }, { subresource: 'status' });
     }
     const explanation = JSON.parse((await run('explain', 'train', '-n', s.namespace, '-o', 'json')).stdout);
-    expect(explanation.pods).toEqual({ found: 2, ready: 0, withoutNode: 1, scheduler: message });
-    expect(explanation.why).toMatch(/has no node\..*other pods took them.*no reservation.*2 Insufficient/);
+    expect(explanation.pods).toEqual({ found: 2, ready: 0, withoutNode: 1, scheduler: message, troubledNodes: [] });
+    expect(explanation.why).toMatch(/has no node\..*A guess: other pods took them.*no reservation.*2 Insufficient/);
   });
 
   test('take the namespace from the context', async () => {
@@ -456,6 +461,22 @@ describe('a researcher', () => {
     expect(JSON.parse(json.stdout).checks[0].waitsFor).toEqual({ count: 2, workloads: [`${inLine.namespace}/ours`] });
     expect(viewer.stdout).toContain('waiting for a turn');
     expect(text.stdout + json.stdout + viewer.stdout).not.toMatch(/rivals|secret/);
+  });
+
+  test('is advised only commands that she may run', async () => {
+    const s = await world.scene();
+    const ownerReferences = [{ apiVersion: 'batch/v1', kind: 'Job', name: 'llm', uid: 'one' }];
+    await s.arrive();
+    await s.client.merge(WORKLOADS, s.ref, { metadata: { ownerReferences } });
+    await s.setCheck({ name: s.check, state: 'Pending', message: 'Step 1 of 2 (spot): 0 of 1 placed' });
+    const flags = ['-n', s.namespace, '-o', 'json', '--kubeconfig', world.cluster.kubeconfigFor('nobody')];
+    const hers = async () => JSON.parse((await usher(['explain', 'llm', ...flags])).stdout).advice;
+    await grant('nobody', VIEW, s.namespace);
+    await expect.poll(hers).toEqual([{ text: expect.stringContaining('ask an administrator') }]);
+    await grant('nobody', ['system:aggregate-to-edit'], s.namespace);
+    await expect
+      .poll(hers)
+      .toEqual([{ text: expect.any(String), command: `kubectl delete job llm -n ${s.namespace}` }]);
   });
 
   test('who may read the settings but not the orders is given the check’s own words', async () => {

@@ -3,7 +3,7 @@ import { describe, test } from 'vitest';
 import * as kinds from '../../src/kube/resources.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
 import type { Job, Pool } from '../../tools/sandbox/index.ts';
-import { setDevices } from '../../tools/sandbox/kubelet.ts';
+import { evictPod, setDevices } from '../../tools/sandbox/kubelet.ts';
 import { nodesOf, type Gang } from '../support/gangs.ts';
 import { HAS_KUEUE } from '../support/kueue.ts';
 import { QueueWorld, gpus, nextSecond, stepOn, type QueueOptions } from '../support/queues.ts';
@@ -100,6 +100,18 @@ describe.concurrent('a placeholder', () => {
     expect(nodesOf(await gang.runs())).toEqual(['reject-good-1']);
     expect(nodesOf(gang.everPlaceholders)).toEqual(['reject-bad-1', 'reject-good-1']);
     expect(nodesOf(gang.pods)).toEqual(['reject-good-1']);
+  });
+
+  test('that its kubelet evicts takes Ready back, and is made again on another node', async ({ expect }) => {
+    const gang = await (await queue('pressed', { held: true })).job(1);
+    await gang.is('Ready');
+    await evictPod(site.world.client, gang.placeholders[0]!);
+    await hasSaid(gang, /pressed-1.*Evicted.*low on resource/);
+    await letGo(gang);
+    expect([nodesOf(await gang.runs()), gang.states]).toEqual([
+      ['pressed-2'],
+      ['Pending', 'Ready', 'Pending', 'Ready'],
+    ]);
   });
 
   test('that one new node after another rejects ends the step', async ({ expect }) => {

@@ -4,10 +4,11 @@ import { PODS } from '../../src/kube/resources.ts';
 import { isConditionTrue } from '../../src/kueue/objects.ts';
 import { DEFAULT_SETTINGS } from '../../src/providers/placeholders/settings.ts';
 import * as sandbox from '../../tools/sandbox/index.ts';
+import { evictPod, setDevices } from '../../tools/sandbox/kubelet.ts';
 import { createAccount } from '../support/accounts.ts';
 import { kubectl, usher } from '../support/commands.ts';
 import type { Gang } from '../support/gangs.ts';
-import { QueueWorld, ZONE, nextSecond, stepAcross, stepOn } from '../support/queues.ts';
+import { QueueWorld, ZONE, gpus, nextSecond, stepAcross, stepOn } from '../support/queues.ts';
 
 const { build } = sandbox;
 const PLACEHOLDER_NAMESPACE = DEFAULT_SETTINGS.placeholderNamespace;
@@ -44,6 +45,39 @@ describe.concurrent('explain', () => {
       expect(text).toMatch(/(broken-bad|spent)-1.*What you can do Ask an administrator to repair or remove the nodes/);
       expect(text).not.toMatch(/API server|Change the job|DaemonSet/);
     }
+  });
+
+  test('names a running job’s node that is deleted, also once its pod is gone', async ({ expect }) => {
+    const q = await queue('vanishing');
+    const gang = await q.job(2);
+    const [pod] = await gang.runs();
+    q.resize(1);
+    await sandbox.takeNode(site.world.client, pod!.spec.nodeName!, { withPods: false });
+    await gang.until('the loss', () => JSON.stringify(gang.workload!.metadata).includes(pod!.spec.nodeName!));
+    await site.world.client.delete(PODS, pod!.metadata);
+    await gang.until('a new pod', () =>
+      gang.pods.some(({ status }) => status.conditions?.[0]?.reason === 'Unschedulable'),
+    );
+    const text = await explain(gang);
+    expect(text).toContain(`Its node "${pod!.spec.nodeName}" has been deleted.`);
+    expect(text).not.toContain('took them');
+    expect(gang.states).toEqual(['Pending', 'Ready']);
+  });
+
+  test('names a running job’s node that has lost a GPU', async ({ expect }) => {
+    const { client } = site.world;
+    const gang = await (
+      await queue('damaged', { pool: { max: 1, resources: gpus(8) } })
+    ).job(1, { resources: gpus(8) });
+    const [pod] = await gang.runs();
+    await setDevices(client, 'damaged-1', gpus(8), gpus(7));
+    await evictPod(client, pod!);
+    await gang.until('a new pod', () =>
+      gang.pods.some(({ status }) => status.conditions?.[0]?.reason === 'Unschedulable'),
+    );
+    expect(await explain(gang)).toMatch(
+      /^(?!.*took them).*Its node "damaged-1" has only 7 of its 8 nvidia.com\/gpu left\./,
+    );
   });
 
   test('blames no API server for a job that is too large to order', async ({ expect }) => {

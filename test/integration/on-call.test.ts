@@ -61,6 +61,40 @@ describe.concurrent('usher skip', () => {
     expect([s.requests.length, s.condition('Evicted')?.status]).toEqual([1, 'False']);
   });
 
+  test.for([
+    ['inserted before the skipped one', ['spot', 'reserved', 'queued', 'last']],
+    ['inserted after it', ['reserved', 'spot', 'queued', 'last']],
+    ['removed', ['queued', 'last']],
+  ] as const)('leaves a job at its step, with its order, when a step is %s', async ([, edited], { expect }) => {
+    const stepsOf = (names: readonly string[], prefix = '') => names.map((name) => ({ name, config: prefix + name }));
+    const s = await world.scene({ plan: { steps: stepsOf(['reserved', 'queued', 'last', 'spot']) } });
+    await s.start();
+    await run('skip', s);
+    const { metadata } = await s.atStep('queued');
+    await s.editPlan({ steps: stepsOf(edited, `${s.check}-`) });
+    expect((await s.about('next').start()).spec.provisioningClassName).toBe(edited[0]);
+    await s.checkSays(/^Step 2 of 3 \(queued\), after step 1 was skipped/);
+    const told = await usher([
+      'explain',
+      'train',
+      '-n',
+      s.namespace,
+      '-o',
+      'json',
+      '--kubeconfig',
+      world.cluster.kubeconfig,
+    ]);
+    expect(JSON.parse(told.stdout).checks[0].plan.steps.map(({ name }) => name)).toEqual([
+      'reserved',
+      'queued',
+      'last',
+    ]);
+    expect((await s.request()).metadata.uid).toBe(metadata.uid);
+    await s.answer('Failed');
+    await s.atStep('last');
+    expect(s.classes).toEqual(['reserved', 'queued', 'last']);
+  });
+
   test('cools no step for the others', async ({ expect }) => {
     const s = await world.scene({ plan: { steps: [{ ...steps[0]!, coolDown: '1h' }, steps[1]!] } });
     await s.start();

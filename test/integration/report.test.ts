@@ -253,3 +253,10 @@ test.concurrent.for([
 ] as const)('usher %j says what to give', async ([args, code, cure]) => {
   expect(await usher([...args])).toMatchObject({ code, stderr: expect.stringContaining(cure) });
 });
+
+test('a --resource that no job has had quota for gets a warning', () => {
+  expect(reportOn(WEEK, { resources: ['nvidia.com/gpus'] }).warning).toMatch(
+    /for nvidia.com\/gpus; they had .*nvidia.com\/gpu\b/,
+  );
+  expect(reportOn(WEEK, { resources: ['nvidia.com/gpu'] }).warning).toBeUndefined();
+});

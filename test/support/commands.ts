@@ -21,8 +21,12 @@ export interface RunOptions {
 
 export function execute(command: string, args: string[], { env, cwd = PACKAGE_ROOT, input }: RunOptions = {}) {
   return new Promise<Ran>((resolve) => {
-    const child = execFile(command, args, { cwd, env: { ...CLEAN_ENV, ...env } }, (error, stdout, stderr) =>
-      resolve({ code: error ? Number(error.code ?? 1) : 0, stdout, stderr: stderr || (error?.message ?? '') }),
+    const child = execFile(
+      command,
+      args,
+      { cwd, env: { ...CLEAN_ENV, PATH: process.env.PATH, ...env } },
+      (error, stdout, stderr) =>
+        resolve({ code: error ? Number(error.code ?? 1) : 0, stdout, stderr: stderr || (error?.message ?? '') }),
     );
     child.stdin?.on('error', () => undefined).end(input);
   });

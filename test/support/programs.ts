@@ -38,9 +38,9 @@ async function writeLauncher(root: string, program: string, paths: string[]) {
   await writeFile(join(root, 'launcher', program), lines.join('\n'), { mode: 0o755 });
 }
 
-function debian(program: string, name = program, { withDependencies = true } = {}): Package {
+export function debian(program: string, name = program, { withDependencies = true } = {}): Package {
   // Debian's /usr/bin/chromium is a script with fixed paths, so the program in /usr/lib comes first.
-  const paths = [`usr/lib/${program}/${program}`, `usr/bin/${program}`, `bin/${program}`];
+  const paths = [`usr/lib/${program}/${program}`, `usr/bin/${program}`, `bin/${program}`, `sbin/${program}`];
   return {
     name,
     description: `${program} from Debian`,
@@ -48,7 +48,7 @@ function debian(program: string, name = program, { withDependencies = true } = {
     binDirectories: ['launcher'],
     cure: `put ${program} on PATH`,
     unpack: async (target, scratch) => {
-      await fromDebian(name, { withDependencies })(target, scratch);
+      await fromDebian([name], withDependencies ? 'lacking' : undefined)(target, scratch);
       await writeLauncher(target, program, paths);
     },
   };
@@ -76,13 +76,18 @@ const PROGRAMS: Record<string, Package> = {
   kustomize: conda('kustomize', 'kustomize', 5),
 };
 
-async function provide(program: string, source: Package) {
-  if (program === 'chromium' ? findChromium() : onPath(program)) return;
+/** Its directory in the cache. */
+export async function unpacked(source: Package) {
   const root = join(cacheDirectory(), source.name);
-  if (!existsSync(root)) {
-    if (!onPath(source.installer)) throw new Error(`Cannot find ${program}; ${source.cure}.`);
-    await install(source);
-  }
+  if (existsSync(root)) return root;
+  if (!onPath(source.installer)) throw new Error(`Cannot fetch ${source.description}; ${source.cure}.`);
+  await install(source);
+  return root;
+}
+
+export async function provide(program: string, source = PROGRAMS[program]!) {
+  if (program === 'chromium' ? findChromium() : onPath(program)) return;
+  const root = await unpacked(source);
   const directories = source.binDirectories.map((directory) => join(root, directory));
   process.env.PATH = [process.env.PATH, ...directories].join(delimiter);
 }
@@ -92,7 +97,7 @@ export async function setup() {
   const servers = ['etcd', 'kube-apiserver', 'kubectl', 'nats-server'] as const;
   const results = await Promise.allSettled([
     ...servers.map((name) => toolPath(name)),
-    ...Object.entries(PROGRAMS).map(([program, source]) => provide(program, source)),
+    ...Object.keys(PROGRAMS).map((program) => provide(program)),
   ]);
   const faults = new Set(results.flatMap((result) => (result.status === 'rejected' ? messageOf(result.reason) : [])));
   if (faults.size > 0) throw new Error(`The tests cannot start.\n${[...faults].join('\n')}`);

@@ -29,7 +29,7 @@ function unservedApis({ catalog, providers }: Store): Finding[] {
     ...providers.flatMap((provider) =>
       provider.lack()?.unserved ? fromSentence('api', notServed(provider.feeds[0].resource).message) : [],
     ),
-    warning('api', message, 'Install it, or give their steps another provider.'),
+    warning('api', message, 'Have them name a plan of placeholders, or install that API.'),
   ];
 }
 

@@ -9,6 +9,7 @@ import { examineFlavors } from './flavors.ts';
 import { examineFleet } from './fleet.ts';
 import { examineGangs } from './gangs.ts';
 import { examinePermissions } from './permissions.ts';
+import { examinePlans } from './plans.ts';
 import { examineChecks, examineProviders, examineTopology } from './queues.ts';
 import { examineBackoff, examineProgress, examineRemoval } from './workloads.ts';
 
@@ -22,6 +23,7 @@ export interface DoctorOptions extends Identity, KubeconfigChoice, NatsSettings 
 const OF_THE_CLUSTER = [
   examineProgress,
   examineChecks,
+  examinePlans,
   examineFlavors,
   examineProviders,
   examineGangs,

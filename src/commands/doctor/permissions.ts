@@ -1,7 +1,7 @@
-/** Asks the API server whether an account may do all that a worker does. A review is a POST, but stores nothing. */
+/** Asks the API server whether an account may do all that a worker does. */
 import type { Lifecycle } from '../../../machines/rules/view.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { may, mayFollow, type Permission } from '../../kube/permissions.ts';
+import { isAllowed, may, mayFollow, type Permission } from '../../kube/permissions.ts';
 import * as kinds from '../../kube/resources.ts';
 import type { ProvisioningPlan as Plan } from '../../kueue/objects.ts';
 import { providerPermissions, providersOf, type ProviderSettings } from '../../providers/registry.ts';
@@ -52,21 +52,6 @@ export function workerPermissions(options: PermissionOptions): Record<Purpose, P
 export function describePermission({ verb, resource, subresource, namespace }: Permission): string {
   const what = `${kinds.qualifiedName(resource)}${subresource ? `/${subresource}` : ''}`;
   return `${verb} ${what}${namespace ? ` in ${namespace}` : ''}`;
-}
-
-async function isAllowed(client: KubeClient, permission: Permission, account?: string): Promise<boolean> {
-  const kind = account ? 'SubjectAccessReview' : 'SelfSubjectAccessReview';
-  const { resource, ...attributes } = permission;
-  const subject = account && {
-    user: `system:serviceaccount:${account.replace('/', ':')}`,
-    groups: ['system:authenticated', 'system:serviceaccounts', `system:serviceaccounts:${account.split('/')[0]}`],
-  };
-  const resourceAttributes = { ...attributes, group: kinds.groupOf(resource), resource: resource.plural };
-  const review = await client.create<{ status: { allowed: boolean } }>(
-    { apiVersion: 'authorization.k8s.io/v1', kind, plural: `${kind.toLowerCase()}s` },
-    { metadata: {}, spec: { ...subject, resourceAttributes } },
-  );
-  return review.status.allowed;
 }
 
 const usesStatus = ({ spec }: Plan): boolean =>

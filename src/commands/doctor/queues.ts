@@ -32,7 +32,7 @@ export function examineChecks({ store, queues }: Snapshot): Finding[] {
   const faults: Finding[] = [];
   const { controllerName } = store.identity;
   if (store.catalog.checks.size === 0) {
-    const cure = 'Create one as in deploy/examples/first-queue.yaml, or correct --controller-name.';
+    const cure = 'Create one with `usher init`, or correct --controller-name.';
     faults.push(warning('checks', `No AdmissionCheck has the controllerName ${controllerName}.`, cure));
   }
   for (const [name, check] of store.objects.checks) {

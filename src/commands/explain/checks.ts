@@ -14,8 +14,8 @@ function requestReport({ name, terms, createdAt, answer: { condition } }: OrderV
   return condition ? { ...base, condition: { ...condition, since: timestamp(condition.since) } } : base;
 }
 
-function orderReport({ provider, kind, name, createdAt, answer }: OrderView): OrderReport {
-  return { provider, kind, name, createdAt: timestamp(createdAt), progress: answer.message };
+function orderReport({ provider, kind, name, createdAt, answer, stamp }: OrderView): OrderReport {
+  return { provider, kind, name, createdAt: timestamp(createdAt), step: stamp.step, progress: answer.message };
 }
 
 function coolingDomains({ view, now }: Facts, step: Step): CoolingDomain[] {

@@ -1,6 +1,7 @@
 /** The output of `usher explain -o json`, which the console shows too. Times are RFC 3339. Fields may be added. */
 import type { CheckState, Ending } from '../../../machines/rules/view.ts';
 import type { LifecycleState } from '../../../machines/workload/names.ts';
+import type { Permission } from '../../kube/permissions.ts';
 import type { TotalWait } from './wait.ts';
 
 export interface RequestReport {
@@ -22,6 +23,8 @@ export interface OrderReport {
   readonly kind: string;
   readonly name: string;
   readonly createdAt: string;
+  /** The step that it is for. In a fallback, that is not the plan's present one. */
+  readonly step: number;
   /** How far it has come, or the autoscaler's words. */
   readonly progress: string;
 }
@@ -97,6 +100,9 @@ export interface Summary extends TotalWait {
 export interface Advice {
   readonly text: string;
   readonly command?: string;
+  /** The right that the command takes, and the advice for a reader without it. `usher explain` prints neither. */
+  readonly needs?: Permission;
+  readonly otherwise?: Advice;
 }
 
 export interface Story {
@@ -112,6 +118,8 @@ export interface PodsReport {
   readonly withoutNode: number;
   /** Why the scheduler has given one of those no node. */
   readonly scheduler?: string;
+  /** Of the nodes that they have had, those that something has happened to. Absent if nodes cannot be read. */
+  readonly troubledNodes?: readonly { readonly name: string; readonly trouble: string }[];
 }
 
 /** How long recent jobs of the same queue waited for machines. */

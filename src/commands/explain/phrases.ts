@@ -85,7 +85,9 @@ function planFacts(plan: PlanReport, now: number): Fact[] {
 }
 
 /** An order that reports by conditions has a class and a last word. Any other has its progress. */
-function orderFacts({ request, order }: CheckReport, now: number): Fact[] {
+function orderFacts({ request, order, plan }: CheckReport, now: number): Fact[] {
+  if (order && plan && order.step !== plan.step)
+    return [['Cancelling', withMessage(`step ${order.step}’s ${order.kind} ${order.name}`, order.progress)]];
   const isAwaited = order === undefined || order.name === request?.name;
   const byConditions = request && (request.condition !== undefined || (isAwaited && !order?.progress));
   return [

@@ -1,7 +1,9 @@
-/** An admitted job's own pods. */
-import type { V1Pod } from '@kubernetes/client-node';
+/** An admitted job's own pods, and their nodes. */
+import type { V1Node, V1Pod } from '@kubernetes/client-node';
+import { progressOf } from '../../../machines/rules/progress.ts';
 import type { KubeObject } from '../../kube/resources.ts';
 import type { StoredWorkload } from '../../kueue/workload-view.ts';
+import { isDevice, numbersOf } from '../../pods/requests.ts';
 import type { PodsReport } from './explanation.ts';
 
 export type Pod = KubeObject & Pick<V1Pod, 'spec' | 'status'>;
@@ -25,6 +27,33 @@ function belongsTo({ name, owners, checks }: StoredWorkload, { metadata }: Pod):
 
 function isLive({ metadata, status }: Pod): boolean {
   return !metadata.deletionTimestamp && status?.phase !== 'Failed' && status?.phase !== 'Succeeded';
+}
+
+/** The nodes that it still needs or has lost. A pod that failed in an earlier run says nothing of this one. */
+export function nodesOf(workload: StoredWorkload, inNamespace: readonly Pod[]): string[] {
+  const admittedAt = workload.conditions.Admitted?.since ?? 0;
+  const own = inNamespace.filter((pod) => belongsTo(workload, pod) && pod.status?.phase !== 'Succeeded');
+  const isShort = own.some((pod) => isLive(pod) && !pod.spec?.nodeName);
+  const counts = (pod: Pod): boolean =>
+    isLive(pod) || (isShort && Date.parse(pod.metadata.creationTimestamp) >= admittedAt);
+  const runs = Object.values(progressOf(workload).runs ?? {}).filter(
+    ({ evictions }) => evictions === workload.evictions,
+  );
+  const hosts = own.filter(counts).flatMap(({ spec }) => spec?.nodeName ?? []);
+  return [...new Set([...runs.flatMap(({ lost }) => lost), ...hosts])];
+}
+
+/** Follows the node's name. Undefined for a sound one. */
+export function troubleOf(node: V1Node | undefined): string | undefined {
+  if (!node) return 'has been deleted';
+  const { metadata, spec, status } = node;
+  if (metadata?.deletionTimestamp) return 'is being deleted';
+  if (!status?.conditions?.some((each) => each.type === 'Ready' && each.status === 'True')) return 'is not Ready';
+  const allocatable = numbersOf(status.allocatable);
+  for (const [name, all] of Object.entries(numbersOf(status.capacity)))
+    if (isDevice(name) && (allocatable[name] ?? 0) < all)
+      return `has only ${allocatable[name] ?? 0} of its ${all} ${name} left`;
+  return spec?.unschedulable ? 'is cordoned, as for a drain' : undefined;
 }
 
 export function podsReport(workload: StoredWorkload, inNamespace: readonly Pod[]): PodsReport {

@@ -13,7 +13,9 @@ import { inDomain, isBetweenDomains, nextDomainOf } from '../../telemetry/domain
 import type { Advice, CheckReport, Story } from './explanation.ts';
 import { hasWithdrawn } from './others.ts';
 import { describeAwaited } from './phrases.ts';
-import { WORKER_RUNNING, because, kubectl, setActive, type Scene } from './scene.ts';
+import { resource } from '../../kube/resources.ts';
+import { WORKER_RUNNING, giveUp, kubectl } from './advice.ts';
+import { because, type Scene } from './scene.ts';
 
 /** An autoscaler accepts a request within a few of its ten-second loops. */
 const SILENT_AFTER_MS = 60_000;
@@ -87,7 +89,7 @@ export function inLineStory(scene: Scene): Story {
   return {
     why: `It has quota, and is waiting for a turn: plan "${check?.plan?.name}" allows ${most} open at once.${number}${holders}`,
     next: { what: 'Turns go by priority, and then to the oldest reservation. No deadline runs meanwhile.' },
-    advice: [{ text: 'To give up and free the quota, deactivate it.', command: setActive(scene.facts, false) }],
+    advice: [giveUp(scene.facts)],
   };
 }
 
@@ -114,10 +116,13 @@ export function waitingStory(scene: Scene): Story {
   const hasAnswer = Boolean(words || answer?.condition);
   const advice: Advice[] = [
     {
+      // Only a reader who may read the order is told this story.
       text: 'See the request and its events.',
-      command: whereabouts ? `kubectl describe ${whereabouts}` : kubectl(facts, `describe ${kind.toLowerCase()}`, name),
+      command: whereabouts
+        ? `kubectl describe ${whereabouts}`
+        : kubectl(facts, 'describe', resource('', kind), name).command,
     },
-    { text: 'To give up and free the quota, deactivate it.', command: setActive(facts, false) },
+    giveUp(facts),
   ];
   if (request && !hasAnswer && facts.now - createdAt > SILENT_AFTER_MS) {
     advice.unshift({

@@ -1,9 +1,11 @@
 /** Reads what a worker would know, once, with get and list alone. Only Workloads must be readable. */
+import type { V1Node } from '@kubernetes/client-node';
+import pLimit from 'p-limit';
 import { KubeClient } from '../../kube/client.ts';
 import { asUserError, hasCode } from '../../kube/errors.ts';
 import { readFeed, type Feed } from '../../kube/feed.ts';
 import type { KubeconfigChoice } from '../../kube/kubeconfig.ts';
-import { PODS, WORKLOADS, keyOf, qualifiedName, refOf, type Ref, type Resource } from '../../kube/resources.ts';
+import { NODES, PODS, WORKLOADS, keyOf, qualifiedName, refOf, type Ref, type Resource } from '../../kube/resources.ts';
 import type { Workload } from '../../kueue/objects.ts';
 import type { Provider } from '../../providers/provider.ts';
 import { catalogFeeds, namespacedFeeds } from '../../store/feeds.ts';
@@ -13,13 +15,14 @@ import { readAuxiliary } from '../auxiliary.ts';
 import type { PodsReport } from './explanation.ts';
 import type { Others } from './others.ts';
 import { mayConcernUsher, partialView, providersFor, type ReadView } from './partial.ts';
-import { podsReport, type Pod } from './pods.ts';
+import { nodesOf, podsReport, troubleOf, type Pod } from './pods.ts';
 import { numberIn, survey } from './traffic.ts';
 
 export interface ReadOptions extends KubeconfigChoice, Identity {
   readonly namespace?: string;
 }
 
+const READS_AT_ONCE = 16;
 const WORKLOAD_KINDS = ['workload', 'workloads', 'wl', 'kwl', 'kueueworkload', 'kueueworkloads'];
 
 export class Reader {
@@ -57,7 +60,15 @@ export class Reader {
   /** Undefined when they cannot be read. */
   async podsOf({ workload }: ReadView): Promise<PodsReport | undefined> {
     const pods = await this.client.list<Pod>(PODS, { namespace: workload.namespace }).catch(() => undefined);
-    return pods && podsReport(workload, pods);
+    if (!pods) return undefined;
+    const read = async (name: string): Promise<NonNullable<PodsReport['troubledNodes']>> => {
+      const trouble = troubleOf(await this.client.get<V1Node>(NODES, { name }));
+      return trouble ? [{ name, trouble }] : [];
+    };
+    const troubles = await pLimit(READS_AT_ONCE)
+      .map(nodesOf(workload, pods), read)
+      .catch(() => undefined);
+    return { ...podsReport(workload, pods), troubledNodes: troubles?.flat() };
   }
 
   /** A line, and a contest for nodes, depend on every namespace. So the view is read again with them all, if it may be. */

@@ -7,7 +7,9 @@ import { admittedStory } from './admitted.ts';
 import { unorderedClaims } from './cures.ts';
 import type { Advice, Story } from './explanation.ts';
 import { blockedStory, fallingBackStory, inLineStory, requestingStory, waitingStory } from './provisioning.ts';
-import { WORKER_RUNNING, because, kubectl, setActive, type Scene } from './scene.ts';
+import { PODS, LOCAL_QUEUES, WORKLOADS } from '../../kube/resources.ts';
+import { WORKER_RUNNING, giveUp, kubectl, kubectlGet, reactivate } from './advice.ts';
+import { because, type Scene } from './scene.ts';
 import { leavingStory, recoveringStory, steeredStory, steeringStory } from './transfers.ts';
 import { namesMissingQueue } from './unqueued.ts';
 
@@ -28,7 +30,7 @@ function passing(why: string, what: string, advice: Advice[] = [WORKER_RUNNING])
 }
 
 function queued({ facts, checks, queue }: Scene): Story {
-  const { namespace, conditions } = facts.view.workload;
+  const { conditions } = facts.view.workload;
   if (namesMissingQueue(facts.view.workload))
     return passing(
       because('It is in no queue', conditions.QuotaReserved?.message),
@@ -36,7 +38,7 @@ function queued({ facts, checks, queue }: Scene): Story {
       [
         {
           text: 'Correct the job’s label kueue.x-k8s.io/queue-name, or ask an administrator for the queue.',
-          command: `kubectl get localqueues -n ${namespace}`,
+          ...kubectlGet(facts, LOCAL_QUEUES),
         },
       ],
     );
@@ -53,7 +55,7 @@ function queued({ facts, checks, queue }: Scene): Story {
     next: { what: `That is for Kueue to decide.${then}` },
     advice: [
       ...(mend ? [mend] : []),
-      { text: 'See how busy its queue is.', command: kubectl(facts, 'describe localqueue', queue) },
+      { text: 'See how busy its queue is.', ...kubectl(facts, 'describe', LOCAL_QUEUES, queue) },
     ],
   };
 }
@@ -67,7 +69,7 @@ function provisioned(scene: Scene): Story {
   if (others.length === 0) {
     const written = checks.every(({ state }) => state === 'Ready');
     const advice = written
-      ? [{ text: 'If this lasts, see what Kueue says.', command: kubectl(facts, 'describe workload') }]
+      ? [{ text: 'If this lasts, see what Kueue says.', ...kubectl(facts, 'describe', WORKLOADS) }]
       : undefined;
     return passing(
       because(needs, claims),
@@ -101,9 +103,7 @@ function backoff({ facts, checks }: Scene): Story {
       what: `It returns to its queue${retried?.attempts ? ` for attempt ${retried.attempt} of ${retried.attempts}` : ''}.`,
       at: ahead ? timestamp(requeueAt) : undefined,
     },
-    advice: ahead
-      ? [{ text: 'Wait, or give up by deactivating it.', command: setActive(facts, false) }]
-      : [WORKER_RUNNING],
+    advice: ahead ? [giveUp(facts, 'Wait, or give up by deactivating it.')] : [WORKER_RUNNING],
   };
 }
 
@@ -115,10 +115,7 @@ function deactivated({ facts }: Scene): Story {
       ? {
           text: 'Mend the cause and submit the job again: under --lifecycle kueue a rejected Workload cannot be reactivated.',
         }
-      : {
-          text: 'Mend the cause, if any, and reactivate it. It starts again at attempt 1.',
-          command: setActive(facts, true),
-        };
+      : reactivate(facts);
   return passing(messageIfTrue(eviction) || 'The workload is deactivated', 'Nothing, until someone acts.', [advice]);
 }
 
@@ -163,7 +160,7 @@ const STORIES: Readonly<Record<LifecycleState, (scene: Scene) => Story>> = {
       [
         {
           text: 'If this lasts, look for pods that will not stop.',
-          command: `kubectl get pods -n ${facts.view.workload.namespace}`,
+          ...kubectlGet(facts, PODS),
         },
       ],
     ),

@@ -1,6 +1,6 @@
 /** The open orders and the line of each plan, from one pass over a store that has every namespace's Workloads. */
-import { applicantsIn, type Applicant } from '../../../machines/rules/plans/line.ts';
-import { byRank } from '../../../machines/rules/plans/ranking.ts';
+import { applicantsIn } from '../../../machines/rules/plans/line.ts';
+import { byRank, rankOf, type Rank } from '../../../machines/rules/plans/ranking.ts';
 import { isTrue } from '../../../machines/rules/view.ts';
 import type { Store } from '../../store/store.ts';
 import { domainOfOrder } from '../../telemetry/domains.ts';
@@ -9,6 +9,7 @@ import { inSlices } from '../../util/time-slices.ts';
 export interface OpenOrder {
   readonly key: string;
   readonly step: number;
+  readonly stepName?: string;
   readonly createdAt: number;
   readonly domain?: string;
   readonly progress: string;
@@ -17,7 +18,7 @@ export interface OpenOrder {
 export interface Traffic {
   readonly orders: OpenOrder[];
   /** By rank. */
-  readonly line: Applicant[];
+  readonly line: Rank[];
 }
 
 type ByPlan = ReadonlyMap<string, Traffic>;
@@ -35,10 +36,21 @@ export async function survey(store: Store, now: number): Promise<ByPlan> {
         if (inLine) traffic.get(plan)?.line.push(applicant);
         const order = open && view.orders.findLast(({ stamp }) => stamp.check === check);
         if (!order) continue;
-        const { stamp, createdAt, answer } = order;
-        traffic
-          .get(plan)
-          ?.orders.push({ key, step: stamp.step, createdAt, domain: domainOfOrder(order), progress: answer.message });
+        const { stamp, terms, createdAt, answer } = order;
+        traffic.get(plan)?.orders.push({
+          key,
+          step: stamp.step,
+          stepName: terms.name,
+          createdAt,
+          domain: domainOfOrder(order),
+          progress: answer.message,
+        });
+      }
+      // No turn is given out under a plan that cannot be used, but its jobs still wait.
+      for (const { name, state } of workload.checks) {
+        const { plan = '', problem } = view.catalog.checks.get(name) ?? {};
+        const isIdle = state === 'Pending' && !view.orders.some(({ stamp }) => stamp.check === name);
+        if (problem !== undefined && isIdle) traffic.get(plan)?.line.push(rankOf(workload, name));
       }
     } catch {
       // Its actor throws too, and its worker logs why. It must not hide the others.

@@ -1,8 +1,11 @@
 /** The stories of a job that changes its reservation, and of one that has lost a node. */
 import { isPauseOver, transfersOf } from '../../../machines/rules/steering.ts';
 import { nodesText, timestamp } from '../../../machines/rules/text.ts';
+import { nodeTroubles } from './admitted.ts';
 import type { Story } from './explanation.ts';
-import { WORKER_RUNNING, because, kubectl, type Scene } from './scene.ts';
+import { PODS, LOCAL_QUEUES } from '../../kube/resources.ts';
+import { WORKER_RUNNING, kubectl, kubectlGet } from './advice.ts';
+import { because, type Scene } from './scene.ts';
 
 export function leavingStory({ facts }: Scene): Story {
   const { transfer } = facts.verdicts.find((verdict) => verdict.transfer) ?? {};
@@ -36,14 +39,14 @@ export function steeredStory({ facts, queue }: Scene): Story | undefined {
     next: isKept
       ? { what: 'Unless quota comes first, every flavor is open to it again.', at: timestamp(until) }
       : { what: 'It goes on at the first step that serves the flavor which Kueue reserves.' },
-    advice: [{ text: 'See how busy its queue is.', command: kubectl(facts, 'describe localqueue', queue) }],
+    advice: [{ text: 'See how busy its queue is.', ...kubectl(facts, 'describe', LOCAL_QUEUES, queue) }],
   };
 }
 
-export function recoveringStory({ facts }: Scene): Story {
+export function recoveringStory({ facts, pods }: Scene): Story {
   const { run, deadline } = facts.verdicts.find((verdict) => verdict.run?.lost.length) ?? {};
   return {
-    why: `It is admitted, has lost ${nodesText(run?.lost ?? [])}, and is not whole again yet.`,
+    why: `It is admitted, has lost ${nodesText(run?.lost ?? [])}, and is not whole again yet.${nodeTroubles(pods)}`,
     next:
       deadline === undefined
         ? {
@@ -53,6 +56,6 @@ export function recoveringStory({ facts }: Scene): Story {
             what: 'Unless all its pods have nodes first, it is evicted and goes on with its plan.',
             at: timestamp(deadline),
           },
-    advice: [{ text: 'See what its pods wait for.', command: `kubectl get pods -n ${facts.view.workload.namespace}` }],
+    advice: [{ text: 'See what its pods wait for.', ...kubectlGet(facts, PODS) }],
   };
 }

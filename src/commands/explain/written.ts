@@ -6,7 +6,8 @@ import { awaitsAnswer, verdict, type Verdict } from '../../../machines/rules/ver
 import type { CheckView, ObjectView } from '../../../machines/rules/view.ts';
 import type { StoredView } from '../../store/store.ts';
 import type { Story } from './explanation.ts';
-import { because, setActive, type Scene } from './scene.ts';
+import { giveUp } from './advice.ts';
+import { because, type Scene } from './scene.ts';
 
 const STEP =
   /^(?:Retrying after [a-z ]+: )?Step (\d+) of (\d+) \([^)]*\)(?: in (?:[^,:]|,(?! ))+)?(?:, until ([\dT:-]+Z))?/;
@@ -74,7 +75,6 @@ export function writtenVerdict(view: StoredView, check: CheckView): Verdict {
 /** Undefined for a state whose usual story needs no settings. */
 export function writtenStory({ facts }: Scene, written: Verdict): Story | undefined {
   const { obstructed, lacksTurn, check, deadline, order } = written;
-  const giveUp = { text: 'To give up and free the quota, deactivate it.', command: setActive(facts, false) };
   const { name, message } = check;
   if (obstructed)
     return {
@@ -86,7 +86,7 @@ export function writtenStory({ facts }: Scene, written: Verdict): Story | undefi
     return {
       why: `It has quota, and is ${message}.`,
       next: { what: 'Turns go by priority, and then to the oldest reservation. No deadline runs meanwhile.' },
-      advice: [giveUp],
+      advice: [giveUp(facts)],
     };
   if (!awaitsAnswer(written)) return undefined;
   return {
@@ -95,6 +95,6 @@ export function writtenStory({ facts }: Scene, written: Verdict): Story | undefi
       deadline === undefined
         ? { what: 'Kueue admits it when every check is Ready.' }
         : { what: 'Unless capacity comes first, this step times out.', at: timestamp(deadline) },
-    advice: [giveUp],
+    advice: [giveUp(facts)],
   };
 }

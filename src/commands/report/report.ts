@@ -26,6 +26,8 @@ export interface Report {
   readonly covered: Coverage;
   /** The resources that were counted as accelerators. */
   readonly accelerators: readonly string[];
+  /** Present when a resource was asked for that no recorded job has had quota for. */
+  readonly warning?: string;
   readonly total: Figures;
   /** The most quota held first. */
   readonly by: Readonly<Record<Grouping, readonly Line[]>>;
@@ -138,10 +140,26 @@ function inQueue(waits: readonly Wait[], { usage }: JobWaits, queue: string | un
   throw new UserError(plain(`The history has no job of ClusterQueue "${queue}"; ${cure}.`));
 }
 
+/** Nor must a resource. It is only a warning, since one command may serve several clusters. */
+function warningOn(
+  { resources: asked = [] }: Question,
+  waits: readonly Wait[],
+  { usage }: JobWaits,
+): string | undefined {
+  const records = [...waits.map(({ last }) => last), ...[...usage.values()].flatMap((byRun) => [...byRun.values()])];
+  const known = [...new Set(records.flatMap(({ resources }) => Object.keys(resources ?? {})))].sort();
+  const unknown = asked.filter((name) => !known.includes(name));
+  if (unknown.length === 0) return undefined;
+  return plain(
+    `No queue has given a recorded job quota for ${some(unknown)}${known.length > 0 ? `; they had ${some(known)}` : ''}.`,
+  );
+}
+
 export function reportOf(jobWaits: JobWaits, extent: Extent, question: Question): Report {
   const counts = (name: string): boolean => question.resources?.includes(name) ?? isAccelerator(name);
   const scope: Scope = { ...question, accelerators: ({ resources }) => sumOf(resources, counts) };
-  const waits = inQueue(jobWaits.waits(question.until), jobWaits, question.queue)
+  const all = jobWaits.waits(question.until);
+  const waits = inQueue(all, jobWaits, question.queue)
     .filter((wait) => touches(wait, scope) || touches(wait.last, scope))
     .map((wait) => ({ ...wait, uid: wait.last.uid }));
   const stretches = waits.flatMap(({ reservations }) => reservations.map(whole));
@@ -152,6 +170,7 @@ export function reportOf(jobWaits: JobWaits, extent: Extent, question: Question)
     queue: question.queue,
     covered,
     accelerators: [...resources].filter(counts).sort(),
+    warning: warningOn(question, all, jobWaits),
     total: figuresOf(waits, stretches, scope),
     by: linesOf(waits, scope),
     spending: spendingOf(jobWaits, waits, scope, question.queue),
