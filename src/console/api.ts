@@ -91,3 +91,11 @@ export interface Plans {
   readonly now: number;
   readonly plans: readonly PlanCard[];
 }
+
+/** Follows an actor's last message to the inspector. */
+export interface StreamEnd {
+  readonly type: 'usher.ended';
+  readonly name: string;
+  /** Otherwise another worker may take it over. */
+  readonly isDeleted: boolean;
+}

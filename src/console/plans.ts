@@ -1,8 +1,9 @@
 /** Each plan as it stands now: its steps, the orders open on each, its line, and what is cooling down. */
-import { nameOf, providersOf } from '../../machines/rules/steps.ts';
 import { cut, selectorText, timestamp } from '../../machines/rules/text.ts';
 import type { CheckSettings, Step } from '../../machines/rules/view.ts';
 import type { OpenOrder, Traffic } from '../commands/explain/traffic.ts';
+import type { PlanStep, ProvisioningPlan } from '../kueue/objects.ts';
+import { providersOf } from '../providers/registry.ts';
 import type { Store } from '../store/store.ts';
 import { MOST_NAMED, type PlanCard, type PlanJob, type Several, type StepCard } from './api.ts';
 
@@ -12,8 +13,8 @@ function several<T>(items: readonly T[], job: (item: T) => PlanJob): Several {
   return { count: items.length, first: items.slice(0, MOST_NAMED).map(job) };
 }
 
-function domainsOf({ shaping }: Step): string | undefined {
-  const { key, values, per } = shaping?.sameDomain ?? {};
+function domainsOf({ sameDomain }: PlanStep): string | undefined {
+  const { key, values, per } = sameDomain ?? {};
   return (
     key &&
     cut(
@@ -23,21 +24,24 @@ function domainsOf({ shaping }: Step): string | undefined {
   );
 }
 
-function stepCard(step: Step, orders: readonly OpenOrder[], now: number): StepCard {
+const nameOf = (spec: PlanStep): string => spec.name ?? spec.config ?? providersOf(spec).join();
+
+/** `step` is absent while the plan cannot be used. */
+function stepCard(spec: PlanStep, step: Step | undefined, orders: readonly OpenOrder[], now: number): StepCard {
   const open = orders.toSorted((a, b) => a.createdAt - b.createdAt);
   return {
-    name: nameOf(step),
-    providers: providersOf(step),
-    pool: selectorText(step.shaping?.nodeSelector) || undefined,
-    domains: domainsOf(step),
-    timeout: step.timeout?.text,
-    warning: step.warning,
+    name: nameOf(spec),
+    providers: providersOf(spec),
+    pool: selectorText(spec.nodeSelector) || undefined,
+    domains: domainsOf(spec),
+    timeout: spec.timeout,
+    warning: step?.warning,
     open: several(open, ({ key, createdAt, domain, progress }) => ({
       key,
       since: timestamp(createdAt),
       note: cut([domain, progress].filter(Boolean).join(' · '), NOTE_BYTES),
     })),
-    coolDowns: (step.coolDown?.failures ?? [])
+    coolDowns: (step?.coolDown?.failures ?? [])
       .filter(({ until }) => until > now)
       .map(({ until, reason, domain, demand, triedBy }) => ({
         until: timestamp(until),
@@ -49,15 +53,22 @@ function stepCard(step: Step, orders: readonly OpenOrder[], now: number): StepCa
   };
 }
 
-function planCard(name: string, settings: CheckSettings, { orders, line }: Traffic, now: number): PlanCard {
+function planCard(plan: ProvisioningPlan, settings: CheckSettings, { orders, line }: Traffic, now: number): PlanCard {
+  const names = plan.spec.steps.map(nameOf);
+  // An order keeps the number that its step had when it was made.
+  const indexOf = ({ step, stepName = '' }: OpenOrder): number =>
+    names[step - 1] !== stepName && names.includes(stepName)
+      ? names.indexOf(stepName)
+      : Math.min(step, names.length) - 1;
   return {
-    name,
+    name: plan.metadata.name,
     problem: settings.problem,
     maxInFlight: settings.maxInFlight,
-    steps: settings.steps.map((step, index) =>
+    steps: plan.spec.steps.map((spec, index) =>
       stepCard(
-        step,
-        orders.filter((order) => order.step === index + 1),
+        spec,
+        settings.steps[index],
+        orders.filter((order) => indexOf(order) === index),
         now,
       ),
     ),
@@ -73,6 +84,6 @@ export function planCards(store: Store, traffic: ReadonlyMap<string, Traffic>, n
   return [...store.objects.plans]
     .sort(([a], [b]) => a.localeCompare(b))
     .map(([name, plan]) =>
-      planCard(name, store.settingsOfPlan(plan), traffic.get(name) ?? { orders: [], line: [] }, now),
+      planCard(plan, store.settingsOfPlan(plan), traffic.get(name) ?? { orders: [], line: [] }, now),
     );
 }

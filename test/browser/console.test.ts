@@ -167,6 +167,15 @@ test('the inspector attaches late, from another worker and from the command, and
   expect((await command.exited).code).toBe(0);
 });
 
+test('the inspector says that its Workload has been deleted', async () => {
+  const s = await world.scene();
+  await s.start();
+  const page = await openPage(browser, `${consoleUrl}/inspect?workload=${s.namespace}/train`);
+  await textOf(page, '#status').toContain('Streaming');
+  await s.client.delete(WORKLOADS, s.ref);
+  await textOf(page, '#status').toContain(`${s.namespace}/train has been deleted`);
+});
+
 test('the demo’s console has buttons, and shows a plan’s step', async () => {
   const s = await world.scene({
     plan: {
@@ -246,7 +255,7 @@ test('the timeline says why a job was blocked, preempted and backed off, and the
   await textOf(page, '.timeline').toMatch(/retry\.backoff: for 10m(1s)?, until 20/);
 });
 
-test('a plan shows its steps, the orders open on each, its line, and what is cooling down', async () => {
+test('a plan shows its steps, the orders open on each, its line, and what is cooling down, also while it is broken', async () => {
   const spot = { name: 'spot', config: 'reserved', nodeSelector: { pool: 'spot' }, timeout: '1h', coolDown: '1h' };
   const s = await world.scene({ plan: { maxInFlight: 1, steps: [spot, { name: 'on-demand', config: 'queued' }] } });
   const [open, patient, urgent] = s.several(3) as [Scene, Scene, Scene];
@@ -265,6 +274,16 @@ test('a plan shows its steps, the orders open on each, its line, and what is coo
   expect(await overflowing(page)).toEqual([]);
   await page.getByRole('link', { name: `${s.namespace}/w2` }).click();
   await textOf(page, '.story').toContain('number 2 in line');
+
+  const steps = [
+    { name: 'new', config: 'absent' },
+    { name: 'on-demand', config: `${s.check}-queued` },
+  ];
+  await s.editPlan({ steps: [{ ...spot, config: `${s.check}-reserved` }, ...steps] });
+  await page.getByRole('link', { name: 'Plans' }).click();
+  await textOf(page, card).toMatch(
+    /cannot be used: step 2 .*"absent" not found.*3\. on-demand1 open order.*\/w1 .*2 jobs in line/,
+  );
 });
 
 test('a job’s domain is in its row, its check and its timeline, and its plan shows which domain cools down', async () => {

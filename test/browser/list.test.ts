@@ -88,6 +88,34 @@ test('long names are shown whole, and nothing overflows a narrow window', async 
   }
 });
 
+test('a job’s link shows the job on a phone, and so does a tap on a row', async () => {
+  const store = emptyStore();
+  for (let hours = 1; hours <= 50; hours++) putWorkload(store, `team/w${hours}`, NOW - hours * HOUR);
+  const page = await openPage(browser, 'about:blank');
+  await page.setViewportSize({ width: 360, height: 640 });
+  await page.goto(`${(await serve({ store })).url}/#workload=team/w7`);
+  await page.waitForSelector('.row');
+  const isInView = async () => {
+    const { y } = (await page.locator('.story').boundingBox())!;
+    return y > 0 && y < 400;
+  };
+  expect(await isInView()).toBe(true);
+  await page.click('.row[data-key="team/w30"]');
+  await textOf(page, '#detail h1').toBe('w30');
+  await expect.poll(isInView).toBe(true);
+});
+
+test('two quick clicks on a slow link both count', async () => {
+  const store = emptyStore();
+  putWorkload(store, 'team/a', NOW - HOUR);
+  const page = await openPage(browser, (await serve({ store })).url);
+  await page.waitForSelector('.row');
+  await page.route('**/api/overview*', () => undefined);
+  for (const name of ['Longest wait', 'still waiting 1']) await page.getByRole('link', { name }).click();
+  await page.click('.row');
+  await expect.poll(() => new URL(page.url()).hash).toBe('#sort=wait&state=waiting&workload=team/a');
+});
+
 test('the explanation stays while the server is away, and no banner stays after it returns', async () => {
   const store = emptyStore();
   putWorkload(store, 'team/a', NOW - HOUR, admitting);
@@ -161,7 +189,7 @@ test('the HTML report keeps five-digit figures whole and with their units, at 76
     const broken = await page.locator('td, dd').evaluateAll((cells) =>
       cells.flatMap((cell) => {
         const range = document.createRange();
-        range.selectNodeContents(cell);
+        range.selectNodeContents(cell.firstChild!);
         return range.getClientRects().length > 1 || cell.scrollWidth > cell.clientWidth ? cell.textContent : [];
       }),
     );
@@ -171,5 +199,4 @@ test('the HTML report keeps five-digit figures whole and with their units, at 76
   await textOf(page, '#spending-queue tbody td').toContain('3,813,376.00');
   await textOf(page, '#queue thead').toMatch(/Quota held\s+accelerator-hours/);
   expect(await page.locator('#hours .gap').count()).toBeGreaterThan(0);
-  await page.screenshot({ path: '/tmp/report.png', fullPage: true });
 });

@@ -2,6 +2,8 @@
 import { randomUUID } from 'node:crypto';
 import { pino } from 'pino';
 import { explain } from '../../src/commands/explain/explain.ts';
+import { sendCommand } from '../../src/commands/on-call.ts';
+import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
 import { natsChannel } from '../../src/console/inspector/channel.ts';
 import { inspectorRoutes } from '../../src/console/inspector/routes.ts';
 import { STATELY_INSPECTOR } from '../../src/console/inspector/url.ts';
@@ -76,13 +78,19 @@ function formRoutes(actions: DemoActions, client: KubeClient): Routes {
   };
 }
 
-function buttonRoutes(actions: DemoActions, store: Store, roster: Roster): Routes {
+const COMMAND_TIMEOUT_MS = 10_000;
+
+function buttonRoutes({ actions, kubeconfig }: DemoConsoleOptions, store: Store, roster: Roster): Routes {
   return {
     'POST /api/demo/fail': reply(async (query) => {
-      const { namespace, checks } = explain(viewOf(store, query), Date.now());
-      const request = checks.find((check) => check.state === 'Pending' && check.request)?.request;
-      if (!request) throw new Problem(409, 'This Workload has no request that is waiting.');
-      await actions.failRequest({ namespace, name: request.name });
+      const { namespace, name, checks } = explain(viewOf(store, query), Date.now());
+      const order = checks.find((check) => check.state === 'Pending' && check.order)?.order;
+      if (!order) throw new Problem(409, 'This Workload has no request that is waiting.');
+      if (order.kind === REQUESTS.kind) return void (await actions.failRequest({ namespace, name: order.name }));
+      // No autoscaler fails placeholders, so their step is ended by hand.
+      const options = { ...store.identity, kubeconfig, namespace, timeout: COMMAND_TIMEOUT_MS };
+      const { done, message } = await sendCommand(name, { verb: 'skip' }, options);
+      if (!done) throw new Problem(409, `Nothing was done: ${message}.`);
     }),
     'POST /api/demo/kill': reply(async (query) => {
       const worker = roster.beats.find(({ id }) => id === query.get('worker'));
@@ -111,7 +119,7 @@ export async function startDemoConsole(options: DemoConsoleOptions): Promise<Dem
     const site = await serveSite(address, flag, {
       ...inspectorRoutes(natsChannel(connected, natsPrefix), options.inspectorUrl ?? new URL(STATELY_INSPECTOR)),
       ...formRoutes(actions, client),
-      ...buttonRoutes(actions, store, roster),
+      ...buttonRoutes(options, store, roster),
       ...consoleRoutes({
         store,
         demo: true,

@@ -15,9 +15,6 @@ export interface DemoOptions {
   readonly exit?: boolean;
 }
 
-/** Long enough to press *Fail request*. */
-const BUTTON_WAIT_MS = 20_000;
-
 /** A path as a shell takes it, and as short as it gets. */
 function typed(path: string): string {
   const near = relative(process.cwd(), path);
@@ -25,7 +22,7 @@ function typed(path: string): string {
   return /^[\w@%+=:,./-]+$/.test(shortest) ? shortest : `'${shortest.replaceAll("'", `'\\''`)}'`;
 }
 
-async function serveConsole(stage: Stage, options: DemoOptions, defer: Defer): Promise<string> {
+export async function serveConsole(stage: Stage, options: DemoOptions, defer: Defer): Promise<string> {
   let submitted = 0;
   const site = await startDemoConsole({
     address: options.console,
@@ -33,18 +30,7 @@ async function serveConsole(stage: Stage, options: DemoOptions, defer: Defer): P
     kubeconfig: stage.cluster.kubeconfig,
     nats: stage.nats.urls,
     actions: {
-      submit: async ({ queue }) => {
-        const name = `yours-${++submitted}`;
-        await stage.submit(
-          name,
-          () => [
-            { type: 'Accepted', message: 'Adding nodes; ETA 20 seconds' },
-            { type: 'Provisioned', message: 'The nodes are up', afterMs: BUTTON_WAIT_MS },
-          ],
-          queue,
-        );
-        return `default/${name}`;
-      },
+      submit: ({ queue }) => stage.submitForUser(`yours-${++submitted}`, queue),
       failRequest: (request) => answer(stage.client, request, { type: 'Failed', message: 'You failed this request' }),
       killWorker: (id) => stage.killWorker(id),
     },

@@ -19,6 +19,14 @@ export const GRANT: readonly sandbox.Answer[] = [
   { type: 'Provisioned', message: 'The nodes are up', afterMs: 1_000 },
 ];
 
+/** Long enough to press *Fail the request*. */
+const SLOW_GRANT: readonly sandbox.Answer[] = [
+  { type: 'Accepted', message: 'Adding nodes; ETA 20 seconds' },
+  { type: 'Provisioned', message: 'The nodes are up', afterMs: 20_000 },
+];
+const QUEUES_WITH_NODES = ['spot-first', 'tiered'];
+const USERS_JOB_MS = 60_000;
+
 const ZONES = ['a', 'b'];
 
 /** The cloud has only two spot nodes to give in each zone. */
@@ -131,6 +139,16 @@ export class Stage {
     if (script) this.#scripts.set(name, script);
     const podSets = [build.podSet('main', 4, { [build.GPU]: '8' })];
     await this.client.create(WORKLOADS, build.workload(name, { queue, podSets }));
+  }
+
+  /** Gives the key of its Workload. A queue with placeholders gets a real Job, whose pods fit the demo's nodes. */
+  async submitForUser(name: string, queue: string): Promise<string> {
+    if (QUEUES_WITH_NODES.includes(queue)) {
+      await sandbox.createAll(this.client, build.job(name, { queue, pods: 4, runMs: USERS_JOB_MS }));
+      return `default/${sandbox.workloadNameOf(name)}`;
+    }
+    await this.submit(name, () => SLOW_GRANT, queue);
+    return `default/${name}`;
   }
 
   /** The pool has no other to give. */

@@ -2,6 +2,7 @@
 import type { Worker } from '../../sharding/worker.ts';
 import { readJson } from '../../util/json.ts';
 import { WorkQueue } from '../../util/work-queue.ts';
+import type { StreamEnd } from '../api.ts';
 import { LEASE_MS, LEASE_TOPIC, MOST_WATCHERS, feedTopic, leaseSchema, type Channel } from './channel.ts';
 import { tap } from './tap.ts';
 
@@ -10,16 +11,20 @@ interface Lease {
   detach?: () => void;
 }
 
-export function serveInspectors({ host, options }: Pick<Worker, 'host' | 'options'>, channel: Channel): void {
+export function serveInspectors(
+  { host, store, options }: Pick<Worker, 'host' | 'store' | 'options'>,
+  channel: Channel,
+): void {
   const leases = new Map<string, Lease>();
   const attach = (watcher: string, lease: Lease): void => {
     lease.detach?.();
+    const name = `${lease.key} on ${options.workerId}`;
     const actor = host.actor(lease.key);
-    lease.detach =
-      actor &&
-      tap(actor, `${lease.key} on ${options.workerId}`, (message) =>
-        channel.publish(feedTopic(watcher), JSON.stringify(message)),
-      );
+    if (lease.detach && !actor) {
+      const end: StreamEnd = { type: 'usher.ended', name, isDeleted: !store.workloads.has(lease.key) };
+      channel.publish(feedTopic(watcher), JSON.stringify(end));
+    }
+    lease.detach = actor && tap(actor, name, (message) => channel.publish(feedTopic(watcher), JSON.stringify(message)));
   };
   const expiries = new WorkQueue((watcher: string) => {
     leases.get(watcher)?.detach?.();

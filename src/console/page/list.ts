@@ -6,7 +6,7 @@ import { SORTS, type Sort } from '../../commands/explain/sorting.ts';
 import { PAGE_SIZE, STILL_WAITING, type Overview, type Row } from '../api.ts';
 import { byId, h, render, type Child } from './dom.ts';
 import { badge, toneOf } from './parts.ts';
-import { here, linkTo } from './route.ts';
+import { here, link } from './route.ts';
 
 const SORT_LABELS: Readonly<Record<Sort, string>> = {
   newest: 'Newest',
@@ -20,10 +20,10 @@ let shown: { readonly question: string; readonly rows: readonly Row[] } = { ques
 
 function chip(label: string, state: string | undefined, count: number): HTMLElement {
   const chosen = here().state === state;
-  const href = linkTo({ state: chosen ? undefined : state, page: undefined });
+  const target = link({ state: chosen ? undefined : state, page: undefined });
   return h(
     `a.chip.${toneOf(state ?? '')}`,
-    { 'data-key': label, href, 'aria-current': chosen && 'true' },
+    { 'data-key': label, ...target, 'aria-current': chosen && 'true' },
     `${label} `,
     h('b', {}, count.toLocaleString('en')),
   );
@@ -31,7 +31,7 @@ function chip(label: string, state: string | undefined, count: number): HTMLElem
 
 function sortLink(sort: Sort): HTMLElement {
   const chosen = sort === (here().sort ?? 'newest');
-  return h('a', { href: linkTo({ sort, page: undefined }), 'aria-current': chosen && 'true' }, SORT_LABELS[sort]);
+  return h('a', { ...link({ sort, page: undefined }), 'aria-current': chosen && 'true' }, SORT_LABELS[sort]);
 }
 
 function row({ key, state, since, waitSeconds, waiting, notes }: Row, now: number, left: boolean): HTMLElement {
@@ -41,7 +41,7 @@ function row({ key, state, since, waitSeconds, waiting, notes }: Row, now: numbe
     {
       'data-key': key,
       title: left && 'No longer on this page; this is how it was last seen.',
-      href: linkTo({ workload: key, view: undefined }),
+      ...link({ workload: key, view: undefined }),
       'aria-current': here().workload === key && 'true',
     },
     h('strong', {}, name),
@@ -59,7 +59,7 @@ function row({ key, state, since, waitSeconds, waiting, notes }: Row, now: numbe
 function pager({ matched, page, rows }: Overview): Child[] {
   const first = (page - 1) * PAGE_SIZE;
   const pageButton = (label: string, to: number, possible: boolean): HTMLElement =>
-    h('a.button', { href: possible && linkTo({ page: String(to) }), 'aria-disabled': !possible && 'true' }, label);
+    h('a.button', { ...(possible && link({ page: String(to) })), 'aria-disabled': !possible && 'true' }, label);
   const [from, to, all] = [first + 1, first + rows.length, matched].map((count) => count.toLocaleString('en'));
   if (matched <= PAGE_SIZE) return [];
   return [

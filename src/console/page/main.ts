@@ -9,7 +9,7 @@ import { showFleet } from './fleet.ts';
 import { showList } from './list.ts';
 import { notify } from './notices.ts';
 import { showPlans } from './plans.ts';
-import { here, linkTo } from './route.ts';
+import { here, link, linkTo, serveLinks } from './route.ts';
 import { Unreachable, call, poll } from './server.ts';
 import type { History } from './timeline.ts';
 
@@ -37,17 +37,19 @@ function showWorkload(): void {
 
 function showView(): void {
   const plans = here().view === 'plans';
+  document.body.classList.toggle('with-workload', here().workload !== undefined);
   byId('plans').hidden = !plans;
   for (const id of ['list', 'workload']) byId(id).hidden = plans;
   render(
     'views',
-    h('a', { href: linkTo({ view: undefined }), 'aria-current': !plans && 'page' }, 'Workloads'),
-    h('a', { href: linkTo({ view: 'plans' }), 'aria-current': plans && 'page' }, 'Plans'),
+    h('a', { ...link({ view: undefined }), 'aria-current': !plans && 'page' }, 'Workloads'),
+    h('a', { ...link({ view: 'plans' }), 'aria-current': plans && 'page' }, 'Plans'),
   );
 }
 
 await loadChart();
 showView();
+serveLinks();
 serveDemoButtons();
 search.value = here().search ?? '';
 
@@ -98,8 +100,8 @@ window.addEventListener('hashchange', () => {
   if (shown === here().workload) return;
   [shown, detail, timeline] = [here().workload, undefined, undefined];
   byId('detail').scrollTo(0, 0);
-  // In a narrow window it is below the list.
-  byId('detail').scrollIntoView({ block: 'nearest' });
+  // In a narrow window it is above the list.
+  window.scrollTo(0, 0);
   refreshDetail();
   refreshTimeline();
 });

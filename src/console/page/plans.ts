@@ -3,14 +3,14 @@ import { ageOf, relative } from '../../commands/explain/phrases.ts';
 import type { PlanCard, Plans, Several, StepCard } from '../api.ts';
 import { h, render, type Child } from './dom.ts';
 import { counted } from './parts.ts';
-import { linkTo } from './route.ts';
+import { link } from './route.ts';
 
 function jobs({ count, first }: Several, now: number): Child {
   const items = first.map(({ key, since, note }) =>
     h(
       'li',
       { 'data-key': key },
-      h('a', { href: linkTo({ workload: key, view: undefined }) }, key),
+      h('a', { ...link({ workload: key, view: undefined }) }, key),
       h('span.muted', {}, ` for ${ageOf(since, now)}`, note && ` · ${note}`),
     ),
   );

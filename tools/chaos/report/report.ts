@@ -37,10 +37,24 @@ function waitFigures(waits: readonly Wait[], startedAt: number): string {
   );
 }
 
-function faultTable({ faults, startedAt, endedAt }: Outcome, waits: readonly Wait[]): Markup {
+/** Of the faults that a wait overlaps, the one whose span is most like the wait's own. */
+function likeliestCause(wait: Wait, { faults, endedAt }: Outcome): Outcome['faults'][number] | undefined {
+  const likeness = ({ from, to = endedAt }: Outcome['faults'][number]): number =>
+    (Math.min(to, wait.to) - Math.max(from, wait.from)) / (Math.max(to, wait.to) - Math.min(from, wait.from));
+  return faults.filter((fault) => likeness(fault) > 0).sort((a, b) => likeness(b) - likeness(a))[0];
+}
+
+function faultTable(outcome: Outcome, waits: readonly Wait[]): Markup {
+  const { faults, startedAt, endedAt } = outcome;
   if (faults.length === 0) return markup`<p>No fault was injected.</p>`;
-  const rows = faults.map(({ name, lane, detail, from, to = endedAt }) => {
-    const during = waits.filter((wait) => wait.from <= to && wait.to >= from).map(lengthOf);
+  const blamed = waits.map((wait) => ({ length: lengthOf(wait), fault: likeliestCause(wait, outcome) }));
+  const [worst] = blamed.filter(({ fault }) => fault).sort((a, b) => b.length - a.length);
+  const verdict = worst?.fault
+    ? `The costliest was ${worst.fault.name}, from ${seconds(worst.fault.from - startedAt, 1)}, with a wait of ${seconds(worst.length)}.`
+    : 'No Workload waited during a fault.';
+  const rows = faults.map((fault) => {
+    const { name, lane, detail, from, to = endedAt } = fault;
+    const during = blamed.flatMap((each) => (each.fault === fault ? each.length : []));
     return markup`<tr>
 <td class="number">${seconds(from - startedAt, 1)}</td>
 <td class="number">${seconds(to - from, 1)}</td>
@@ -49,8 +63,9 @@ function faultTable({ faults, startedAt, endedAt }: Outcome, waits: readonly Wai
 <td class="number">${during.length > 0 ? seconds(Math.max(...during)) : 'none'}</td>
 </tr>`;
   });
-  return markup`<div class="scrolls" tabindex="0"><table aria-label="Every fault">
-<thead><tr><th class="number">Start</th><th class="number">Length</th><th>Fault</th><th>What it hit</th><th class="number">Longest wait meanwhile</th></tr></thead>
+  return markup`<p id="costliest">${verdict} That is a guess: where faults overlap, a wait is put down to the one whose span is most like its own.</p>
+<div class="scrolls" tabindex="0"><table aria-label="Every fault">
+<thead><tr><th class="number">Start</th><th class="number">Length</th><th>Fault</th><th>What it hit</th><th class="number">Longest wait put down to it</th></tr></thead>
 <tbody>${rows}</tbody>
 </table></div>`;
 }
