@@ -37,7 +37,12 @@ export default defineConfig({
       { test: { ...limits, name: 'machines', include: [MACHINE_TESTS] } },
       { test: { ...withServers, name: 'schema', include: [SCHEMA_TESTS], env: published || {} } },
       {
-        test: { ...withServers, name: 'usher', include: ['test/**/*.test.ts'], exclude: [SCHEMA_TESTS, MACHINE_TESTS] },
+        test: {
+          ...withServers,
+          name: 'usher',
+          include: ['test/**/*.test.ts'],
+          exclude: [SCHEMA_TESTS, MACHINE_TESTS, 'test/node/**'],
+        },
       },
     ],
   },

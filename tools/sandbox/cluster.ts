@@ -21,6 +21,8 @@ export interface ClusterOptions {
   readonly planCrd?: boolean;
   /** False leaves out the ProvisioningRequest CRD, as on a cluster that runs Karpenter. */
   readonly requestCrd?: boolean;
+  /** Gives each pod a token. That needs the controllers that make ServiceAccounts and publish the root certificate. */
+  readonly serviceAccounts?: boolean;
   readonly auditLog?: boolean;
   readonly apiServerArgs?: readonly string[];
 }
@@ -140,8 +142,7 @@ export async function startCluster(options: ClusterOptions = {}): Promise<Cluste
     '--endpoint-reconciler-type=none',
     '--service-cluster-ip-range=10.0.0.0/24',
     '--authorization-mode=RBAC',
-    // Without a controller manager, no namespace gets its default ServiceAccount.
-    '--disable-admission-plugins=ServiceAccount',
+    ...(options.serviceAccounts ? [] : ['--disable-admission-plugins=ServiceAccount']),
     ...new Credentials(directory, secret).apiServerArgs(),
     ...(options.auditLog ? auditArgs(directory, auditLogPath) : []),
     ...(options.apiServerArgs ?? []),

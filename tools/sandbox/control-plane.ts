@@ -49,7 +49,8 @@ export async function startControlPlane(cluster: Cluster, options: ControlPlaneO
     }
     if (controllers.length > 0) {
       const connection = [`--kubeconfig=${kubeconfig}`, `--kube-api-qps=${QPS}`, `--kube-api-burst=${BURST}`];
-      const args = [...common, ...connection, `--controllers=${controllers.join(',')}`];
+      const rootCa = `--root-ca-file=${join(cluster.directory, 'apiserver.crt')}`;
+      const args = [...common, ...connection, rootCa, `--controllers=${controllers.join(',')}`];
       servers.push(await startServer('kube-controller-manager', args, cluster.directory));
     }
   } catch (error) {

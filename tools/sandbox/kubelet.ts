@@ -12,6 +12,13 @@ export interface KubeletOptions {
   readonly bootMs?: (node: Node) => number;
 }
 
+interface StatusChange {
+  readonly phase: string;
+  readonly reason?: string;
+  readonly message?: string;
+  readonly conditions?: readonly object[];
+}
+
 const NOT_READY = 'node.kubernetes.io/not-ready';
 /** The second is what cluster-autoscaler's kwok provider puts on its nodes. */
 const STARTUP_TAINTS = [NOT_READY, 'kwok-provider'];
@@ -20,6 +27,16 @@ const STARTUP_TAINTS = [NOT_READY, 'kwok-provider'];
  * A real kubelet then removes it, or the pod garbage collector if it has no node.
  */
 const SWEEP_MS = 3_000;
+
+/** How a kubelet ends a pod by itself. `npm run test:node` holds these to what a real one writes. */
+export const ENDINGS = {
+  rejected: { phase: 'Failed', reason: 'UnexpectedAdmissionError' },
+  evicted: {
+    phase: 'Failed',
+    reason: 'Evicted',
+    conditions: [{ type: 'DisruptionTarget', status: 'True', reason: 'TerminationByKubelet' }],
+  },
+} as const;
 
 /** Writes the condition, and the taint that the node controller would derive from it. */
 export async function setNodeReady(client: KubeClient, name: string, ready: boolean): Promise<Node> {
@@ -62,14 +79,23 @@ function bootNodes(client: KubeClient, bootMs: (node: Node) => number): Promise<
   });
 }
 
-function setPhase(client: KubeClient, pod: Pod, phase: string, reason?: string, message?: string): Promise<Pod> {
+function setStatus(client: KubeClient, pod: Pod, change: StatusChange): Promise<Pod> {
   const now = timestamp(Date.now());
   const open = (pod.spec.readinessGates ?? []).every(({ conditionType }) => isTrue(pod, conditionType));
-  const ready = { type: 'Ready', status: phase === 'Running' && open ? 'True' : 'False', lastTransitionTime: now };
-  const conditions = [...(pod.status.conditions ?? []).filter(({ type }) => type !== 'Ready'), ready];
-  const status = { phase, reason, message, conditions, startTime: pod.status.startTime ?? now };
+  const isReady = change.phase === 'Running' && open;
+  const conditions = [
+    ...(pod.status.conditions ?? []).filter(({ type }) => type !== 'Ready'),
+    { type: 'Ready', status: isReady ? 'True' : 'False', lastTransitionTime: now },
+    ...(change.conditions ?? []),
+  ];
+  const status = { ...change, conditions, startTime: pod.status.startTime ?? now };
   const patch = { metadata: { resourceVersion: pod.metadata.resourceVersion }, status };
   return client.merge(PODS, pod.metadata, patch, { subresource: 'status' });
+}
+
+/** As when its node runs short of memory. The pod stays, as failed. */
+export function evictPod(client: KubeClient, pod: Pod): Promise<Pod> {
+  return setStatus(client, pod, { ...ENDINGS.evicted, message: 'The node was low on resource: memory.' });
 }
 
 /** Like a real kubelet, it sets `startTime` on a pod that it rejects, and on one whose image it cannot pull. */
@@ -77,9 +103,9 @@ function start(client: KubeClient, pod: Pod, node: Node): Promise<Pod> | undefin
   const fault = node.metadata.annotations?.[FAULT];
   const device = Object.keys(requestsOf(pod.spec)).find(isDevice);
   if (fault === 'Silent') return undefined;
-  if (fault === 'RegistryDown') return pod.status.startTime ? undefined : setPhase(client, pod, 'Pending');
-  if (fault !== 'DevicePluginDown' || !device) return setPhase(client, pod, 'Running');
-  return setPhase(client, pod, 'Failed', 'UnexpectedAdmissionError', `Pod was rejected: no healthy ${device} is left`);
+  if (fault === 'RegistryDown') return pod.status.startTime ? undefined : setStatus(client, pod, { phase: 'Pending' });
+  if (fault !== 'DevicePluginDown' || !device) return setStatus(client, pod, { phase: 'Running' });
+  return setStatus(client, pod, { ...ENDINGS.rejected, message: `Pod was rejected: no healthy ${device} is left` });
 }
 
 function remove(client: KubeClient, { metadata }: Pod): Promise<Pod> {
@@ -104,7 +130,7 @@ export async function startKubelet(client: KubeClient, options: KubeletOptions =
       const due = sweepsAt.get(uid) ?? Date.now() + (needsNoKubelet ? SWEEP_MS : 0);
       sweepsAt.set(uid, due);
       if (due > Date.now()) return due;
-      if (!needsNoKubelet && !hasEnded(pod)) return setPhase(client, pod, 'Failed');
+      if (!needsNoKubelet && !hasEnded(pod)) return setStatus(client, pod, { phase: 'Failed' });
       return remove(client, pod).then(() => (removed.add(uid), pod));
     }
     if (!nodeName) return undefined;
@@ -115,8 +141,8 @@ export async function startKubelet(client: KubeClient, options: KubeletOptions =
     if (pod.status.phase !== 'Running') return start(client, pod, node);
     const succeedsAt = since + Number(annotations?.[RUN_MS] ?? Infinity);
     const expiresAt = since + activeDeadlineSeconds * 1000;
-    if (succeedsAt <= Date.now()) return setPhase(client, pod, 'Succeeded');
-    if (expiresAt <= Date.now()) return setPhase(client, pod, 'Failed', 'DeadlineExceeded');
+    if (succeedsAt <= Date.now()) return setStatus(client, pod, { phase: 'Succeeded' });
+    if (expiresAt <= Date.now()) return setStatus(client, pod, { phase: 'Failed', reason: 'DeadlineExceeded' });
     return Math.min(succeedsAt, expiresAt);
   });
   nodes.onChange(() => pods.revisit());

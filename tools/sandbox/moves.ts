@@ -115,8 +115,12 @@ export const releasing: Move = (status) => {
   const evicted = isConditionTrue({ status }, 'Evicted') ? conditionOf({ status }, 'Evicted') : undefined;
   delete status.admission;
   setCondition(status, 'QuotaReserved', false, 'Pending', evicted?.message);
-  if (isConditionTrue({ status }, 'Admitted'))
+  const admitted = conditionOf({ status }, 'Admitted');
+  if (admitted?.status === 'True') {
+    const ranSeconds = Math.floor((Date.now() - Date.parse(admitted.lastTransitionTime)) / 1000);
+    status.accumulatedPastExecutionTimeSeconds = (status.accumulatedPastExecutionTimeSeconds ?? 0) + ranSeconds;
     setCondition(status, 'Admitted', false, 'NoReservation', 'The workload has no reservation');
+  }
   if (!evicted) return;
   const { reason, message } = evicted;
   setCondition(status, 'Requeued', reason === 'Preempted' || reason === 'NodeFailures', reason, message);

@@ -34,16 +34,17 @@ export function fromConda(...specs: string[]): Package['unpack'] {
   };
 }
 
-/** `withDependencies` also unpacks those that the system lacks. */
-export function fromDebian(name: string, { withDependencies = false } = {}): Package['unpack'] {
+/** `dependencies` says which of those to unpack too: the ones that the system lacks, or all, for a system of its own. */
+export function fromDebian(names: readonly string[], dependencies?: 'lacking' | 'all'): Package['unpack'] {
   return async (target, cwd) => {
     await mkdir(join(cwd, 'partial'));
     const own = [`Dir::Cache=${cwd}`, `Dir::Cache::archives=${cwd}`, 'Debug::NoLocking=true'];
+    if (dependencies === 'all') own.push('Dir::State::status=/dev/null');
     const apt = (args: string[]): Promise<unknown> =>
       run('apt-get', [...own.flatMap((option) => ['-o', option]), '-qq', ...args], { cwd });
     const download = async (): Promise<void> => {
-      await apt(['download', name]);
-      if (withDependencies) await apt(['install', '--download-only', '--yes', '--no-install-recommends', name]);
+      await apt(['download', ...names]);
+      if (dependencies) await apt(['install', '--download-only', '--yes', '--no-install-recommends', ...names]);
     };
     await download().catch(async () => {
       // The system's lists are missing or stale, and only root may refresh them: keep our own.
@@ -73,7 +74,7 @@ export const NATS: Package = {
   installer: 'apt-get',
   binDirectories: ['usr/sbin', 'usr/bin'],
   cure: 'put nats-server 2.9 or later on PATH (`brew install nats-server`, or a release from nats.io), or start Docker',
-  unpack: fromDebian('nats-server'),
+  unpack: fromDebian(['nats-server']),
 };
 
 /** The package appears by one rename, so that neither a race nor an interruption leaves half of it. */
