@@ -208,6 +208,8 @@ describe('the chart', () => {
     expect([gang.states, gang.pods]).toEqual([['Pending'], []]);
     await setPlugin('healthy');
     expect(await succeeds(gang)).toHaveLength(8);
+    // The Node's count lags, so the first is mostly rejected. The second waits for the marker, and goes with it.
+    expect(gang.everPlaceholders).toHaveLength(failedPlaceholderOf(gang) ? 3 : 1);
   });
 
   test('a node that shows GPUs and can give none proves nothing', async () => {

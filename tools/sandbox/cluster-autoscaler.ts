@@ -1,5 +1,5 @@
 /** The real cluster-autoscaler on loopback, with its kwok provider, which makes Node objects and no machines. */
-import { createAll, node, type Pool } from './builders.ts';
+import { GPU, createAll, node, type Pool } from './builders.ts';
 import { startChild, type Child } from './child.ts';
 import type { Cluster } from './cluster.ts';
 import { HOSTNAME, labelHosts } from './hostnames.ts';
@@ -42,7 +42,8 @@ async function configure({ client }: Cluster, pools: readonly Pool[]): Promise<v
     data: { config: JSON.stringify(config) },
   });
   // It does nothing until one node is Ready. No pod tolerates this one.
-  const system = node('system', { name: 'system', taints: [{ key: 'CriticalAddonsOnly', effect: 'NoSchedule' }] });
+  const taints = [{ key: 'CriticalAddonsOnly', effect: 'NoSchedule' }];
+  const system = node('system', { name: 'system', taints, resources: { [GPU]: '0' } });
   await createAll(client, { ...system, metadata: { name: 'system' } });
 }
 

@@ -100,6 +100,12 @@ function markerWork(
   };
 }
 
+/** kube-scheduler 1.34 misses that a marker has gone (kubernetes#134393), and looks again only after five minutes. */
+function overlooked(gang: Gang, toUnmark: readonly string[], nodes: Nodes): Placeholder[] {
+  const opensNode = toUnmark.some((name) => nodes.byName.has(gang.markers.get(name) ?? ''));
+  return opensNode ? gang.live().filter(({ node }) => !node) : [];
+}
+
 export const NO_WORK: Work = { toCreate: [], toDelete: [], toCover: [], toUncover: [], toMark: [], toUnmark: [] };
 
 export function workFor(
@@ -112,17 +118,18 @@ export function workFor(
   const { status } = facts.job;
   if (status === 'over') return NO_WORK;
   const isWaiting = status === 'waiting';
+  const markers = markerWork(gang, facts, cluster.nodes);
   const unwanted =
     status === 'admitted'
       ? handedOver(gang, facts, prospect, alarm)
       : isWaiting
-        ? misplaced(gang, prospect.standing)
+        ? [...misplaced(gang, prospect.standing), ...overlooked(gang, markers.toUnmark, cluster.nodes)]
         : [];
   return {
     ...NO_WORK,
     toCreate: isWaiting ? missing(gang, facts, prospect, alarm) : [],
     toDelete: [...new Set([...facts.proof.doomed, ...unwanted])],
     ...(cluster.hasBudgets && budgetWork(gang, facts, prospect.handOver)),
-    ...markerWork(gang, facts, cluster.nodes),
+    ...markers,
   };
 }
