@@ -646,11 +646,12 @@ describe('a Job that crosses flavors', () => {
     [
       12,
       /had lost no node/,
-      (changes) =>
-        changes.push(
-          changes.find(({ kind, object }) => kind === 'Workload' && isTrue(object, 'Evicted')),
-          admitted(changes, 'on-demand').at(-1),
-        ),
+      (changes) => {
+        const running = admitted(changes, 'on-demand').at(-1);
+        const stopped = structuredClone(running);
+        stopped.object.status.conditions.find(({ type }) => type === 'Admitted').status = 'False';
+        changes.push(stopped, running);
+      },
     ],
   ])('breaks rule %d if %s', ([rule, message, plant]) => {
     const changes = structuredClone(calm.moves!.changes.filter((change) => workloadOf(change) === 'mover-1'));

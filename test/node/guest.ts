@@ -71,7 +71,7 @@ export async function startGuest(cluster: sandbox.Cluster, directory: string, im
   const command = [
     join(qemu, 'launcher/qemu-system-x86_64'),
     ...['seabios', 'qemu'].flatMap((name) => ['-L', join(qemu, 'usr/share', name)]),
-    ...'-nodefaults -no-reboot -display none -machine q35 -accel tcg -cpu Nehalem -m 3G'.split(' '),
+    ...'-nodefaults -no-reboot -display none -machine q35 -accel tcg -cpu Nehalem -smp 2 -m 3G'.split(' '),
     ...['-kernel', join(boot, kernel)],
     ...[
       '-append',
