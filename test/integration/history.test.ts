@@ -256,6 +256,8 @@ test('the report’s figures are those of a load whose times are known, through 
     medianWaitSeconds: 5_400,
     p95WaitSeconds: 9_000,
     successRate: 0.6,
+    medianFailedSeconds: 4 * 3_600,
+    p95FailedSeconds: expect.closeTo((4 + late[3]!) * 3_600, -1),
     quotaHeldHours: expect.closeTo(sum(late.map((hours, index) => 8 * (index + 1) * (index + 1 + hours))) + 40 * 4, 3),
     placedIdleHours: expect.closeTo(sum(late.slice(0, 3).map((hours, index) => 8 * (index + 1) * (0.5 + hours))), 3),
   };

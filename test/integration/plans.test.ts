@@ -58,7 +58,7 @@ describe.concurrent('a plan', () => {
     ['nine steps', { steps: Array(9).fill({ config: 'a' }) }],
     ['no config', { steps: [{ timeout: '5m' }] }],
     ['a bad config name', { steps: [{ config: 'Not A Name' }] }],
-    ...['5', '2d', '-5m', '0s', '5 m', 300].map((timeout) => [
+    ...['5', '2w', '-5m', '0s', '5 m', 300].map((timeout) => [
       `timeout ${timeout}`,
       { steps: [{ config: 'a', timeout }] },
     ]),
@@ -90,7 +90,7 @@ describe.concurrent('a plan', () => {
     ['omit.resources', withStep({ omit: { resources: ['not a resource'] } })],
     ['omit.volumes', withStep({ omit: { volumes: 'all' } })],
     ['podSets', withStep({ podSets: 'Smallest' })],
-    ...['10', '1d', '0s', '-1m', 600].map((coolDown) => ['coolDown', withStep({ coolDown })]),
+    ...['10', '1w', '0s', '-1m', 600].map((coolDown) => ['coolDown', withStep({ coolDown })]),
   ] as [string, object][])('is refused, by name, for a bad %s: %j', async ([field, spec], { expect }) => {
     await expect(world.client.create(kinds.PLANS, { metadata: { name: 'bad' }, spec })).rejects.toMatchObject({
       code: 422,

@@ -102,10 +102,11 @@ test('a backoff doubles up to its maximum, and is always a whole number that the
 });
 
 test('durations', () => {
-  expect(['1h30m', '1.5s', '250ms', '5', '1d', ''].map(parseDuration)).toEqual([
+  expect(['1h30m', '1.5s', '250ms', '1d', '5', '1w', ''].map(parseDuration)).toEqual([
     5_400_000,
     1_500,
     250,
+    86_400_000,
     undefined,
     undefined,
     undefined,
