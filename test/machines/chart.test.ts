@@ -59,11 +59,14 @@ function hasLeftItsDomainWithNoPlan({ view, workload }: Model) {
 /** What an actor does in one history: its states at each step, and each write that it tries. */
 async function record(history: Parameters<typeof play>[0], machine: typeof workloadMachine) {
   const steps: unknown[] = [];
-  let isComparable = history.settings !== 'flavors';
+  // The code before knew of neither flavors nor lost nodes.
+  const isNew = history.settings === 'flavors';
+  let [isComparable, isFaulty] = [!isNew, false];
   const note = (model: Model, { state, snapshot: { context, value } }: Rig) => {
     steps.push([state, value.flush, context.wakeAt, context.facts.verdicts.map(({ stage, phase }) => [stage, phase])]);
-    isComparable &&= !hasLeftItsDomainWithNoPlan(model);
-    if (machine === workloadMachine && (isComparable || history.settings === 'flavors')) sample(model);
+    isFaulty ||= hasLeftItsDomainWithNoPlan(model);
+    isComparable &&= !isFaulty && state !== 'ready.recovering' && model.workload.progress?.runs === undefined;
+    if (machine === workloadMachine && (isNew || !isFaulty)) sample(model);
   };
   const { sent } = await play(history, note, machine);
   return { steps, sent, isComparable };

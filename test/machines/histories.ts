@@ -11,7 +11,6 @@ function setRooms(model: Model, rig: Rig, ...zones: string[]) {
   rig.observe();
 }
 
-/** With each, how often it is drawn. */
 /** Random moves seldom get a job all the way to running. */
 async function start(model: Model, rig: Rig) {
   for (const move of [
@@ -25,6 +24,7 @@ async function start(model: Model, rig: Rig) {
   }
 }
 
+/** With each, how often it is drawn. */
 const MOVES: Record<string, [number, Move]> = {
   reserve: [8, (m) => m.reserve()],
   reserveOther: [1, (m) => m.reserve('second')],
@@ -108,6 +108,17 @@ export const histories = fc.record({
 export const SEEDED = { seed: 20_261_225, numRuns: 600 };
 
 type History = typeof histories extends fc.Arbitrary<infer Value> ? Value : never;
+
+/** Few random ones get as far as a change of flavor. */
+export const CROSSING: History = {
+  lifecycle: 'self',
+  settings: 'flavors',
+  second: false,
+  theirs: false,
+  steps: 'reserve settle minutes minutes write write write write release write write'
+    .split(' ')
+    .map((move) => ({ move, missed: false })),
+};
 
 export async function play(
   { lifecycle, settings, second, theirs, steps }: History,

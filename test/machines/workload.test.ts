@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { LIFECYCLE_STATES, decide, workloadMachine } from '../../machines/index.ts';
 import { isTrue } from '../../machines/rules/view.ts';
-import { SEEDED, histories, play } from './histories.ts';
+import { CROSSING, SEEDED, histories, play } from './histories.ts';
 import { Model, SETTINGS } from './model.ts';
 import { Rig } from './rig.ts';
 
@@ -12,7 +12,7 @@ function forAnyHistory(check: (model: Model, rig: Rig) => unknown, afterEachStep
     await check(rig.model, rig);
     expect(rig.snapshot.status).toBe('active');
   });
-  return fc.assert(property, SEEDED);
+  return fc.assert(property, { ...SEEDED, examples: [[CROSSING]] });
 }
 
 describe('after any history', () => {
