@@ -3,6 +3,7 @@ import { awaitAnswer, failureOf, orderedStep, ready, repairOf } from './awaiting
 import { withinCap } from './cap.ts';
 import { isInDomain } from './domains.ts';
 import { serves } from './flavors.ts';
+import { unlessFreeNodesFail } from './free-nodes.ts';
 import { afterLosses } from './losses.ts';
 import { endStep, enterStep, outcomeOf, recordedEndOf } from './ordering.ts';
 import { asksForStep, multiKueueObstacle } from './orders.ts';
@@ -74,10 +75,10 @@ function pursue(scope: Scope): Verdict {
   );
   if (elsewhere) return verdict(scope, { obstructed: true, message: elsewhere });
   const order = openOrderOf(scope);
-  if (order) return withinCap(scope, order, awaitAnswer(scope, order));
+  if (order) return withinCap(scope, order, unlessFreeNodesFail(scope, order, awaitAnswer(scope, order)));
   const reached = furthest(scope) ?? firstPosition(scope);
   if (settings.problem !== undefined) return inactive(scope, { step: reached.step });
-  if (!view.workload.revived) return enterStep(scope, { step: reached.step, previous: reached.previous });
+  if (!view.workload.revived) return unlessFreeNodesFail(scope, undefined, enterStep(scope, at(reached)));
   const message = 'this variant was rejected and Kueue has reactivated it; it orders nothing more';
   return verdict(scope, { state: 'Retry', message, requeueAfterSeconds: PARKED_SECONDS });
 }

@@ -14,6 +14,7 @@ import { createWrite, obstacleTo } from './orders.ts';
 import { podSetUpdatesFor } from './pod-set-updates.ts';
 import { entryOf } from './progress.ts';
 import { deadlineOf, furthest, isSameStep, recordOf, type Scope } from './scope.ts';
+import { cooledWhileWaiting } from './skips.ts';
 import { ruleFor, stepFromTerms, withStep, type Failure } from './steps.ts';
 import { NOT_ACTIVE, isLabelValue } from './text.ts';
 import { at, verdict, type Verdict } from './verdict.ts';
@@ -142,7 +143,9 @@ export function awaitAnswer(scope: Scope, order: OrderView): Verdict {
   const { answer } = awaited ?? order;
   const dueBy = Math.min(answer.dueBy ?? 0, (deadline ?? Infinity) + LONGEST_OVERTIME_MS);
   const isDue = scope.now < dueBy;
-  const interruption = interruptionOf(scope, stamp.step, isDue ? undefined : deadline);
+  const interruption =
+    interruptionOf(scope, stamp.step, isDue ? undefined : deadline) ??
+    (failure ? undefined : cooledWhileWaiting(scope, stamp, answer));
   const move = interruption || isDue ? undefined : domainMove(scope, stamp.step, answer, deadline, failure);
   if (move) return leaveDomain(scope, move, open);
   const end = failure ?? interruption;

@@ -2,6 +2,7 @@
 import { contradictionOf, selectorsOn } from './contradictions.ts';
 import { neededPodSets } from './orders.ts';
 import { entryOf } from './progress.ts';
+import { onlyPlaces } from './steps.ts';
 import type { Colocation, PodSetView, Step, View } from './view.ts';
 
 function ofStep(podSets: readonly PodSetView[], { shaping }: Step): Colocation[] {
@@ -35,7 +36,7 @@ export function colocationsOf(view: View, step: Step): Colocation[] {
 
 /** A request that waits in a cloud's queue is not moved from domain to domain unless the step asks for that. */
 export function choosesDomains(step: Step): boolean {
-  return step.shaping?.sameDomain !== undefined || (step.readyWhen === 'Placed' && step.providers?.length === 1);
+  return step.shaping?.sameDomain !== undefined || onlyPlaces(step);
 }
 
 /** The values that the step and the job allow, in the order in which they are tried. Undefined allows any. */

@@ -2,13 +2,15 @@
 import { countToOrder, neededPodSets } from './orders.ts';
 import { entryOf } from './progress.ts';
 import { recordOf, type Scope } from './scope.ts';
-import { CANNOT_ORDER, type Failure } from './steps.ts';
-import { leadingDomain } from './text.ts';
-import type { CheckSettings, CoolDown, Demand, DomainTry, OrderView, Step, Terms, View } from './view.ts';
+import { CANNOT_ORDER, onlyPlaces, type Failure } from './steps.ts';
+import { leadingDomain, timestamp } from './text.ts';
+import type { Answer, CheckSettings, CoolDown, Demand, DomainTry, OrderView, Step, Terms, View } from './view.ts';
 import type { Lesson } from './writes.ts';
 
 /** Without a word from the autoscaler, an order that has waited for this long shows a lack of machines. */
 const TELLING_WAIT_MS = 30_000;
+/** A pool has stopped booting when nodes have been on their way for this much of an order's time, and none has come. */
+const TELLING_BOOT_SHARE = 0.75;
 
 function demandOf(view: Pick<View, 'workload' | 'growth'>, step: Step, flavorsThen?: Terms['flavors']): Demand[] {
   return neededPodSets(view, step.config).map((podSet) => {
@@ -64,6 +66,18 @@ export function coolDownOf({ view, now }: Scope, step: Step, domain?: string): C
   return failuresLike(view, step, domain).find(({ until }) => until > now);
 }
 
+export function coolingMessage({ until, triedBy, reason }: CoolDown): string {
+  return `it is cooling down until ${timestamp(until)}, ${triedBy ? 'while another job tries it again' : `after ${reason}`}`;
+}
+
+/**
+ * Whether an open order would only fail as another has. Nodes that are on their way are worth the wait, unless that one
+ * timed out. A request is left alone, since it would lose its place in the cloud's queue.
+ */
+export function wouldRepeat(step: Step, { stalled, bootingSince }: Answer, { reason }: CoolDown): boolean {
+  return onlyPlaces(step) && (stalled === true || (bootingSince !== undefined && reason === 'Timeout'));
+}
+
 /** The choice of a domain can change at this moment, with no change to the view. */
 export function nextCoolDownEnd({ now }: Scope, step: Step): number {
   return Math.min(...(step.coolDown?.failures ?? []).map(({ until }) => (until > now ? until : Infinity)));
@@ -90,9 +104,18 @@ export function showsLackOfMachines(
   if (answer.kind !== 'waiting' || answer.waitsFor !== undefined) return false;
   if (kind === 'failure') return causes.some((cause) => cause.reason === reason);
   if (kind !== 'timeout' || recordOf(scope, stamp.step)?.refused) return false;
-  const { timeout, shaping } = scope.settings.steps[stamp.step - 1] ?? {};
-  const shareMs = (timeout?.milliseconds ?? Infinity) / (shaping?.sameDomain?.values?.length || 1);
-  return causes.length > 0 || scope.now - createdAt >= Math.min(shareMs / 2, TELLING_WAIT_MS);
+  return causes.length > 0 || scope.now - createdAt >= Math.min(shareMsOf(scope, stamp.step) / 2, TELLING_WAIT_MS);
+}
+
+/** The time that an order has at the step, or in one of its domains. */
+function shareMsOf({ settings }: Scope, number: number): number {
+  const { timeout, shaping } = settings.steps[number - 1] ?? {};
+  return (timeout?.milliseconds ?? Infinity) / (shaping?.sameDomain?.values?.length || 1);
+}
+
+/** A job of one pod would then fare no better, whatever this one's size. */
+export function hasStoppedBooting(scope: Scope, { answer: { bootingSince }, stamp }: OrderView): boolean {
+  return bootingSince !== undefined && scope.now - bootingSince >= TELLING_BOOT_SHARE * shareMsOf(scope, stamp.step);
 }
 
 /** Undefined for a step that does not cool down. Of the last one, only a domain does. */
@@ -100,13 +123,13 @@ export function lessonOf(
   view: View,
   { plan, steps }: CheckSettings,
   number: number,
-  { result, reason, domain }: Pick<Lesson, 'result' | 'reason' | 'domain'>,
+  { result, reason, domain, anyCount }: Pick<Lesson, 'result' | 'reason' | 'domain'> & { readonly anyCount?: boolean },
   terms?: Terms,
 ): Lesson | undefined {
   const step = steps[number - 1];
   if (plan === undefined || !step?.coolDown || (number === steps.length && domain === undefined)) return undefined;
   const { pool, milliseconds: coolDown } = step.coolDown;
   const milliseconds = result === 'trying' ? trialMs(step) : coolDown;
-  const demand = demandOf(view, step, terms?.flavors);
+  const demand = demandOf(view, step, terms?.flavors).map((each) => (anyCount ? { ...each, count: 1 } : each));
   return demand.length > 0 ? { plan, step: number, pool, domain, demand, result, reason, milliseconds } : undefined;
 }

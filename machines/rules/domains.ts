@@ -1,11 +1,12 @@
 /** A step's way through its domains: which it tries now, and when it leaves that one for another. */
 import { choosesDomains, colocationsOf, listedValues } from './colocations.ts';
-import { isTriedByAnother, nextCoolDownEnd } from './cool-downs.ts';
-import { NO_PAST, chooseDomains, type Choice, type Past } from './domain-choice.ts';
+import { coolDownOf, coolingMessage, isTriedByAnother, nextCoolDownEnd, wouldRepeat } from './cool-downs.ts';
+import { chooseDomains } from './domain-choice.ts';
+import { NO_PAST, type Choice, type Past } from './rooms.ts';
 import { recordOf, type Scope } from './scope.ts';
-import { ROOM_ELSEWHERE, type Failure } from './steps.ts';
+import { ROOM_ELSEWHERE, SKIPPED, type Failure } from './steps.ts';
 import { NO_CAPACITY, domainName, domainsText, leadingDomain } from './text.ts';
-import type { Answer, Colocation, DomainTry, OrderView } from './view.ts';
+import type { Answer, Colocation, CoolDown, DomainTry, OrderView } from './view.ts';
 
 /** How long each domain is tried on a step that has no timeout to share. */
 const UNTIMED_SHARE_MS = 600_000;
@@ -130,6 +131,13 @@ export function domainMove(
   const choose = (past: Past, roomOnly?: boolean): DomainTry | undefined =>
     chooseDomains({ ...choice, past, except }, roomOnly);
   if (failure) return to(choose(choice.past), failure);
+
+  const coolDownIn = (domain?: string): CoolDown | undefined =>
+    domain === undefined ? undefined : coolDownOf(scope, choice.step, domain);
+  const cooling = tried.round === 1 ? coolDownIn(except) : undefined;
+  const warmer = cooling && wouldRepeat(choice.step, answer, cooling) ? choose(choice.past) : undefined;
+  if (cooling && warmer && (warmer.hadRoom || !coolDownIn(leadingDomain(warmer.colocations))))
+    return to(warmer, { kind: 'skip', reason: SKIPPED, message: coolingMessage(cooling) });
 
   // Once every domain has refused, each is given its share of the time that is left.
   const refusal = tried.round === 1 ? answer.causes?.find(({ reason }) => reason === NO_CAPACITY) : undefined;

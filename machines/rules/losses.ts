@@ -1,4 +1,5 @@
 /** What follows when a running job loses a node. A pod that fails or ends by itself is no loss. */
+import { asListed } from './numbering.ts';
 import { entryOf, progressOf } from './progress.ts';
 import { isSinceLastEviction, type Scope } from './scope.ts';
 import { afterSkips, hasStepAfter } from './skips.ts';
@@ -45,13 +46,15 @@ export function afterLosses(scope: Scope, running: Verdict): Verdict {
   const hasStory = pods.lost.length > 0 || stored?.evictions === workload.evictions;
   if (!step || !(actsOnLoss(step) || hasStory)) return running;
   const size = workload.podSets.reduce((sum, { name, count }) => sum + (stamp.podSets.includes(name) ? count : 0), 0);
-  const run = nextRun(stored, { evictions: workload.evictions, step: stamp.step }, pods, size);
+  const number = step.inPlaceOf?.listedAs ?? stamp.step;
+  const run = nextRun(stored, { evictions: workload.evictions, step: number }, pods, size);
   const { recoverWithin } = step;
   if (run !== stored || run.lostAt === undefined || !recoverWithin) return amended(running, { run });
   const deadline = run.lostAt + recoverWithin.milliseconds;
   if (now < deadline) return amended(running, { run, deadline });
   const message = `it lost ${nodesText(run.lost)}, and was not whole again within ${recoverWithin.text}`;
-  const next = { step: stamp.step + 1, previous: { reason: NODE_LOST, message } };
-  const landing = hasStepAfter(scope, stamp.step) ? afterSkips(scope, next) : { step: stamp.step };
-  return transferTo(scope, next, landing, message);
+  const listed = { ...scope, settings: asListed(settings) };
+  const next = { step: number + 1, previous: { reason: NODE_LOST, message } };
+  const landing = hasStepAfter(listed, number) ? afterSkips(listed, next) : { step: number };
+  return transferTo(listed, next, landing, message);
 }

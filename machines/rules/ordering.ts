@@ -1,10 +1,19 @@
 /** The verdict on a step that has no order yet, and on one that has just ended. */
 import { pauseAfter } from './backoff.ts';
 import { inLineMessage } from './cap.ts';
-import { coolDownOf, failuresLike, lessonOf, nextCoolDownEnd, showsLackOfMachines } from './cool-downs.ts';
+import {
+  coolDownOf,
+  failuresLike,
+  hasStoppedBooting,
+  lessonOf,
+  nextCoolDownEnd,
+  showsLackOfMachines,
+} from './cool-downs.ts';
 import { domainToRecord, domainsToOrder, type DomainMove } from './domains.ts';
 import { serves } from './flavors.ts';
+import { freeNodesToTake } from './free-nodes.ts';
 import { createWrite, neededPodSets, obstacleTo, stampFor } from './orders.ts';
+import { hasFreeNodes } from './rooms.ts';
 import { deadlineOf, furthest, recordFor, recordOf, templatesAt, type Position, type Scope } from './scope.ts';
 import { afterSkips, hasStepAfter } from './skips.ts';
 import { transferOf } from './steering.ts';
@@ -29,9 +38,14 @@ export function outcomeOf(
   { kind, reason }: Pick<Failure, 'reason'> & Partial<Failure>,
 ): Outcome {
   const { stamp, terms } = order;
-  const isEvidence = result === 'Ready' || showsLackOfMachines(scope, awaited ?? order, { kind, reason });
+  // Only new nodes show that a pool can grow.
+  const isEvidence =
+    result === 'Ready'
+      ? (awaited?.answer.newestNodeAt ?? Infinity) >= order.createdAt
+      : showsLackOfMachines(scope, awaited ?? order, { kind, reason });
   const domain = leadingDomain(terms.domains, awaited?.answer.shortIn);
-  const lesson = { result: result === 'Ready' ? 'served' : 'failed', reason, domain } as const;
+  const anyCount = hasStoppedBooting(scope, awaited ?? order);
+  const lesson = { result: result === 'Ready' ? 'served' : 'failed', reason, domain, anyCount } as const;
   return {
     result,
     reason,
@@ -164,7 +178,7 @@ function trialOf(scope: Scope, step: Step, number: number, domain: string | unde
   const { view, settings } = scope;
   // With nowhere else to go, or room on free nodes, a job orders where others keep away.
   const isTrial = (domain !== undefined || hasStepAfter(scope, number)) && !coolDownOf(scope, step, domain);
-  if (!isTrial || failuresLike(view, step, domain).length === 0) return undefined;
+  if (!isTrial || failuresLike(view, step, domain).length === 0 || hasFreeNodes(scope, number)) return undefined;
   return lessonOf(view, settings, number, { result: 'trying', reason: '', domain });
 }
 
@@ -201,6 +215,8 @@ function prepare(scope: Scope, step: Step, position: Position, open?: OpenStep):
   }
 
   const pursued = { ...base, message: check.message, needsTurn: true };
+  const freeNodes = waitsForTurn || open || refused ? undefined : freeNodesToTake(scope, position);
+  if (freeNodes) return verdict(scope, { record: { ...recordFor(scope, position), freeNodes }, ...pursued });
   if (domain) {
     const chosen = { ...recordFor(scope, position), domain, refused: undefined, ended: undefined };
     return verdict(scope, { record: chosen, ...pursued });

@@ -56,11 +56,18 @@ export function recordOf(scope: Scope, step?: number): StepRecord | undefined {
   return record && isOfAttempt(scope, record) && record.step === (step ?? record.step) ? record : undefined;
 }
 
+/** The last step that `usher skip` has ended or passed over in this attempt. */
+export function lastSkippedIn(scope: Scope): number | undefined {
+  const { step, skipped, skipTo, lastSkipped } = recordOf(scope) ?? {};
+  return skipped ? (skipTo === undefined ? step : skipTo - 1) : lastSkipped;
+}
+
 /** The record of a step as it stands, or a new one. */
 export function recordFor(scope: Scope, { step, previous }: Position): StepRecord {
   const { evictions, assignment } = scope.view.workload;
   const attempt = scope.check.retryCount + 1;
-  return recordOf(scope, step) ?? { evictions, assignment, attempt, step, previous, ...namesAt(scope.settings, step) };
+  const fresh = { evictions, assignment, attempt, step, previous, lastSkipped: lastSkippedIn(scope) };
+  return recordOf(scope, step) ?? { ...fresh, ...namesAt(scope.settings, step) };
 }
 
 /** The furthest step that this attempt has reached. */

@@ -1,15 +1,17 @@
 /** Which steps of a plan a Workload passes over, and why. */
 import { colocationsOf, domainShortage, listedValues } from './colocations.ts';
 import { contradictionOf } from './contradictions.ts';
-import { coolDownOf, isTriedByAnother } from './cool-downs.ts';
+import { coolDownOf, coolingMessage, isTriedByAnother, wouldRepeat } from './cool-downs.ts';
 import { flavorMisfitOf, viewOn } from './flavors.ts';
 import { neededPodSets } from './orders.ts';
 import { entryOf, progressOf } from './progress.ts';
+import { hasFreeNodes } from './rooms.ts';
 import { recordOf, type Position, type Scope } from './scope.ts';
 import { isPauseOver, transferOf } from './steering.ts';
-import { BY_SKIP_TO, SKIPPED } from './steps.ts';
-import { cut, domainName, timestamp } from './text.ts';
-import type { CoolDown, Step, View } from './view.ts';
+import { BY_SKIP_TO, SKIPPED, type Failure } from './steps.ts';
+import { cut, domainName } from './text.ts';
+import { hasTurn } from './verdict.ts';
+import type { Answer, CoolDown, Step, View } from './view.ts';
 
 /** Why the step can never serve this job, if it cannot. */
 export function misfitOf(present: View, step: Step): string | undefined {
@@ -31,7 +33,11 @@ function coolingOf(scope: Scope, step: Step): CoolDown | undefined {
 }
 
 /** How many nodes the job has lost at a step, if that is too many. With no quota elsewhere, it may come back all the same. */
-function excessLosses({ view: { workload }, check, now }: Scope, step: Step, number: number): number | undefined {
+export function excessLosses(
+  { view: { workload }, check, now }: Scope,
+  step: Step,
+  number: number,
+): number | undefined {
   const losses = entryOf(progressOf(workload).runs, check.name)?.losses[number - 1] ?? 0;
   if (losses < (step.maxInterruptions ?? Infinity)) return undefined;
   const transfer = transferOf(workload, check.name);
@@ -47,6 +53,22 @@ export function pinnedStep({ view, check, settings }: Scope): number | undefined
 export function hasStepAfter(scope: Scope, step: number): boolean {
   const later = scope.settings.steps.slice(step);
   return pinnedStep(scope) === undefined && later.some((each) => !misfitOf(scope.view, each));
+}
+
+/** A job that already waits at a step leaves it when another has shown that the wait is in vain. */
+export function cooledWhileWaiting(
+  scope: Scope,
+  { step: number, previous }: Position,
+  answer: Answer,
+): Failure | undefined {
+  const step = scope.settings.steps[number - 1];
+  const cooling = step && coolingOf(scope, step);
+  if (!cooling || !wouldRepeat(step, answer, cooling) || !hasStepAfter(scope, number)) return undefined;
+  const { domain, extendedMs } = recordOf(scope, number) ?? {};
+  const mayBeItsOwn = domain && (domain.round > 1 || (cooling.domain === undefined && domain.left.length > 0));
+  const isKeptByHand = extendedMs !== undefined || previous?.message === BY_SKIP_TO;
+  if (mayBeItsOwn || isKeptByHand) return undefined;
+  return { kind: 'skip', reason: SKIPPED, message: coolingMessage(cooling) };
 }
 
 export interface Landing extends Position {
@@ -74,6 +96,7 @@ export function afterSkips(scope: Scope, position: Landing): Landing {
   const tried = recordOf(scope, position.step)?.domain;
   const cooling = tried && !isTriedByAnother(scope, step, tried) ? undefined : coolingOf(scope, step);
   if (!cooling || !hasStepAfter(scope, position.step)) return position;
-  const cause = cooling.triedBy ? 'while another job tries it again' : `after ${cooling.reason}`;
-  return skip(`it is cooling down until ${timestamp(cooling.until)}, ${cause}`, cooling.until);
+  // A cool-down says only that the pool cannot grow. A job in line looks for free nodes when it has its turn.
+  if (hasTurn(scope) && hasFreeNodes(scope, position.step)) return position;
+  return skip(coolingMessage(cooling), cooling.until);
 }

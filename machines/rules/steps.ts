@@ -34,6 +34,11 @@ export function providersOf(step: Step): readonly string[] {
   return step.providers ?? DEFAULT_PROVIDERS;
 }
 
+/** Its orders are placeholders alone, which take free nodes before they ask for new ones. A request always buys. */
+export function onlyPlaces({ readyWhen, providers }: Step): boolean {
+  return readyWhen === 'Placed' && providers?.length === 1;
+}
+
 export function nameOf(step: Step): string {
   return step.name ?? step.config.name;
 }
@@ -89,7 +94,8 @@ export function withStep(
   const step = settings.steps[number - 1];
   if (settings.plan === undefined || !step) return message;
   const domains = domainsText(terms?.domains);
-  const parts = [`Step ${number} of ${settings.steps.length} (${nameOf(step)})${domains ? ` in ${domains}` : ''}`];
+  const name = step.inPlaceOf ? `free nodes of ${nameOf(step)}` : nameOf(step);
+  const parts = [`Step ${number} of ${settings.steps.length} (${name})${domains ? ` in ${domains}` : ''}`];
   if (deadline !== undefined) parts.push(`until ${timestamp(deadline)}`);
   if (previous) parts.push(`after step ${number - 1} ${howItEnded(previous)} (${previous.message})`);
   return parts.join(', ') + (message && `: ${message}`);

@@ -76,6 +76,8 @@ const progressSchema = z.object({
         refused: z.boolean().optional(),
         skipped: z.boolean().optional(),
         skipTo: z.int().positive().optional(),
+        lastSkipped: z.int().positive().optional(),
+        freeNodes: z.object({ step: z.int().positive(), failed: z.boolean().optional() }).optional(),
         extendedMs: span.optional(),
         domain: domainSchema.optional(),
         // usher records only these two reasons, and the report makes a row of each that it meets.

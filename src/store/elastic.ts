@@ -1,4 +1,5 @@
 /** The slices of elastic jobs: what a new one need not order, and which finished ones still have pods. */
+import { servingStep } from '../../machines/rules/numbering.ts';
 import { isTrue, type Growth, type TemplateView } from '../../machines/rules/view.ts';
 import { keyOf } from '../kube/resources.ts';
 import type { StoredWorkload } from '../kueue/workload-view.ts';
@@ -35,9 +36,12 @@ export class ElasticJobs {
     if (!running?.slice || earlier.slice(0, earlier.indexOf(running)).some(({ evictions }) => evictions > 0))
       return undefined;
     // A slice that added no pod of a managed pod set has no template, so one before it says the step.
-    const templates = earlier.filter(hasRun).flatMap((slice) => this.templatesOf(keyOf(slice)));
+    const stepOf = (slice: StoredWorkload, check: string): number[] =>
+      this.templatesOf(keyOf(slice)).flatMap(({ stamp }) =>
+        stamp?.check === check ? servingStep(slice, check, stamp.step) : [],
+      );
     const served = Object.entries(running.slice.podSetUpdates).map(([check, podSetUpdates]) => {
-      const step = templates.find(({ stamp }) => stamp?.check === check)?.stamp?.step;
+      const [step] = earlier.filter(hasRun).flatMap((slice) => stepOf(slice, check));
       return [check, { step, podSetUpdates }] as const;
     });
     return {

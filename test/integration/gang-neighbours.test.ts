@@ -184,3 +184,53 @@ describe.concurrent('a gang', () => {
     );
   });
 });
+
+describe.concurrent('nodes that are paid for already', () => {
+  test('a pool that stops booting is found out once, and its free nodes serve all the same', async ({ expect }) => {
+    const steps = [stepOn('dead-spot', { timeout: '1h', coolDown: '1h' }), stepOn('dead-rest')];
+    const q = await queue('dead', { pools: { spot: {}, rest: {} }, steps });
+    const [alive] = await q.free(1, 'spot');
+    const holder = await q.job(1, {}, 'holder');
+    await holder.runs();
+    await nextSecond();
+    site.autoscaler.setPool({ name: 'dead-spot', bootMs: Infinity });
+    const first = await q.job(3);
+    await first.says(/0 of 3 placed;.* pod triggered scale-up/);
+    const overdueAt = Date.now() + 12_000;
+    await sandbox.waitFor('its nodes to be overdue', () => Date.now() > overdueAt);
+    const smaller = await q.job(1, {}, 'smaller');
+    await smaller.says(/0 of 1 placed;.* pod triggered scale-up/);
+    const hasty = [{ ...steps[0], timeout: '12s' }, steps[1]];
+    await site.world.client.merge(kinds.PLANS, { name: 'dead' }, { spec: { steps: hasty } });
+
+    await Promise.all([first.runs(), smaller.runs()]);
+    expect(first.check?.message).toContain('step 1 ended with Timeout');
+    expect(smaller.check?.message).toContain('step 1 was skipped (it is cooling down');
+
+    await site.world.client.delete(sandbox.JOBS, holder.job!.metadata);
+    await site.world.client.delete(kinds.PODS, holder.pods[0]!.metadata);
+    await holder.until('its pod to go', () => holder.pods.length === 0);
+    const made = q.made();
+    expect(nodesOf(await (await q.job(1, {}, 'last')).runs())).toEqual([alive]);
+    expect([q.made(), (await q.status())?.coolingDown]).toEqual([made, 'dead-spot']);
+  });
+
+  test('those of an earlier step that have come free meanwhile are taken, and none is bought', async ({ expect }) => {
+    const steps = [stepOn('back-reserved', { timeout: '1s' }), stepOn('back-spot'), stepOn('back-rest')];
+    const q = await queue('back', { pools: { reserved: { max: 0 }, spot: { max: 0 }, rest: {} }, steps });
+    const gang = await q.job(2);
+    await gang.says(/^Step 2 of 3/);
+    const nodes = ['back-reserved-1', 'back-reserved-2'];
+    await site.world.add(...nodes.map((name) => build.node(name, { name: 'back-reserved' })));
+    await site.untilOpen(nodes);
+    await site.world.client.merge(
+      kinds.PLANS,
+      { name: 'back' },
+      { spec: { steps: steps.with(1, { ...steps[1]!, timeout: '1s' }) } },
+    );
+
+    expect([nodesOf(await gang.runs()), q.made()]).toEqual([nodes, 0]);
+    expect(gang.check?.message).toMatch(/^Step 3 of 3 \(free nodes of back-reserved\)/);
+    expect(gang.states).toEqual(['Pending', 'Ready']);
+  });
+});

@@ -96,10 +96,10 @@ const SAMPLES = [...samples.values()];
 const STARTS = LIFECYCLE_STATES.map((name) => SAMPLES.find(({ state }) => state === name)!);
 
 test('on random histories, it has the same states and sends the same writes as the code before it', () => {
-  // Stamps and records have since gained the names of steps.
+  // Stamps and records have since gained the names of steps, and the last that was skipped.
   const withoutNames = (run: object) =>
     JSON.stringify(run, function (key, value) {
-      return key === 'earlier' || (key === 'name' && 'attempt' in this) ? undefined : value;
+      return key === 'earlier' || key === 'lastSkipped' || (key === 'name' && 'attempt' in this) ? undefined : value;
     });
   for (const { now, then } of runs) expect(JSON.parse(withoutNames(now))).toEqual(JSON.parse(withoutNames(then)));
   expect(runs.length).toBeGreaterThan(450);

@@ -3,6 +3,7 @@ import type { CheckSettings, CheckState, CheckView, ConfigView, Lifecycle, View,
 import type { Answer, Lesson, Outcome, PodSetUpdate, Room, SameDomain, Step } from '../../machines/index.ts';
 import type { Occupancy } from '../../machines/index.ts';
 import type { ObjectView, OrderView, RequestView, StatusChange, WorkloadView } from '../../machines/index.ts';
+import { asListed, asNumbered } from '../../machines/rules/numbering.ts';
 import { withLesson } from '../../machines/rules/plans/cool-downs.ts';
 import { FOLLOW_LABEL } from '../../machines/rules/pod-set-updates.ts';
 import { withStepRecord } from '../../machines/rules/progress.ts';
@@ -122,13 +123,21 @@ export class Model {
   /** The orders of the second provider. */
   #gangs: OrderView[] = [];
   #serial = 0;
+  #tookFreeNodes = false;
 
   get view() {
     return this.#view;
   }
 
   set view(view: View) {
-    this.#view = { ...view, orders: [...view.requests.map((request) => requestAsOrder(request)), ...this.#gangs] };
+    const orders = [...view.requests.map((request) => requestAsOrder(request)), ...this.#gangs];
+    this.#view = { ...view, orders };
+    if (!Object.values(view.workload.progress?.steps ?? {}).some(({ freeNodes }) => freeNodes) && !this.#tookFreeNodes)
+      return;
+    // As the store does.
+    this.#tookFreeNodes = true;
+    const checks = new Map([...view.catalog.checks].map(([name, settings]) => [name, asListed(settings)]));
+    this.#view = asNumbered({ ...view, orders, catalog: { ...view.catalog, checks } });
   }
 
   /** `ours` maps each check of ours to its settings. A check `theirs` is listed beside them if asked for. */
@@ -167,7 +176,7 @@ export class Model {
       workload,
       requests: [],
       templates: [],
-      rooms: () => this.rooms,
+      rooms: (_, { terms }) => this.rooms.filter(({ labels }) => (labels.pool ?? terms?.name) === terms?.name),
     };
     if (Object.values(ours).some(({ steps }) => steps.some(({ flavor }) => flavor))) this.setFlavors([FLAVORS]);
   }

@@ -87,6 +87,8 @@ export interface Step {
   readonly maxInterruptions?: number;
   /** Of one accelerator-hour. */
   readonly price?: number;
+  /** In one job's view: it is the earlier step `listedAs`, and stands here while the job takes its free nodes. */
+  readonly inPlaceOf?: { readonly step: Step; readonly listedAs: number };
   /** What the cluster lacks for this step. The other steps can still serve. */
   readonly warning?: string;
 }

@@ -80,6 +80,12 @@ export interface Answer extends Ending {
   readonly causes?: readonly Ending[];
   /** All its machines are there and it is about to arrive, so a deadline waits until then. */
   readonly dueBy?: number;
+  /** The machines that are there have no room for it. */
+  readonly lacksRoom?: boolean;
+  /** Since when machines have been on their way to its pool, with none coming up. */
+  readonly bootingSince?: number;
+  /** Once it has arrived, when the newest of its machines was made. */
+  readonly newestNodeAt?: number;
   /** It lacks machines, and none is on its way. */
   readonly stalled?: boolean;
   /** As `label=value`: a domain in which it lacks machines. */

@@ -29,6 +29,10 @@ export interface StepRecord extends StepNames, Pick<Stamp, 'evictions' | 'assign
   readonly skipped?: boolean;
   /** With `skipped`, the step that `usher skip --to` named. */
   readonly skipTo?: number;
+  /** The last earlier step of this attempt that was skipped by hand. */
+  readonly lastSkipped?: number;
+  /** The earlier step whose free nodes the job takes in this one's place, until they have `failed` it. */
+  readonly freeNodes?: { readonly step: number; readonly failed?: boolean };
   readonly extendedMs?: number;
   readonly domain?: DomainTry;
   /** The step is over, whatever its order says. With `inDomain`, another domain could still serve. */

@@ -1,6 +1,7 @@
 /** Each check of a Workload, with its order and its step. */
 import { failuresLike } from '../../../machines/rules/cool-downs.ts';
 import { withTrueCount, type Facts } from '../../../machines/rules/facts.ts';
+import { asListed } from '../../../machines/rules/numbering.ts';
 import { nameOf, retryStrategyOf } from '../../../machines/rules/steps.ts';
 import { selectorText, timestamp } from '../../../machines/rules/text.ts';
 import type { Verdict } from '../../../machines/rules/verdict.ts';
@@ -47,7 +48,11 @@ function planReport(
     triedDomains: unlessEmpty(recordedTry(facts.view, verdict)?.left),
     coolingDomains: step && verdict.state === 'Pending' ? unlessEmpty(coolingDomains(facts, step)) : undefined,
     placeInLine,
-    steps: settings.steps.map(({ config, name, timeout }) => ({ config: config.name, name, timeout: timeout?.text })),
+    steps: asListed(settings).steps.map(({ config, name, timeout }) => ({
+      config: config.name,
+      name,
+      timeout: timeout?.text,
+    })),
     deadline: verdict.deadline === undefined ? undefined : timestamp(verdict.deadline),
     previous: verdict.previous,
   };

@@ -9,8 +9,6 @@ import type { Nodes } from './nodes.ts';
 import type { Placeholder } from './placeholder.ts';
 import type { Prospect, Work } from './work.ts';
 
-/** Longer than a round of either autoscaler, which may serve in the next what it refused in this one. */
-const ROUND_MS = 15_000;
 /** How long a gang whose placeholders all have nodes may take to be accepted, and to be next to start. */
 const DUE_WITHIN_MS = 60_000;
 const CLAIMS_NOTE = 'Karpenter makes no node for a pod with device claims, unless it is set not to ignore them';
@@ -49,11 +47,11 @@ function shortIn(gang: Gang, placed: readonly Placeholder[], domains = gang.stam
 }
 
 /** A refusal counts once nothing is on its way, and a further round of the autoscaler has brought nothing. */
-function causesOf({ remarks, bound }: GangFacts, alarm: Alarm): Ending[] | undefined {
+function causesOf({ remarks, bound }: GangFacts, roundMs: number, alarm: Alarm): Ending[] | undefined {
   const [refusal] = remarks.filter(({ isPromise }) => !isPromise).sort((a, b) => a.since - b.since);
   if (!refusal) return undefined;
   const { reason, message, since } = refusal;
-  if (!alarm.hasPassed(Math.max(since, ...bound.map(({ boundAt = 0 }) => boundAt)) + ROUND_MS)) return undefined;
+  if (!alarm.hasPassed(Math.max(since, ...bound.map(({ boundAt = 0 }) => boundAt)) + roundMs)) return undefined;
   return [
     { reason: NO_CAPACITY, message },
     { reason, message },
@@ -77,7 +75,7 @@ export function answerOf(
   facts: GangFacts,
   { standing, handOver }: Prospect,
   work: Work,
-  nodes: Nodes,
+  { nodes, roundMs }: { nodes: Nodes; roundMs: number },
   alarm: Alarm,
 ): Answer {
   const { job, proof, bound, contender } = facts;
@@ -86,8 +84,12 @@ export function answerOf(
   // The job's pods follow Ready at once, so what steers them must be in place before it.
   const isPrepared =
     handOver.after === undefined && work.toCover.length + work.toUncover.length + work.toMark.length === 0;
-  if (job.status === 'admitted' || (isWhole && (isPrepared || job.status !== 'waiting')))
-    return { kind: 'arrived', reason: 'Placed', message: `${gang.size} of ${gang.size} placed` };
+  if (job.status === 'admitted' || (isWhole && (isPrepared || job.status !== 'waiting'))) {
+    const madeAts =
+      job.status === 'waiting' ? placed.map(({ node = '' }) => nodes.byName.get(node)?.createdAt ?? 0) : [];
+    const newestNodeAt = madeAts.length > 0 ? Math.max(...madeAts) : undefined;
+    return { kind: 'arrived', reason: 'Placed', message: `${gang.size} of ${gang.size} placed`, newestNodeAt };
+  }
 
   const bad = [...gang.setbacks.values()].filter(
     ({ node, fault }) => fault !== undefined && !placed.some((pod) => pod.node === node),
@@ -108,8 +110,9 @@ export function answerOf(
   ];
   const isDue = bound.length === gang.size && standing.yields.size === 0 && proof.doubt === undefined;
   const isRefused = standing.isWithheld || contender.members.some((member) => member.isRefused);
-  const stalled = isRefused && !standing.awaitsNodes && standing.pins.size === 0;
-  const causes = stalled ? causesOf(facts, alarm) : undefined;
+  const lacksRoom = isRefused && standing.pins.size === 0;
+  const stalled = lacksRoom && !standing.awaitsNodes;
+  const causes = stalled ? causesOf(facts, roundMs, alarm) : undefined;
   return {
     kind: 'waiting',
     reason: '',
@@ -117,6 +120,8 @@ export function answerOf(
     placedShare: placed.length / gang.size,
     causes,
     dueBy: isDue ? Math.max(...bound.map(({ boundAt = 0 }) => boundAt)) + DUE_WITHIN_MS : undefined,
+    lacksRoom,
+    bootingSince: lacksRoom ? standing.bootingSince : undefined,
     stalled,
     // Only a refusal shows that the domain which the autoscaler chose is what holds the gang up.
     shortIn: shortIn(gang, placed, causes && domainsOf(gang, bound, nodes)),

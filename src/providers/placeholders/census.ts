@@ -13,6 +13,7 @@ import { recordedNodes } from './occupancy.ts';
 import { Orders } from './orders.ts';
 import { Pools, type Selection } from './pools.ts';
 import { ALONE, isSameProspect, prospectsOf } from './prospects.ts';
+import type { PlaceholderSettings } from './settings.ts';
 import type { Prospect } from './work.ts';
 
 /** Pods change in bursts, which are read as one. */
@@ -40,11 +41,11 @@ export class Census {
 
   constructor(
     private readonly around: Surroundings,
-    namespace: string,
+    settings: PlaceholderSettings,
   ) {
     this.nodes = new Nodes(around.now, (name, itself) => this.#noticeNode(name, itself));
     this.pools = new Pools(this.nodes);
-    this.orders = new Orders(around, this.nodes, namespace);
+    this.orders = new Orders(around, this.nodes, settings);
     this.gangs = new Gangs(around, this.nodes, {
       changed: (gang) => this.notice(gang),
       removed: (gang) => this.#drop(gang),

@@ -72,9 +72,13 @@ class Competition {
     const namesOf = (members: Member[]): ReadonlySet<string> =>
       members.length > 0 ? new Set(members.map(({ name }) => name)) : NO_NAMES;
     const isOnItsWay = promises === undefined && unseated.some(({ fit }) => this.ledger.hasComing(fit));
+    const awaitsNodes = isComing || allotment.promised > 0 || isOnItsWay;
+    const awaited = awaitsNodes ? [...new Set(unseated.map(({ fit }) => fit))] : [];
+    const bootingSince = Math.max(...awaited.map((fit) => this.ledger.bootingSince(fit, gang.promise?.since)));
     return {
       canComplete: promises !== undefined,
-      awaitsNodes: isComing || allotment.promised > 0 || isOnItsWay,
+      awaitsNodes,
+      bootingSince: Number.isFinite(bootingSince) ? bootingSince : undefined,
       pins,
       yields: namesOf(yielding),
       leaves: namesOf(yielding.filter(mustLeave)),

@@ -50,6 +50,7 @@ export class Ledger {
   /** What seemed free on each quiet node, before any gang was given room. */
   readonly #unused = new Map<Account, Space>();
   readonly #hasComing = new Map<Fit, boolean>();
+  readonly #boots = new Map<Fit, { lastUpAt: number; firstSince: number }>();
   readonly #fitIds = new Map<Fit, number>();
   readonly #packings = new Map<string, boolean>();
 
@@ -86,6 +87,20 @@ export class Ledger {
     const helps = ({ machine }: Account): boolean =>
       isComing(machine, fit) && slotsIn(spaceOf(machine.allocatable), fit) > 0;
     return memo(this.#hasComing, fit, () => this.usableBy(fit).some(helps));
+  }
+
+  /** When the first node was made, or promised, that is newer than every one that has come up. Else Infinity. */
+  bootingSince(fit: Fit, promisedAt = Infinity): number {
+    const { lastUpAt, firstSince } = memo(this.#boots, fit, () => {
+      const machines = this.usableBy(fit).map(({ machine }) => machine);
+      const lastUpAt = machines.reduce(
+        (last, each) => (isComing(each, fit) ? last : Math.max(last, each.createdAt)),
+        0,
+      );
+      const later = machines.map(({ createdAt }) => createdAt).filter((createdAt) => createdAt > lastUpAt);
+      return { lastUpAt, firstSince: Math.min(...later) };
+    });
+    return Math.min(firstSince, promisedAt > lastUpAt ? promisedAt : Infinity);
   }
 
   /** Whether the nodes would hold these pods, were they empty. */

@@ -9,6 +9,7 @@ import type { GangFacts } from './facts.ts';
 import type { Gang } from './gang.ts';
 import type { Nodes } from './nodes.ts';
 import { orderOf } from './order.ts';
+import type { PlaceholderSettings } from './settings.ts';
 import { workFor, type Prospect, type Work } from './work.ts';
 
 /** Each new message costs a write to the Workload, so progress is told less often the longer it takes. */
@@ -32,7 +33,7 @@ export class Orders {
   constructor(
     private readonly around: Surroundings,
     private readonly nodes: Nodes,
-    private readonly namespace: string,
+    private readonly settings: PlaceholderSettings,
   ) {}
 
   of(gang: Gang): Published | undefined {
@@ -43,9 +44,11 @@ export class Orders {
   publish(gang: Gang, facts: GangFacts, prospect: Prospect, alarm: Alarm): boolean {
     const before = this.of(gang);
     const work = workFor(gang, facts, prospect, { nodes: this.nodes, hasBudgets: this.hasBudgets }, alarm);
-    const answer = this.#paced(gang, answerOf(gang, facts, prospect, work, this.nodes, alarm), alarm);
+    const { placeholderNamespace: namespace, placeholderRefusalSeconds } = this.settings;
+    const cluster = { nodes: this.nodes, roundMs: 1000 * Number(placeholderRefusalSeconds) };
+    const answer = this.#paced(gang, answerOf(gang, facts, prospect, work, cluster, alarm), alarm);
     const domains = answer.kind === 'arrived' ? domainsOf(gang, facts.bound, this.nodes) : undefined;
-    const latest = orderOf(gang, { facts, work, answer, domains, createdAt: this.#startOf(gang) }, this.namespace);
+    const latest = orderOf(gang, { facts, work, answer, domains, createdAt: this.#startOf(gang) }, namespace);
     const order = before && isDeepStrictEqual(before.order, latest) ? before.order : latest;
     const toldAt = before?.order.answer.message === answer.message ? before.toldAt : alarm.now;
     this.#published.set(gang, { order, work, prospect, firstAt: before?.firstAt ?? alarm.now, toldAt });

@@ -68,6 +68,8 @@ export interface Standing {
   readonly canComplete: boolean;
   /** A node is on its way for a placeholder that has none. */
   readonly awaitsNodes: boolean;
+  /** Since when nodes have been on their way for it, with none of its pool coming up. */
+  readonly bootingSince?: number;
   /** The placeholders that must be made for one node, which the scheduler would not give them by itself. */
   readonly pins: ReadonlyMap<string, string>;
   /** Bound placeholders that do not count, since their room is another's. */

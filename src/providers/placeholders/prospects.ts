@@ -44,6 +44,7 @@ export function isSameProspect(a: Prospect, b: Prospect): boolean {
     same(a.handOver.uncovered, b.handOver.uncovered) &&
     x.canComplete === y.canComplete &&
     x.awaitsNodes === y.awaitsNodes &&
+    x.bootingSince === y.bootingSince &&
     x.isWithheld === y.isWithheld &&
     x.waitsFor === y.waitsFor &&
     x.lapsesAt === y.lapsesAt &&

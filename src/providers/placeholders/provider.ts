@@ -43,7 +43,7 @@ export class Placeholders implements Provider {
     const { placeholderNamespace: namespace } = settings;
     const { controllerName, shapes } = around;
     this.#installation = { settings, controllerName, priorityClasses: shapes.priorityClasses };
-    const census = (this.#census = new Census(around, namespace));
+    const census = (this.#census = new Census(around, settings));
     const lease = (this.#lease = new Lease(settings));
     this.#writer = new GangWriter(around, this.#installation, census, lease);
 

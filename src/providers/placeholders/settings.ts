@@ -13,6 +13,7 @@ export interface PlaceholderSettings {
   readonly placeholderPriorityClass: string;
   /** `on` or `off`. */
   readonly placeholderSafeToEvictAnnotation: string;
+  readonly placeholderRefusalSeconds: string;
 }
 
 export const DEFAULT_SETTINGS: PlaceholderSettings = {
@@ -20,6 +21,8 @@ export const DEFAULT_SETTINGS: PlaceholderSettings = {
   placeholderImage: 'registry.k8s.io/pause:3.10',
   placeholderPriorityClass: 'usher-placeholder',
   placeholderSafeToEvictAnnotation: 'on',
+  // Longer than a round of either autoscaler, which may serve in the next what it refused in this one.
+  placeholderRefusalSeconds: '15',
 };
 
 /** `plain` never preempts. `preempting` takes nodes from balloon pods, and `ahead` also from other gangs. */
@@ -56,5 +59,13 @@ export const PLACEHOLDER_FLAGS: readonly ProviderFlag[] = [
     fallback: DEFAULT_SETTINGS.placeholderSafeToEvictAnnotation,
     pattern: /^(on|off)$/,
     cure: 'Give on or off.',
+  },
+  {
+    flags: '--placeholder-refusal-seconds <n>',
+    description:
+      'how long an autoscaler’s refusal must stand before it counts; make it longer than a round of the autoscaler',
+    fallback: DEFAULT_SETTINGS.placeholderRefusalSeconds,
+    pattern: /^\d{1,4}$/,
+    cure: 'Give a whole number of seconds, up to 9999.',
   },
 ];
