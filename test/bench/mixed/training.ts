@@ -1,21 +1,8 @@
 /** Plays the training: a job's work goes on only while all its pods run, and an eviction loses none of it. */
 import type { KubeClient } from '../../../src/kube/client.ts';
 import { PODS, hasEnded, startMirror, type Defer, type Pod } from '../../../tools/sandbox/index.ts';
+import { Spells } from '../spells.ts';
 import type { MixedJob } from './jobs.ts';
-
-/** Adds up the spells in which something holds. */
-class Spells {
-  total = 0;
-  longest = 0;
-  #since?: number;
-
-  note(holds: boolean, now: number) {
-    const spell = now - (this.#since ?? now);
-    this.longest = Math.max(this.longest, spell);
-    if (!holds) this.total += spell;
-    this.#since = holds ? (this.#since ?? now) : undefined;
-  }
-}
 
 const hasNoRoom = ({ status }: Pod) =>
   !status.nominatedNodeName && status.conditions?.some(({ reason }) => reason === 'Unschedulable');

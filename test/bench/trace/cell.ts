@@ -4,14 +4,16 @@ import { REQUESTS } from '../../../src/providers/provisioning-request/api.ts';
 import type { Crd } from '../../../tools/sandbox/crds.ts';
 import * as sandbox from '../../../tools/sandbox/index.ts';
 import { CRDS } from '../../support/kueue.ts';
-import { USHER, type Autoscaler, type Contender } from './contenders.ts';
-import { ACCELERATOR, BOOT_S, SCALE, TAIL_S, poolsIn, spotDiesAt, type Market, type TraceJob } from './jobs.ts';
+import type { Autoscaler, Contender } from './contenders.ts';
+import { ACCELERATOR, BOOT_S, SCALE, TAIL_S, poolsIn, reclaimsIn, spotBootSeconds } from './jobs.ts';
+import type { Market, TraceJob } from './jobs.ts';
 import { startObserver, type Observed } from './observer.ts';
 
 export interface Cell {
   readonly autoscaler: Autoscaler;
   readonly market: Market;
   readonly contender: Contender;
+  readonly seed: number;
 }
 
 /** `seconds` is the autoscaler's default. */
@@ -46,12 +48,18 @@ export function openCrds({ requests }: { requests: boolean }): Crd[] {
     .map((crd) => JSON.parse(JSON.stringify(crd, openTemplates)));
 }
 
-function jobOf({ name, nodes }: TraceJob) {
+function jobOf({ name, nodes }: TraceJob, { podAffinityKey: topologyKey }: Contender) {
   const podAnnotations = {
     'karpenter.sh/do-not-disrupt': 'true',
     'cluster-autoscaler.kubernetes.io/safe-to-evict': 'false',
   };
-  return sandbox.build.job(name, { pods: nodes, resources: { cpu: '6', [ACCELERATOR]: '1' }, podAnnotations });
+  const podLabels = { job: name };
+  const together = [{ topologyKey: topologyKey!, labelSelector: { matchLabels: podLabels } }];
+  const spec = topologyKey
+    ? { affinity: { podAffinity: { requiredDuringSchedulingIgnoredDuringExecution: together } } }
+    : {};
+  const resources = { cpu: '6', [ACCELERATOR]: '1' };
+  return sandbox.build.job(name, { pods: nodes, resources, spec, podLabels, podAnnotations });
 }
 
 /** Resolves, once everything is up, with the function that plays the trace. */
@@ -64,7 +72,7 @@ export async function prepare(defer: sandbox.Defer, cell: Cell, trace: readonly 
   let startedAt = Infinity;
   const now = () => (performance.now() - startedAt) / 1000;
   const bootMs = ({ metadata }: sandbox.Node) =>
-    metadata.labels?.pool === 'spot' && now() > spotDiesAt(market, trace) ? Infinity : BOOT_S * 1000;
+    1000 * (metadata.labels?.pool === 'spot' ? spotBootSeconds(market, trace, now()) : BOOT_S);
   defer((await sandbox.startKubelet(client, { bootMs })).stop);
   const controlPlane = await sandbox.startControlPlane(cluster);
   defer(controlPlane.stop);
@@ -73,8 +81,11 @@ export async function prepare(defer: sandbox.Defer, cell: Cell, trace: readonly 
   const programs = [await sandbox.startKueue(cluster, contender.kueue)];
   defer(() => Promise.all(programs.map((program) => program.kill())));
   programs.push(await startAutoscaler(cluster, cell));
-  if (contender === USHER) {
-    const worker = await sandbox.startWorker({ kubeconfig: cluster.kubeconfigFor('usher') });
+  if (contender.workerArgs) {
+    const worker = await sandbox.startWorker({
+      kubeconfig: cluster.kubeconfigFor('usher'),
+      args: contender.workerArgs,
+    });
     programs.push(worker);
     await worker.ready();
   }
@@ -82,10 +93,15 @@ export async function prepare(defer: sandbox.Defer, cell: Cell, trace: readonly 
 
   return async (): Promise<Observed> => {
     startedAt = performance.now();
+    const reclaims = reclaimsIn(market, trace).map(async (at) => {
+      await sleep(at * 1000);
+      await Promise.all(observer.toReclaim().map((node) => sandbox.takeNode(client, node)));
+    });
     for (const job of trace) {
       await sleep(Math.max(0, job.at - now()) * 1000);
-      await sandbox.createAll(client, jobOf(job));
+      await sandbox.createAll(client, jobOf(job, contender));
     }
+    await Promise.all(reclaims);
     const isOver = () => observer.isQuiet() || now() > trace.at(-1)!.at + TAIL_S;
     const guard = () => [controlPlane, ...programs].forEach((program) => program.assertRunning());
     await sandbox.waitFor('the trace to end', isOver, { guard, everyMs: 500, timeoutMs: Infinity });

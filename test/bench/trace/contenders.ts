@@ -1,21 +1,25 @@
-/** usher with a plan, and the ways to set Kueue up alone. Each has one set-up for all markets, as a real cluster does. */
+/** usher with a plan, and the ways to set Kueue up alone. No set-up knows which market it is in, except that jobs need a zone. */
 import { BUILT_IN_CONTROLLER_NAME } from '../../../src/kueue/objects.ts';
-import { build, type KueueOptions } from '../../../tools/sandbox/index.ts';
-import { ACCELERATOR, BACKOFF, DEADLINE_S, SIZES } from './jobs.ts';
+import { ZONE, build, type KueueOptions } from '../../../tools/sandbox/index.ts';
+import { ACCELERATOR, BACKOFF, CAPACITIES, DEADLINE_S, RECOVER_S, SIZES, ZONES, type Market } from './jobs.ts';
 
 export const AUTOSCALERS = ['cluster-autoscaler', 'karpenter'] as const;
 export type Autoscaler = (typeof AUTOSCALERS)[number];
+export const USHER = 'usher';
 
 export interface Contender {
   readonly name: string;
-  readonly needsRequests?: boolean;
+  /** Absent where no worker runs. */
+  readonly workerArgs?: string[];
+  /** The jobs' pods follow each other to one value of this label. */
+  readonly podAffinityKey?: string;
   readonly kueue: KueueOptions;
   readonly objects: build.Manifest[];
 }
 
-/** The jobs go to the queue `default`. `quotas` is in nodes, by flavor. */
-function queues(quotas: Record<string, number>, checks: string[], more: object = {}) {
-  const flavors = Object.entries(quotas).map(([name, nodes]) => ({
+/** The jobs go to the queue `default`. Each flavor's quota is in nodes. */
+function queues(flavors: { name: string; nodes: number; nodeLabels?: Record<string, string> }[], checks: string[]) {
+  const quotas = flavors.map(({ name, nodes }) => ({
     name,
     resources: [
       { name: ACCELERATOR, nominalQuota: nodes },
@@ -23,60 +27,69 @@ function queues(quotas: Record<string, number>, checks: string[], more: object =
     ],
   }));
   const queue = build.clusterQueue('default', { checks });
-  const resourceGroups = [{ coveredResources: [ACCELERATOR, 'cpu'], flavors }];
-  return [{ ...queue, spec: { ...(queue.spec as object), resourceGroups, ...more } }, build.localQueue('default')];
+  const resourceGroups = [{ coveredResources: [ACCELERATOR, 'cpu'], flavors: quotas }];
+  return [
+    ...flavors.map(({ name, nodeLabels }) => build.flavor(name, { nodeLabels })),
+    { ...queue, spec: { ...(queue.spec as object), resourceGroups } },
+    build.localQueue('default'),
+  ];
 }
 
-const stepOn = (pool: string) => ({ name: pool, provider: 'Placeholders' as const, nodeSelector: { pool } });
 const waitForPodsReady = { timeout: `${DEADLINE_S}s`, blockAdmission: false, requeuingStrategy: BACKOFF };
-const poolFlavors = Object.keys(SIZES).map((pool) => build.flavor(pool, { nodeLabels: { pool } }));
-const builtInCheck = [
-  build.config('machines', { retryStrategy: { ...BACKOFF, backoffLimitCount: 100 } }),
-  build.check('machines', { controllerName: BUILT_IN_CONTROLLER_NAME }),
-];
+const retryStrategy = { ...BACKOFF, backoffLimitCount: 100 };
 
-export const USHER: Contender = {
-  name: 'usher',
-  kueue: { waitForPodsReady },
-  objects: [
-    ...build.placeholderSetup(),
-    build.flavor('any'),
-    build.plan('machines', {
-      retryStrategy: { ...BACKOFF, backoffLimitCount: 100 },
-      // What cluster-autoscaler and Karpenter say of a pool that is at its limit.
-      onFailure: ['NotTriggerScaleUp', 'FailedScheduling'].map((reason) => ({ reason, action: 'NextStep' as const })),
-      steps: [
-        { ...stepOn('spot'), timeout: `${DEADLINE_S}s`, coolDown: `${2 * DEADLINE_S}s` },
-        { ...stepOn('on-demand'), timeout: `${4 * DEADLINE_S}s` },
-      ],
-    }),
-    build.check('machines', { plan: 'machines' }),
-    ...queues({ any: SIZES.spot + SIZES['on-demand'] }, ['machines']),
-  ],
-};
-
-const CONTENDERS: readonly Contender[] = [
-  USHER,
-  { name: 'Kueue, no check', kueue: { waitForPodsReady }, objects: [...poolFlavors, ...queues(SIZES, [])] },
-  {
-    name: 'Kueue, built-in check',
-    needsRequests: true,
+function usher(isZoned: boolean): Contender {
+  // The zones share a step's time, so each gets the whole deadline.
+  const seconds = DEADLINE_S * (isZoned ? ZONES.length : 1);
+  const stepOn = (pool: string) => ({
+    name: pool,
+    provider: 'Placeholders' as const,
+    nodeSelector: { pool },
+    coolDown: `${2 * DEADLINE_S}s`,
+    ...(isZoned && { sameDomain: { key: ZONE, values: ZONES } }),
+  });
+  const steps = [
+    { ...stepOn('spot'), timeout: `${seconds}s`, recoverWithin: `${RECOVER_S}s` },
+    { ...stepOn('on-demand'), timeout: `${4 * seconds}s` },
+  ];
+  return {
+    name: USHER,
+    // The default of 15 s, scaled like the autoscalers' rounds, and rounded up.
+    workerArgs: ['--placeholder-refusal-seconds', '1'],
     kueue: { waitForPodsReady },
-    objects: [...poolFlavors, ...builtInCheck, ...queues(SIZES, ['machines'])],
-  },
-  {
-    // Kueue asks both pools at once, and the job keeps the first that answers.
-    name: 'Kueue, concurrent admission',
-    needsRequests: true,
-    kueue: { waitForPodsReady, featureGates: { ConcurrentAdmission: true } },
     objects: [
-      ...poolFlavors,
-      ...builtInCheck,
-      ...queues(SIZES, ['machines'], { concurrentAdmissionPolicy: { migration: { mode: 'RetainFirstAdmission' } } }),
+      ...build.placeholderSetup(),
+      build.plan('machines', { retryStrategy, onFailure: [{ reason: 'NoCapacity', action: 'NextStep' }], steps }),
+      build.check('machines', { plan: 'machines' }),
+      ...queues([{ name: 'any', nodes: SIZES.spot + SIZES['on-demand'] }], ['machines']),
     ],
-  },
-];
+  };
+}
 
-export function contendersOn(autoscaler: Autoscaler) {
-  return CONTENDERS.filter(({ needsRequests }) => !needsRequests || autoscaler === 'cluster-autoscaler');
+const BY_POOL = CAPACITIES.map((pool) => ({ name: pool, nodes: SIZES[pool], nodeLabels: { pool } }));
+const BY_ZONE = BY_POOL.flatMap(({ name, nodes, nodeLabels }) =>
+  ZONES.map((zone) => ({
+    name: `${name}-${zone}`,
+    nodes: nodes / ZONES.length,
+    nodeLabels: { ...nodeLabels, [ZONE]: zone },
+  })),
+);
+
+export function contendersIn(market: Market, autoscaler: Autoscaler): Contender[] {
+  const isZoned = market === 'zone';
+  const flavors = isZoned ? BY_ZONE : BY_POOL;
+  const kueue = { waitForPodsReady: { ...waitForPodsReady, recoveryTimeout: `${RECOVER_S}s` } };
+  const contenders = [usher(isZoned), { name: 'Kueue, no check', kueue, objects: queues(flavors, []) }];
+  if (isZoned)
+    contenders.push({ name: 'Kueue, pod affinity', podAffinityKey: ZONE, kueue, objects: queues(BY_POOL, []) });
+  // Karpenter takes no requests, and with plenty the check only adds to the wait and to the idle time.
+  if (autoscaler === 'karpenter' || market === 'plenty') return contenders;
+  const check = [
+    build.config('machines', { retryStrategy }),
+    build.check('machines', { controllerName: BUILT_IN_CONTROLLER_NAME }),
+  ];
+  return [
+    ...contenders,
+    { name: 'Kueue, built-in check', kueue, objects: [...check, ...queues(flavors, ['machines'])] },
+  ];
 }

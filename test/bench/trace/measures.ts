@@ -1,13 +1,14 @@
-/** The six measures. On each, usher stands against whichever set-up of Kueue did best on that measure. */
-import { atMost, median, quantile, spread, times, type Line } from '../report.ts';
+/** The measures. On each, and for each seed, usher stands against whichever set-up of Kueue did best. */
+import { atMost, median, quantile, spread, sum, type Line } from '../report.ts';
 import { USHER, type Autoscaler } from './contenders.ts';
-import { MARKETS, type Market } from './jobs.ts';
+import { MARKETS, PRICES, type Market } from './jobs.ts';
 import type { Observed } from './observer.ts';
 
 export interface Run extends Observed {
   readonly autoscaler: Autoscaler;
   readonly market: Market;
   readonly contender: string;
+  readonly seed: number;
   /** The share of the machine's processors that was in use while the jobs came. */
   readonly busy: number;
 }
@@ -15,71 +16,119 @@ export interface Run extends Observed {
 /** No job's pods are bound in one instant. This is as long as the hand-over may take. */
 export const HAND_OVER_S = 2;
 
-export const waitsOf = ({ jobs }: Run) => jobs.map(({ wait }) => wait);
+const mean = (values: readonly number[]) => sum(values) / values.length;
+const waitsOf = ({ jobs }: Run) => jobs.map(({ wait }) => wait);
+const count = ({ jobs }: Run, counts: (job: Run['jobs'][number]) => boolean) => jobs.filter(counts).length;
+const partStarts = (run: Run) => count(run, ({ partlyPlaced }) => partlyPlaced > HAND_OVER_S);
 const medianWait = (run: Run) => median(waitsOf(run));
-const longWait = (run: Run) => quantile(waitsOf(run), 0.95);
-const unstarted = ({ jobs }: Run) => jobs.filter(({ started }) => !started).length;
-const partStarts = ({ jobs }: Run) => jobs.filter(({ partlyPlaced }) => partlyPlaced > HAND_OVER_S).length;
-const idleness = ({ readyNodeSeconds: ready, usedNodeSeconds: used }: Run) => (used > 0 ? ready / used - 1 : Infinity);
-const idleText = (value: number) => (Number.isFinite(value) ? value.toFixed(2) : 'no job ran');
-const seconds = (value: number) => `${value.toFixed(1)} s`;
+export const meanWait = (run: Run) => mean(waitsOf(run));
+export const costOfAJob = (run: Run) =>
+  sum(run.nodes.map(({ pool, from, until }) => PRICES[pool] * (until - from))) / count(run, ({ started }) => started);
 
-function summaryOf(run: Run) {
-  const onSpot = run.jobs.filter(({ pool }) => pool === 'spot').length;
-  const waits = `waits ${seconds(medianWait(run))} and ${seconds(longWait(run))}`;
-  const counts = `${unstarted(run)} never started, ${partStarts(run)} in part, ${onSpot} on spot`;
-  return `${waits}; idle ${idleText(idleness(run))}; ${counts}`;
+interface Measure {
+  readonly name: string;
+  readonly of: (run: Run) => number;
+  readonly unit?: string;
+  readonly digits?: number;
+  /** The most that usher's may be, as a ratio to Kueue's. */
+  readonly targets: Partial<Record<Market, number>>;
 }
 
-function linesOf(ours: Run, runs: readonly Run[]): Line[] {
-  const { autoscaler, market } = ours;
-  const rivals = runs.filter((run) => run !== ours && run.autoscaler === autoscaler && run.market === market);
-  const plenty = runs.find(
-    (run) => run.autoscaler === autoscaler && run.market === 'plenty' && run.contender === ours.contender,
-  );
-  const where = `${autoscaler}, ${MARKETS[market]}`;
-  const compare = (what: string, measure: (run: Run) => number, format: (value: number) => string) => {
-    const best = rivals.toSorted((a, b) => measure(a) - measure(b))[0]!;
-    const line = {
-      measure: `${what} (${where})`,
-      usher: format(measure(ours)),
-      against: `${format(measure(best))} ${best.contender}`,
-    };
-    return { line, ratio: measure(ours) / measure(best), more: measure(ours) - measure(best) };
-  };
-  const middle = compare('Submit to running, median', medianWait, seconds);
-  const long = compare('Submit to running, 95th percentile', longWait, seconds);
-  const parts = compare('Jobs started in part', partStarts, String);
-  const idle = compare('Idle node-seconds for each one used', idleness, idleText);
-  const handOvers = ours.jobs.flatMap(({ handOver }) => handOver ?? []);
-  const slowest = quantile(handOvers, 0.95);
+const WAIT_TARGETS = { short: 0.1, dead: 0.25, zone: 0.25 };
+const MEASURES: Measure[] = [
+  { name: 'Mean wait', of: meanWait, unit: ' s', targets: WAIT_TARGETS },
+  { name: '95th percentile wait', of: (run) => quantile(waitsOf(run), 0.95), unit: ' s', targets: WAIT_TARGETS },
+  {
+    name: 'Idle node-seconds for each one used',
+    of: ({ nodes, jobs }) =>
+      sum(nodes.map(({ from, until }) => until - from)) / sum(jobs.map(({ nodes, worked }) => nodes * worked)) - 1,
+    digits: 2,
+    targets: { plenty: 1.05, short: 1, dead: 1, taken: 1, zone: 1 },
+  },
+  { name: 'Cost for each job that ran', of: costOfAJob, digits: 0, targets: { plenty: 1.05 } },
+];
+const RECOVERY: Measure = {
+  name: 'Mean time until whole again',
+  of: ({ jobs }) => mean(jobs.flatMap(({ recoveries }) => recoveries)),
+  unit: ' s',
+  targets: { taken: 0.5 },
+};
 
-  const lines: Line[] = [];
-  if (market === 'plenty')
-    lines.push({ ...middle.line, result: `${seconds(middle.more)} more`, target: atMost(middle.more, 1, ' s') });
-  else {
-    for (const { line, ratio } of [middle, long])
-      lines.push({ ...line, result: times(ratio), target: { text: '≤ 0.33×', met: ratio <= 1 / 3 } });
-    if (plenty) {
-      const ratio = medianWait(ours) / medianWait(plenty);
-      const against = `${seconds(medianWait(plenty))} usher with plenty`;
-      lines.push({ ...middle.line, against, result: times(ratio), target: atMost(ratio, 1.5) });
-    }
-  }
+/** `runs` are one contender's, for each seed. */
+function summaryOf(runs: readonly Run[]) {
+  const total = (of: (run: Run) => number) => sum(runs.map(of));
+  const figures = [{ of: medianWait, unit: ' s' }, ...MEASURES].map(({ of, unit, digits }: Partial<Measure>) =>
+    spread(runs.map(of!), unit, digits),
+  );
+  const unstarted = total((run) => count(run, ({ started }) => !started));
+  const onSpot = total((run) => count(run, ({ pool }) => pool === 'spot'));
+  const [middle, average, long, idle, cost] = figures;
+  const counts = `${unstarted} never started, ${total(partStarts)} in part, ${onSpot} on spot`;
+  return `median ${middle}, mean ${average}, 95th ${long}; idle ${idle}; cost ${cost}; ${counts}`;
+}
+
+/** `runs` are those of one autoscaler in one market. */
+function linesOf(runs: readonly Run[]): Line[] {
+  const { autoscaler, market } = runs[0]!;
+  const where = `${autoscaler}, ${MARKETS[market]}`;
+  const [ours, rivals] = [true, false].map((isOurs) => runs.filter((run) => (run.contender === USHER) === isOurs)) as [
+    Run[],
+    Run[],
+  ];
+  const summaries = [...new Set(runs.map(({ contender }) => contender))].map((name) => ({
+    measure: `  ${name} (${where})`,
+    usher: '',
+    result: summaryOf(runs.filter(({ contender }) => contender === name)),
+  }));
+  if (ours.length === 0 || rivals.length === 0) return summaries;
+
+  const compare = ({ name, of, unit, digits }: Omit<Measure, 'targets'>) => {
+    const own = ours.map(of);
+    const best = ours.map(({ seed }) => Math.min(...rivals.filter((run) => run.seed === seed).map(of)));
+    const line = {
+      measure: `${name} (${where})`,
+      usher: spread(own, unit, digits),
+      against: spread(best, unit, digits),
+    };
+    return { line, ratios: own.map((value, at) => value / best[at]!), more: own.map((value, at) => value - best[at]!) };
+  };
+  const ratioLine = (measure: Measure): Line => {
+    const [{ line, ratios }, most] = [compare(measure), measure.targets[market]];
+    return {
+      ...line,
+      result: spread(ratios, '×', 2),
+      target: most === undefined ? undefined : atMost(median(ratios), most),
+    };
+  };
+  const middle = compare({ name: 'Median wait', of: medianWait, unit: ' s' });
+  const handOvers = ours.flatMap(({ jobs }) => jobs.flatMap(({ handOver }) => handOver ?? []));
+  const slowest = quantile(handOvers, 0.95);
   return [
-    ...lines,
-    { ...parts.line, target: { text: 'none', met: partStarts(ours) === 0 } },
-    { ...idle.line, result: times(idle.ratio), target: atMost(idle.ratio, 1) },
+    {
+      ...middle.line,
+      result: spread(middle.more, ' s more'),
+      target: market === 'plenty' ? atMost(median(middle.more), 1, ' s') : undefined,
+    },
+    ...[...MEASURES, ...(market === 'taken' ? [RECOVERY] : [])].map(ratioLine),
+    {
+      ...compare({ name: 'Jobs started in part', of: partStarts, digits: 0 }).line,
+      target: { text: 'none', met: sum(ours.map(partStarts)) === 0 },
+    },
     {
       measure: `Last placeholder bound to last pod bound (${where})`,
       usher: spread(handOvers, ' s'),
-      result: `${seconds(slowest)} at the 95th percentile`,
+      result: `${slowest.toFixed(1)} s at the 95th percentile`,
       target: atMost(slowest, HAND_OVER_S, ' s'),
     },
-    ...[ours, ...rivals].map((run) => ({ measure: `  ${run.contender}`, usher: '', result: summaryOf(run) })),
+    ...summaries,
   ];
 }
 
 export function measure(runs: readonly Run[]): Line[] {
-  return runs.filter(({ contender }) => contender === USHER.name).flatMap((ours) => linesOf(ours, runs));
+  const placeOf = ({ autoscaler, market }: Run) => `${autoscaler} ${market}`;
+  const lines = [...new Set(runs.map(placeOf))].flatMap((place) =>
+    linesOf(runs.filter((run) => placeOf(run) === place)),
+  );
+  const busy = runs.map(({ busy }) => 100 * busy);
+  return runs.length > 0 ? [...lines, { measure: 'Processors busy while jobs came', usher: spread(busy, '%', 0) }] : [];
 }

@@ -1,122 +1,155 @@
-/** Times a trace from the watches of pods and nodes. It also plays the training, which needs all of a job's pods at once. */
+/** Times a trace from the watches of pods and nodes. It also plays the training, which goes on only while all of a job's pods run. */
 import type { KubeClient } from '../../../src/kube/client.ts';
 import { NODES, PODS, build, hasEnded, isTrue, startMirror } from '../../../tools/sandbox/index.ts';
 import type { Defer, Node, Pod } from '../../../tools/sandbox/index.ts';
-import { sum } from '../report.ts';
-import type { TraceJob } from './jobs.ts';
+import { Spells } from '../spells.ts';
+import type { Capacity, TraceJob } from './jobs.ts';
 
 /** Times are in seconds. */
 export interface JobResult extends TraceJob {
   /** From submission until all its pods ran; for one that never started, until the end of the run. */
   readonly wait: number;
   readonly started: boolean;
+  /** Of its first start. */
   readonly pool?: string;
-  /** The longest time for which some of its pods were bound, and not all. */
+  /** The longest time before that for which some of its pods were bound, and not all. */
   readonly partlyPlaced: number;
   /** From the binding of its last placeholder to that of its last pod. */
   readonly handOver?: number;
+  /** For how long all its pods ran. */
+  readonly worked: number;
+  /** For each node that was taken from it, the time until all its pods ran again, or until the end of the run. */
+  readonly recoveries: readonly number[];
+}
+
+/** The time for which a node was Ready. */
+export interface NodeLife {
+  readonly pool: Capacity;
+  readonly from: number;
+  readonly until: number;
 }
 
 export interface Observed {
   readonly seconds: number;
   readonly jobs: JobResult[];
-  /** Of nodes that were Ready, and of nodes in a job whose pods all ran. */
-  readonly readyNodeSeconds: number;
-  readonly usedNodeSeconds: number;
+  readonly nodes: NodeLife[];
 }
 
-interface Progress {
-  partSince?: number;
-  partlyPlaced: number;
+class Training {
+  readonly whole = new Spells();
+  readonly partial = new Spells();
+  readonly recoveries: number[] = [];
   placeholderBoundAt?: number;
   boundAt?: number;
-  runningAt?: number;
+  startedAt?: number;
+  /** The node that is being taken from it. */
+  loss?: { node: string; at: number };
   pool?: string;
-  done?: boolean;
+  /** Empty unless all its pods run. */
+  running: Pod[] = [];
+  timer?: NodeJS.Timeout;
+  isDone = false;
+
+  constructor(readonly job: TraceJob) {}
 }
 
 const jobOfPod = ({ metadata }: Pod) => metadata.ownerReferences?.[0]?.name;
 /** Kueue names a Job's Workload `job-<name>-<hash>`. */
 const jobOfPlaceholder = ({ metadata }: Pod) =>
   /"job-(job-\d+)-/.exec(metadata.annotations?.['kueue-usher.dev/stamp'] ?? '')?.[1];
+const isLive = (pod: Pod) => !hasEnded(pod) && !pod.metadata.deletionTimestamp;
 
 export async function startObserver(defer: Defer, client: KubeClient, trace: readonly TraceJob[], now: () => number) {
   const [pods, nodes] = await Promise.all([startMirror<Pod>(client, PODS), startMirror<Node>(client, NODES)]);
   for (const { stop } of [pods, nodes]) defer(stop);
-  const progress = new Map(trace.map(({ name }): [string, Progress] => [name, { partlyPlaced: 0 }]));
-  const lives = new Map<string, { from: number; until?: number }>();
-  const bound = new Set<string>();
+  const trainings = new Map(trace.map((job) => [job.name, new Training(job)]));
+  defer(() => trainings.forEach(({ timer }) => clearTimeout(timer)));
+  const lives = new Map<string, { pool: Capacity; from: number; until?: number }>();
+  const seen = new Set<string>();
+  const isNew = (mark: string) => !seen.has(mark) && seen.add(mark);
 
   nodes.onChange((name) => {
     const [node, life] = [nodes.objects.get(name), lives.get(name)];
-    if (life && !node) life.until = now();
-    if (!life && node?.metadata.labels?.pool && isTrue(node, 'Ready')) lives.set(name, { from: now() });
+    const pool = node?.metadata.labels?.pool as Capacity | undefined;
+    if (life && !node) life.until ??= now();
+    if (!life && pool && isTrue(node!, 'Ready')) lives.set(name, { pool, from: now() });
   });
 
-  const train = (job: TraceJob, state: Progress, members: Pod[]) => {
-    const succeed = ({ metadata }: Pod) =>
-      client.merge(PODS, metadata, { status: { phase: 'Succeeded' } }, { subresource: 'status' });
-    const timer = setTimeout(() => {
-      state.done = true;
-      void Promise.allSettled(members.map(succeed));
-    }, job.seconds * 1000);
-    defer(() => clearTimeout(timer));
-  };
+  const succeed = ({ metadata }: Pod) =>
+    isNew(`done ${metadata.uid}`) &&
+    client.merge(PODS, metadata, { status: { phase: 'Succeeded' } }, { subresource: 'status' }).catch(() => undefined);
 
-  const follow = (job: TraceJob, state: Progress) => {
-    const live = [...pods.objects.values()].filter(
-      (pod) => jobOfPod(pod) === job.name && !hasEnded(pod) && !pod.metadata.deletionTimestamp,
-    );
-    const placed = live.filter(({ spec }) => spec.nodeName).length;
-    state.partlyPlaced = Math.max(state.partlyPlaced, now() - (state.partSince ?? Infinity));
-    state.partSince = placed > 0 && placed < job.nodes ? (state.partSince ?? now()) : undefined;
-    state.boundAt = placed === job.nodes ? (state.boundAt ?? now()) : undefined;
-    if (live.filter(({ status }) => status.phase === 'Running').length < job.nodes) return;
-    state.runningAt = now();
-    state.pool = live[0]!.spec.nodeSelector?.pool;
-    train(job, state, live);
+  const follow = (state: Training) => {
+    const { job } = state;
+    const live = [...pods.objects.values()].filter((pod) => jobOfPod(pod) === job.name && isLive(pod));
+    const running = live.filter(({ spec, status }) => status.phase === 'Running' && spec.nodeName !== state.loss?.node);
+    const isWhole = !state.isDone && running.length === job.nodes;
+    state.whole.note(isWhole, now());
+    state.running = isWhole ? running : [];
+    // A job that is evicted just as it finishes gets pods again, which have nothing left to do.
+    if (state.isDone) return running.forEach(succeed);
+    if (state.startedAt === undefined) {
+      const placed = live.filter(({ spec }) => spec.nodeName).length;
+      state.partial.note(placed > 0 && placed < job.nodes, now());
+      state.boundAt = placed === job.nodes ? (state.boundAt ?? now()) : undefined;
+    }
+    if (!isWhole) {
+      clearTimeout(state.timer);
+      state.timer = undefined;
+      return;
+    }
+    state.startedAt ??= now();
+    state.pool ??= running[0]!.spec.nodeSelector?.pool;
+    if (state.loss) state.recoveries.push(now() - state.loss.at);
+    state.loss = undefined;
+    state.timer ??= setTimeout(() => ((state.isDone = true), follow(state)), (job.seconds - state.whole.total) * 1000);
   };
 
   pods.onChange((key) => {
+    const own = trainings.get(/^default\/(job-\d+)-/.exec(key)?.[1] ?? '');
+    if (own) return follow(own);
     const pod = pods.objects.get(key);
-    if (!pod) return;
-    const isPlaceholder = pod.metadata.namespace === build.PLACEHOLDER_NAMESPACE;
-    const job = trace.find(({ name }) => name === (isPlaceholder ? jobOfPlaceholder(pod) : jobOfPod(pod)));
-    const state = job && progress.get(job.name);
-    if (!job || !state || state.runningAt !== undefined) return;
-    if (!isPlaceholder) return follow(job, state);
-    if (!pod.spec.nodeName || bound.has(pod.metadata.uid)) return;
-    bound.add(pod.metadata.uid);
-    state.placeholderBoundAt = now();
+    const state = pod?.metadata.namespace === build.PLACEHOLDER_NAMESPACE && trainings.get(jobOfPlaceholder(pod) ?? '');
+    if (state && state.startedAt === undefined && pod.spec.nodeName && isNew(`bound ${pod.metadata.uid}`))
+      state.placeholderBoundAt = now();
   });
 
-  const resultOf = (job: TraceJob): JobResult => {
-    const {
-      runningAt,
-      pool,
-      partlyPlaced,
-      partSince = Infinity,
-      boundAt,
-      placeholderBoundAt,
-    } = progress.get(job.name)!;
+  const resultOf = (state: Training): JobResult => {
+    const { job, startedAt, pool, boundAt, placeholderBoundAt, loss } = state;
+    for (const spells of [state.whole, state.partial]) spells.note(false, now());
     return {
       ...job,
       pool,
-      wait: (runningAt ?? now()) - job.at,
-      started: runningAt !== undefined,
-      partlyPlaced: Math.max(partlyPlaced, now() - partSince),
+      wait: (startedAt ?? now()) - job.at,
+      started: startedAt !== undefined,
+      partlyPlaced: state.partial.longest,
       handOver: boundAt && placeholderBoundAt && boundAt - placeholderBoundAt,
+      worked: state.whole.total,
+      recoveries: [...state.recoveries, ...(loss ? [now() - loss.at] : [])],
     };
   };
 
   return {
     /** Every job is done, and no node is being paid for. */
-    isQuiet: () => [...progress.values()].every(({ done }) => done) && [...lives.values()].every(({ until }) => until),
-    result: (): Observed => {
-      const jobs = trace.map(resultOf);
-      const used = jobs.map((job) => (job.started ? job.nodes * Math.min(job.seconds, now() - job.at - job.wait) : 0));
-      const ready = [...lives.values()].map(({ from, until = now() }) => until - from);
-      return { seconds: now(), jobs, readyNodeSeconds: sum(ready), usedNodeSeconds: sum(used) };
+    isQuiet: () =>
+      [...trainings.values()].every(({ isDone }) => isDone) && [...lives.values()].every(({ until }) => until),
+    /** Every empty spot node, and one of each job that runs on spot, whose recovery is timed from now. */
+    toReclaim: () => {
+      const used = new Set([...pods.objects.values()].filter(isLive).map(({ spec }) => spec.nodeName));
+      const isSpot = (node = '') => lives.get(node)?.pool === 'spot' && !lives.get(node)?.until;
+      const struck = [...trainings.values()].flatMap((state) => {
+        const node = state.running[0]?.spec.nodeName;
+        if (!node || !isSpot(node)) return [];
+        state.loss = { node, at: now() };
+        follow(state);
+        return node;
+      });
+      return [...struck, ...[...lives.keys()].filter((node) => isSpot(node) && !used.has(node))];
     },
+    result: (): Observed => ({
+      seconds: now(),
+      jobs: [...trainings.values()].map(resultOf),
+      nodes: [...lives.values()].map(({ until = now(), ...life }) => ({ ...life, until })),
+    }),
   };
 }
