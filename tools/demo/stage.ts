@@ -52,12 +52,13 @@ const TIERED_STEPS: ProvisioningPlan['spec']['steps'] = [
   { name: 'standard', provider: 'Placeholders', flavor: 'standard', price: 6, timeout: '1h' },
 ];
 
-const stepOn = (market: string, timeout: string): ProvisioningPlan['spec']['steps'][number] => ({
+const stepOn = (market: string, timeout: string, price: number): ProvisioningPlan['spec']['steps'][number] => ({
   name: market,
   provider: 'Placeholders',
   nodeSelector: { market },
   sameDomain: { key: 'zone', values: ZONES },
   timeout,
+  price,
 });
 
 /** Nodes boot one after another, so that a gang can be seen to fill up. */
@@ -78,7 +79,7 @@ const SETTING = [
   build.check('plan', { plan: 'plan' }),
   ...build.queues('planned', { checks: ['plan'] }),
   ...build.placeholderSetup(),
-  build.plan('spot-first', { steps: [stepOn('spot', '12s'), stepOn('on-demand', '5m')] }),
+  build.plan('spot-first', { steps: [stepOn('spot', '12s', 2), stepOn('on-demand', '5m', 6)] }),
   build.check('spot-first', { plan: 'spot-first' }),
   ...build.queues('spot-first', { checks: ['spot-first'] }),
   ...Object.keys(TIERS).map((tier) => build.flavor(tier, { nodeLabels: { tier } })),
