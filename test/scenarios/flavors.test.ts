@@ -310,7 +310,7 @@ function scenarios(world: NodeWorld, lifecycle: string, isReal: boolean) {
     const restart = () => replaceWorker(world.cluster.kubeconfigFor('usher', proxy.url), ['--lifecycle', lifecycle]);
     const { name, submit } = await market('killed');
     await restart();
-    let [deaths, restarting] = [0, Promise.resolve()];
+    let [deaths, restarting, isRunning] = [0, Promise.resolve(), false];
     for (const what of ['PATCH workloads', 'PATCH workloads/status', 'POST podtemplates', 'DELETE podtemplates'])
       proxy.intercept(
         what,
@@ -320,6 +320,8 @@ function scenarios(world: NodeWorld, lifecycle: string, isReal: boolean) {
             `${call.url}${call.sent}`.includes(name) && !/"Pending".*"message":"Step /.test(call.sent ?? '');
           if (!counts) return forward();
           await restarting;
+          // A worker that is started now would outlive the test.
+          if (isRunning) return forward();
           world.worker.signal('SIGSTOP');
           deaths += 1;
           restarting = forward({ lose: true }).then(restart);
@@ -328,6 +330,7 @@ function scenarios(world: NodeWorld, lifecycle: string, isReal: boolean) {
       );
     const gang = await submit();
     await gang.runs(LONG_MS);
+    isRunning = true;
     await restarting;
     expect(deaths).toBeGreaterThanOrEqual(15);
     expectPath(gang, TIERS, expect);
