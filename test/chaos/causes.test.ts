@@ -73,8 +73,8 @@ test(cause('unfenced write', 'the scheduler preempts for a pod that has been del
   await expect.poll(() => podNamed('victim')).toBeUndefined();
 });
 
-// This is why `api-restart` restarts the scheduler too.
-test('kube-scheduler goes on counting a pod that it has bound, if it misses the pod’s deletion', async () => {
+/** A second scheduler, named `lagging`, behind a proxy. */
+async function startLaggingScheduler() {
   const { cluster, client } = world;
   const proxy = await startProxy(cluster, (await client.connection.session()).headers);
   onTestFinished(proxy.stop);
@@ -85,6 +85,13 @@ test('kube-scheduler goes on counting a pod that it has bound, if it misses the 
   const args = ['--secure-port=0', '--leader-elect=false', `--config=${config}`];
   const scheduler = await startServer('kube-scheduler', args, cluster.directory);
   onTestFinished(async () => void (await scheduler.kill()));
+  return proxy;
+}
+
+// This is why `api-restart` restarts the scheduler too.
+test('kube-scheduler goes on counting a pod that it has bound, if it misses the pod’s deletion', async () => {
+  const { client } = world;
+  const proxy = await startLaggingScheduler();
   const submit = async (name: string) => {
     await addPod(name, 'haunted', { schedulerName: 'lagging', terminationGracePeriodSeconds: 0 });
     await expect.poll(async () => (await podNamed(name))?.status?.conditions).toBeDefined();
@@ -101,6 +108,31 @@ test('kube-scheduler goes on counting a pod that it has bound, if it misses the 
   catchUp();
   await submit('next');
   expect(JSON.stringify((await podNamed('next'))?.status)).toContain(`Insufficient ${build.GPU}`);
+});
+
+test(cause('lost binding', 'the scheduler gives the same room twice if it hears nothing of the first'), async () => {
+  const proxy = await startLaggingScheduler();
+  for (const name of ['first', 'second']) {
+    await addPod(name, 'overbooked', { schedulerName: 'lagging' });
+    await expect.poll(async () => (await podNamed(name))?.status?.conditions).toBeDefined();
+  }
+  proxy.lag('pods');
+  proxy.intercept('POST pods/binding', (exchange) => exchange.forward({ lose: true }));
+  await world.client.create(NODES, build.node('overbooked', { name: 'overbooked' }));
+  for (const name of ['first', 'second'])
+    await expect.poll(async () => (await podNamed(name))?.spec.nodeName).toBe('overbooked');
+});
+
+test(cause('outranked nomination', 'a later pod of a higher priority gets the room that another made'), async () => {
+  await createAll(world.client, build.priorityClass('high', 5));
+  await addHeldNode('cleared', 'outranked');
+  const webhook = await intercept({ hang: true, resource: 'pods', user: 'control-plane', operations: ['DELETE'] });
+  await addPod('nominated', 'outranked');
+  await expect.poll(webhook.calls).toBeGreaterThan(0);
+  await addPod('higher', 'outranked', { priorityClassName: 'high' });
+  await webhook.stop();
+  await expect.poll(async () => (await podNamed('higher'))?.spec.nodeName).toBe('cleared');
+  expect((await podNamed('nominated'))?.spec.nodeName).toBeUndefined();
 });
 
 test(cause('refused write', 'a webhook keeps a part of an order from being made'), async () => {

@@ -93,6 +93,16 @@ describe('rule 10: no Job starts in part', () => {
   });
 });
 
+test.for([
+  [8, []],
+  [4, ['it was kept away from the node fixed-1']],
+] as const)('rule 6: a gang avoids a node where its 4 GPUs were bound beside %i', ([gpus, messages]) => {
+  story.job({ gpus }).holds('fixed-1');
+  const [held] = story.job({ gpus: 4 }).holds('fixed-1');
+  story.store('Marker', held);
+  expect(messagesOf(6)).toEqual(messages);
+});
+
 describe('rule 5: a gang gives way only if that helps one ahead', () => {
   const NO_CAUSE = [expect.stringMatching(/^5 train-\d: Pod p\d of an open order was preempted for no cause$/)];
   const DELETED = ['5 train-1: Pod p1 of an open order was deleted for no cause'];
@@ -129,6 +139,14 @@ describe('rule 5: a gang gives way only if that helps one ahead', () => {
     story.job({ pods: 1, gpus: 1 }).runsOn('fixed-1');
     story.preempt(contest({ giver: { gpus: 4 } }).held);
     expect(story.problems()).toEqual(NO_CAUSE);
+  });
+
+  test.for([false, true])('a Job’s pod has taken the room since the pin, long ago: %s', (isLongAgo) => {
+    const { held } = contest({ giver: { gpus: 4 } });
+    story.job({ pods: 1, gpus: 1 }).runsOn('fixed-1');
+    if (isLongAgo) story.pass();
+    story.preempt(held);
+    expect([story.problems(), story.check().tolerated]).toEqual(isLongAgo ? [NO_CAUSE, {}] : [[], { 'taken-room': 1 }]);
   });
 
   test('a gang behind may preempt it first, for the room that a gang ahead leaves over', () => {

@@ -8,8 +8,8 @@ import type { WorkloadState } from './workload-state.ts';
 /** For this long, other Jobs wait for the pods of one that has been admitted. */
 const PODS_FOLLOW_MS = 10_000;
 
-/** Whether a pin did not fit beside the pods on its node, and would once the placeholders there had gone. */
-function needsRoom(pin: Pin, machine: Machine, cluster: ClusterState): boolean {
+/** Whether a pin did not fit its node, and would beside only the running pods that had come there `before`. */
+function needsRoom(pin: Pin, machine: Machine, cluster: ClusterState, before: number): boolean {
   // The scheduler has seen all that came before the pin. Room that a preemption has made is room that it need not make.
   const stays = cluster.room
     .on(machine.name, pin.from)
@@ -18,7 +18,7 @@ function needsRoom(pin: Pin, machine: Machine, cluster: ClusterState): boolean {
     (other) => other !== pin && other.node === pin.node && !other.pod.spec.nodeName && other.to >= pin.from,
   );
   const fitsBeside = (pods: readonly Size[]): boolean => roomFor(sizeOf(pin.pod.spec), [without(machine, pods)]) > 0;
-  const running = stays.filter(({ isPlaceholder, to }) => !isPlaceholder && to === undefined);
+  const running = stays.filter(({ isPlaceholder, from, to }) => !isPlaceholder && from < before && to === undefined);
   return !fitsBeside([...stays, ...rivals.map(({ pod }) => sizeOf(pod.spec))]) && fitsBeside(running);
 }
 
@@ -57,13 +57,25 @@ function leavesRoom(giver: Party, placeholder: Pod, at: number, cluster: Cluster
 
 /** Whether a pin needed the placeholder's room, and a gang that may take the node gets some of it. */
 function yieldsToPin(giver: Party, placeholder: Pod, at: number, cluster: ClusterState): boolean {
-  const takerOf = ({ owner, pod }: Pin): Party => partyOf(cluster.workload(owner), pod);
-  const pins = cluster.pins.filter((pin) => {
-    if (pin.node !== placeholder.spec.nodeName || pin.to < cluster.knownBefore(at)) return false;
-    const machine = machineOf(takerOf(pin), pin.node);
-    return machine !== undefined && needsRoom(pin, machine, cluster);
-  });
-  const entitled = pins.filter((pin) => mayTake(takerOf(pin), giver, pin.from));
+  const helpsAPin = (before: (pin: Pin) => number): boolean => {
+    const pins = cluster.pins.filter((pin) => {
+      if (pin.node !== placeholder.spec.nodeName || pin.to < cluster.knownBefore(at)) return false;
+      const machine = machineOf(takerOf(pin, cluster), pin.node);
+      return machine !== undefined && needsRoom(pin, machine, cluster, before(pin));
+    });
+    return mayYieldTo(pins, giver, placeholder, at, cluster);
+  };
+  // A preemption that has begun goes on, though a Job's pod has since taken the room.
+  const wouldHaveHelped = (): boolean => helpsAPin(({ from }) => Math.max(from, cluster.knownBefore(at)));
+  return helpsAPin(() => Infinity) || giver.gang.tolerates('taken-room', wouldHaveHelped());
+}
+
+function takerOf({ owner, pod }: Pin, cluster: ClusterState): Party {
+  return partyOf(cluster.workload(owner), pod);
+}
+
+function mayYieldTo(pins: readonly Pin[], giver: Party, placeholder: Pod, at: number, cluster: ClusterState): boolean {
+  const entitled = pins.filter((pin) => mayTake(takerOf(pin, cluster), giver, pin.from));
   if (entitled.some(({ to }) => to === Infinity) || giver.gang.tolerates('ended-claim', entitled.length > 0))
     return true;
   // A gang behind may pin the room that one ahead will leave over, and so be the first to preempt.

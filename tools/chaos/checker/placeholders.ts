@@ -4,8 +4,12 @@ import type { ClusterState, Problems } from './cluster-state.ts';
 import type { WorkloadState } from './workload-state.ts';
 
 export function* keepsOneGang(state: WorkloadState, change: Change, cluster: ClusterState): Problems {
-  // Every node of a run is sound.
-  if (change.kind === 'Marker') yield `it was kept away from the node ${change.object.spec.nodeName}`;
+  // Every node of a run is sound, but one with more pods than devices looks like one that has lost some.
+  if (change.kind === 'Marker') {
+    const { nodeName = '' } = change.object.spec;
+    const hasSuffered = cluster.room.wasOverbookedWith(state.name, nodeName);
+    if (!state.tolerates('overbooked', hasSuffered)) yield `it was kept away from the node ${nodeName}`;
+  }
   if (!isOrderChange(change) || !state.creates(change)) return;
   const { kind, object, at } = change;
   const { name } = object.metadata;

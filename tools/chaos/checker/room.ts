@@ -1,6 +1,6 @@
 /** Which pods each node has, and has had. */
 import { hasEnded, sizeOf, type Pod, type PodChange } from '../objects.ts';
-import type { Size } from '../pools.ts';
+import { machineNamed, without, type Size } from '../pools.ts';
 
 export interface Stay extends Size {
   /** Its last version. */
@@ -23,6 +23,15 @@ export class Room {
   /** When the pod got its node. */
   cameAt({ metadata }: Pod): number {
     return this.#byPod.get(metadata.uid)?.from ?? -Infinity;
+  }
+
+  /** Whether the node has had more pods than GPUs for them, while one was this owner's. */
+  wasOverbookedWith(owner: string, node: string): boolean {
+    const [machine, stays] = [machineNamed(node), this.on(node, -Infinity)];
+    return stays.some(({ from: at }) => {
+      const together = stays.filter(({ from, to = Infinity }) => from <= at && at < to);
+      return machine && without(machine, together).gpus < 0 && together.some((stay) => stay.owner === owner);
+    });
   }
 
   apply(owner: string, { kind, object, deleted, at }: PodChange): void {

@@ -14,6 +14,8 @@ export const TOLERANCES = {
   'refused-order': 'refused write',
   swap: 'unpaired preemption',
   'late-pods': 'unpaired preemption',
+  'taken-room': 'outranked nomination',
+  overbooked: 'lost binding',
   'old-count': 'Kueue’s reset',
   'old-backoff': 'Kueue’s reservation',
 } as const;
