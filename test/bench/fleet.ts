@@ -16,6 +16,8 @@ export interface FleetOptions {
   readonly kubeconfig: string;
   readonly size?: number;
   readonly qps?: number;
+  /** An earlier release's `usher.js`. */
+  readonly bin?: string;
   /** The start of the path of each worker's CPU profile. */
   readonly profile?: string;
 }
@@ -41,7 +43,7 @@ function printProfile(path: string) {
   progress([path, ...top.map(([name, n]) => `${((100 * n) / total).toFixed(1).padStart(13)}% ${name}`)].join('\n'));
 }
 
-export async function startFleet(defer: Defer, { kubeconfig, size = 1, qps, profile }: FleetOptions) {
+export async function startFleet(defer: Defer, { kubeconfig, size = 1, qps, bin, profile }: FleetOptions) {
   const nats = await startNats();
   defer(nats.stop);
   const connection = await connect({ servers: [...nats.urls] });
@@ -58,7 +60,7 @@ export async function startFleet(defer: Defer, { kubeconfig, size = 1, qps, prof
     const path = profile && `${profile}-${id}.cpuprofile`;
     const profiler = `--import=${pathToFileURL(join(PACKAGE_ROOT, 'test/bench/profiler.js'))}`;
     const env = path ? { NODE_OPTIONS: profiler, BENCH_PROFILE: path } : undefined;
-    const worker = await startWorker({ kubeconfig, args, env });
+    const worker = await startWorker({ kubeconfig, args, env, bin });
     defer(path ? async () => (await worker.stop()).code === 0 && printProfile(path) : worker.kill);
     members.push({ ...worker, id });
   }

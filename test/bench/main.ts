@@ -11,14 +11,15 @@ import { idle } from './idle.ts';
 import { latency } from './latency.ts';
 import { MIXED_OPTIONS, mixed, type MixedSettings } from './mixed/mixed.ts';
 import { progress, render, type Line, type Report, type Settings } from './report.ts';
-import { fourWorkers, oneWorker } from './scale.ts';
-import { againstBare, besideKueue, rateLimited, scaleOut } from './throughput.ts';
+import { fourWorkers, oneWorker, scaleAgainstRelease } from './scale.ts';
+import { againstBare, besideKueue, cpuAgainstRelease, rateLimited, scaleOut } from './throughput.ts';
 import { TRACE_OPTIONS, trace, type TraceSettings } from './trace/trace.ts';
 
 const ROWS = {
   trace,
   mixed,
   bare: againstBare,
+  'released-cpu': cpuAgainstRelease,
   kueue: besideKueue,
   limited: rateLimited,
   latency,
@@ -28,6 +29,7 @@ const ROWS = {
   line,
   idle,
   memory: oneWorker,
+  'released-memory': scaleAgainstRelease,
   takeover: fourWorkers,
   workers: scaleOut,
   failover,
@@ -40,12 +42,17 @@ const count = (least: number) => wholeNumber(least, 1_000_000);
 const command = new Command('npm run bench --')
   .addOption(new Option('--rows <names...>', 'what to measure').choices(ALL).default(ALL, 'all'))
   .option('--rounds <n>', 'turns of each contender', count(1), 2)
-  .option('--burst <n>', 'Workloads in a burst (bare, kueue)', count(1), 1_000)
+  .option('--burst <n>', 'Workloads in a burst (bare, released-cpu, kueue)', count(1), 1_000)
   .option('--limited-burst <n>', 'Workloads in a rate-limited burst (limited)', count(1), 120)
   .option('--samples <n>', 'Workloads for each contender (latency)', count(1), 40)
   .option('--idle <n>', 'waiting Workloads on the real server (idle)', count(1), 5_000)
   .option('--idle-seconds <n>', 'how long to count their calls (idle)', positiveNumber, 35)
-  .option('--waiting <n>', 'waiting Workloads on the synthetic server (memory, takeover)', count(500), 100_000)
+  .option(
+    '--waiting <n>',
+    'waiting Workloads on the synthetic server (memory, released-memory, takeover)',
+    count(500),
+    100_000,
+  )
   .option('--gangs <n>', 'waiting gangs, against a tenth as many (gangs)', count(100), 1_000)
   .option('--per-worker <n>', 'Workloads for each worker (workers)', count(10), 50)
   .option('--worker-qps <n>', 'each worker’s --kube-qps (workers)', positiveNumber, 12)

@@ -6,6 +6,8 @@ import { TEMPLATES, WORKLOADS, keyOf, pathOf } from '../../src/kube/resources.ts
 import { REQUESTS } from '../../src/providers/provisioning-request/api.ts';
 import { waitFor } from '../../tools/sandbox/index.ts';
 import { scoped, type Defer } from '../../tools/sandbox/scope.ts';
+import { buildRelease } from '../compatibility/release.ts';
+import type { FleetOptions } from './fleet.ts';
 import { CPU_SECONDS, WAITING, falseDeaths, fleetMetric, memoryOf, profileAt, startFleet } from './fleet.ts';
 import { listsOf, startReplay, type Lists } from './replay.ts';
 import { alternate, atMost, grouped, median, progress, ratioOf, spread, sum, times } from './report.ts';
@@ -15,10 +17,15 @@ import { identityOf, specimen } from './specimen.ts';
 /** Workloads of the killed worker whose capacity arrives just after the kill. */
 const ORPHANS = 10;
 
-async function startUp(defer: Defer, lists: Lists, count: number, size: number, profile?: string) {
+async function startUp(
+  defer: Defer,
+  lists: Lists,
+  count: number,
+  { size = 1, bin, profile }: Omit<FleetOptions, 'kubeconfig'>,
+) {
   const replay = await startReplay(defer, await specimen(), lists);
   const { kubeconfig } = replay;
-  const fleet = await startFleet(defer, { kubeconfig, size, profile: profileAt(profile, `${count}-on-${size}`) });
+  const fleet = await startFleet(defer, { kubeconfig, size, bin, profile: profileAt(profile, `${count}-on-${size}`) });
   await fleet.settled(count);
   const seconds = (performance.now() - fleet.startedAt) / 1_000;
   assert.equal(await fleetMetric(fleet, WAITING), count, 'Every Workload must be waiting');
@@ -59,7 +66,7 @@ export async function oneWorker({ rounds, waiting, profile }: Settings): Promise
   const lists = listsOf(captured, waiting);
   const [runs, parsing] = await alternate(
     rounds,
-    () => scoped(async (defer) => (await startUp(defer, lists, waiting, 1, profile)).figures),
+    () => scoped(async (defer) => (await startUp(defer, lists, waiting, { profile })).figures),
     () => scoped((defer) => readAndParse(defer, lists)),
   );
   const seconds = runs.map((run) => run.seconds);
@@ -80,8 +87,28 @@ export async function oneWorker({ rounds, waiting, profile }: Settings): Promise
   return { lines, raw: { runs, parsing } };
 }
 
+export async function scaleAgainstRelease({ rounds, waiting, profile }: Settings): Promise<Report> {
+  const release = '5151c54';
+  const lists = listsOf(await specimen(), waiting);
+  const turnOf = (bin?: string) => () =>
+    scoped(async (defer) => (await startUp(defer, lists, waiting, { bin, profile })).figures);
+  const [usher, released] = await alternate(rounds, turnOf(), turnOf((await buildRelease(release)).bin));
+  const lineOf = (name: string, field: 'seconds' | 'peak', unit: string): Line => {
+    const [ours, theirs] = [usher.map((run) => run[field]), released.map((run) => run[field])];
+    return {
+      measure: `${name}, ${grouped(waiting)} waiting on one worker (synthetic)`,
+      usher: spread(ours, unit),
+      against: `${spread(theirs, unit)} at ${release}`,
+      result: times(ratioOf(ours, theirs)),
+      target: atMost(ratioOf(ours, theirs), 1),
+    };
+  };
+  const lines = [lineOf('Start-up time', 'seconds', ' s'), lineOf('Peak resident memory', 'peak', ' MiB')];
+  return { lines, raw: { usher, released } };
+}
+
 async function takeOver(defer: Defer, lists: Lists, count: number, profile?: string) {
-  const { replay, fleet, figures } = await startUp(defer, lists, count, 4, profile);
+  const { replay, fleet, figures } = await startUp(defer, lists, count, { size: 4, profile });
   const assignment = fleet.assignment();
   const victim = fleet.members.pop()!;
   // From the end of the list, where a walk over the store comes last.

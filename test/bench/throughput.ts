@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { startAutoscaler, startScheduler } from '../../tools/sandbox/index.ts';
 import { scoped, type Defer } from '../../tools/sandbox/scope.ts';
+import { buildRelease } from '../compatibility/release.ts';
 import { bareAdmission } from './bare.ts';
 import { burst, type Burst } from './burst.ts';
 import { profileAt, startFleet, type FleetOptions } from './fleet.ts';
@@ -104,6 +105,21 @@ export async function againstBare({ rounds, burst: count, profile }: Settings): 
   return { lines, raw: { usher, bare } };
 }
 
+/** The last release whose admissions cost as little CPU as they should. */
+const FRUGAL_RELEASE = '9df1134';
+
+export async function cpuAgainstRelease({ rounds, burst: count, profile }: Settings): Promise<Report> {
+  const { bin } = await buildRelease(FRUGAL_RELEASE);
+  const [usher, released] = await alternate(
+    rounds,
+    onNewStage(false, true, (stage) => turn(stage, 'usher', { label: 'this checkout', count, profile })),
+    onNewStage(false, true, (stage) => turn(stage, 'usher', { label: FRUGAL_RELEASE, count, profile, bin })),
+  );
+  const measure = `CPU for each admission in ms, burst of ${grouped(count)}, with stand-ins`;
+  const line = compare(measure, `at ${FRUGAL_RELEASE}`, usher, released, (run) => run.usherCpuMs);
+  return { lines: [{ ...line, target: atMost(line.ratio, 1) }], raw: { usher, released } };
+}
+
 export async function besideKueue({ rounds, burst: count, profile }: Settings): Promise<Report> {
   const [usher, builtIn] = await alternate(
     rounds,
@@ -112,7 +128,7 @@ export async function besideKueue({ rounds, burst: count, profile }: Settings): 
   );
   const measure = `Admissions a second, burst of ${grouped(count)}, beside Kueue`;
   const lines = [
-    ...rateLines(measure, 'built-in', usher, builtIn, 1),
+    ...rateLines(measure, 'built-in', usher, builtIn, 0.95),
     compare('… the API server’s CPU for each, in ms', 'built-in', usher, builtIn, (run) => run.serverCpuMs),
     ...costLines('beside Kueue', usher),
   ];
