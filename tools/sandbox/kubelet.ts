@@ -2,6 +2,7 @@
 import { timestamp } from '../../machines/rules/text.ts';
 import type { Strings } from '../../machines/rules/view.ts';
 import type { KubeClient } from '../../src/kube/client.ts';
+import { hasCode } from '../../src/kube/errors.ts';
 import { BOOT_MS, FAULT, RUN_MS, isDevice } from './builders.ts';
 import { requestsOf } from './fit.ts';
 import { NODES, PODS, hasEnded, isTrue, type Node, type Pod } from './kinds.ts';
@@ -54,7 +55,9 @@ export async function setNodeReady(client: KubeClient, name: string, ready: bool
 export async function takeNode(client: KubeClient, name: string, { withPods = true } = {}): Promise<void> {
   await client.delete(NODES, { name });
   const pods = withPods ? await client.list<Pod>(PODS) : [];
-  for (const pod of pods) if (pod.spec.nodeName === name) await remove(client, pod);
+  // A pod's owner may have deleted it since the list.
+  for (const pod of pods.filter(({ spec }) => spec.nodeName === name))
+    await remove(client, pod).catch((error: unknown) => hasCode(error, 404) || Promise.reject(error));
 }
 
 /** As when a device plugin registers, or finds a device unhealthy: the capacity then stays, and the allocatable drops. */

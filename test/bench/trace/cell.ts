@@ -31,6 +31,9 @@ function startAutoscaler(cluster: sandbox.Cluster, { autoscaler, market }: Cell)
     scaled('max-node-startup-time', 900),
     scaled('initial-node-group-backoff-duration', 300),
     scaled('max-node-group-backoff-duration', 1800),
+    scaled('unremovable-node-recheck-timeout', 300),
+    scaled('node-delete-delay-after-taint', 5),
+    scaled('scale-down-delay-after-failure', 180),
     scaled('provisioning-request-initial-backoff-time', 60),
     scaled('provisioning-request-max-backoff-time', 600),
   ];
