@@ -6,6 +6,8 @@ import { ACCELERATOR, BACKOFF, CAPACITIES, DEADLINE_S, RECOVER_S, SIZES, ZONES, 
 export const AUTOSCALERS = ['cluster-autoscaler', 'karpenter'] as const;
 export type Autoscaler = (typeof AUTOSCALERS)[number];
 export const USHER = 'usher';
+/** An experiment that runs only when it is named: how much of a wait is the plan's own patience? */
+export const IMPATIENT = 'usher, impatient';
 
 export interface Contender {
   readonly name: string;
@@ -38,7 +40,8 @@ function queues(flavors: { name: string; nodes: number; nodeLabels?: Record<stri
 const waitForPodsReady = { timeout: `${DEADLINE_S}s`, blockAdmission: false, requeuingStrategy: BACKOFF };
 const retryStrategy = { ...BACKOFF, backoffLimitCount: 100 };
 
-function usher(isZoned: boolean): Contender {
+/** `patience` is the share of the usual time that it gives spot. */
+function usher(name: string, isZoned: boolean, patience: number): Contender {
   // The zones share a step's time, so each gets the whole deadline.
   const seconds = DEADLINE_S * (isZoned ? ZONES.length : 1);
   const stepOn = (pool: string) => ({
@@ -49,13 +52,13 @@ function usher(isZoned: boolean): Contender {
     ...(isZoned && { sameDomain: { key: ZONE, values: ZONES } }),
   });
   const steps = [
-    { ...stepOn('spot'), timeout: `${seconds}s`, recoverWithin: `${RECOVER_S}s` },
+    { ...stepOn('spot'), timeout: `${patience * seconds}s`, recoverWithin: `${patience * RECOVER_S}s` },
     { ...stepOn('on-demand'), timeout: `${4 * seconds}s` },
   ];
   return {
-    name: USHER,
+    name,
     // The default of 15 s, scaled like the autoscalers' rounds, and rounded up.
-    workerArgs: ['--placeholder-refusal-seconds', '1'],
+    workerArgs: ['--placeholder-refusal-seconds', `${Math.floor(patience)}`],
     kueue: { waitForPodsReady },
     objects: [
       ...build.placeholderSetup(),
@@ -79,7 +82,11 @@ export function contendersIn(market: Market, autoscaler: Autoscaler): Contender[
   const isZoned = market === 'zone';
   const flavors = isZoned ? BY_ZONE : BY_POOL;
   const kueue = { waitForPodsReady: { ...waitForPodsReady, recoveryTimeout: `${RECOVER_S}s` } };
-  const contenders = [usher(isZoned), { name: 'Kueue, no check', kueue, objects: queues(flavors, []) }];
+  const contenders = [
+    usher(USHER, isZoned, 1),
+    usher(IMPATIENT, isZoned, 0.5),
+    { name: 'Kueue, no check', kueue, objects: queues(flavors, []) },
+  ];
   if (isZoned)
     contenders.push({ name: 'Kueue, pod affinity', podAffinityKey: ZONE, kueue, objects: queues(BY_POOL, []) });
   // Karpenter takes no requests, and with plenty the check only adds to the wait and to the idle time.

@@ -1,6 +1,6 @@
 /** The measures. On each, and for each seed, usher stands against whichever set-up of Kueue did best. */
 import { atMost, median, quantile, spread, sum, type Line } from '../report.ts';
-import { USHER, type Autoscaler } from './contenders.ts';
+import { IMPATIENT, USHER, type Autoscaler } from './contenders.ts';
 import { MARKETS, PRICES, type Market } from './jobs.ts';
 import type { Observed } from './observer.ts';
 
@@ -64,17 +64,16 @@ function summaryOf(runs: readonly Run[]) {
   const onSpot = total((run) => count(run, ({ pool }) => pool === 'spot'));
   const [middle, average, long, idle, cost] = figures;
   const counts = `${unstarted} never started, ${total(partStarts)} in part, ${onSpot} on spot`;
-  return `median ${middle}, mean ${average}, 95th ${long}; idle ${idle}; cost ${cost}; ${counts}`;
+  const recovery = runs[0]!.market === 'taken' ? `; whole again in ${spread(runs.map(RECOVERY.of), ' s')}` : '';
+  return `median ${middle}, mean ${average}, 95th ${long}; idle ${idle}; cost ${cost}${recovery}; ${counts}`;
 }
 
 /** `runs` are those of one autoscaler in one market. */
 function linesOf(runs: readonly Run[]): Line[] {
   const { autoscaler, market } = runs[0]!;
   const where = `${autoscaler}, ${MARKETS[market]}`;
-  const [ours, rivals] = [true, false].map((isOurs) => runs.filter((run) => (run.contender === USHER) === isOurs)) as [
-    Run[],
-    Run[],
-  ];
+  const ours = runs.filter(({ contender }) => contender === USHER);
+  const rivals = runs.filter(({ contender }) => contender !== USHER && contender !== IMPATIENT);
   const summaries = [...new Set(runs.map(({ contender }) => contender))].map((name) => ({
     measure: `  ${name} (${where})`,
     usher: '',
