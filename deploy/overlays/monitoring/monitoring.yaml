@@ -266,10 +266,90 @@ data:
             }
           }
         },
-    {"id": 12, "type": "timeseries", "title": "Accelerators running, by step", "description": "The area under a line is the accelerator-hours that jobs ran there.", "datasource": {"type": "prometheus", "uid": "${datasource}"}, "gridPos": {"x": 0, "y": 28, "w": 12, "h": 8}, "targets": [{"refId": "A", "expr": "sum by (plan, step) (usher_running_accelerators{job=\"usher\"})", "legendFormat": "{{plan}}/{{step}}"}], "fieldConfig": {"defaults": {"unit": "short", "custom": {"fillOpacity": 40, "lineInterpolation": "stepAfter", "stacking": {"mode": "normal"}}}}},
-    {"id": 13, "type": "timeseries", "title": "Cost an hour, by queue and namespace", "description": "What running jobs cost at their steps’ prices.", "datasource": {"type": "prometheus", "uid": "${datasource}"}, "gridPos": {"x": 12, "y": 28, "w": 12, "h": 8}, "targets": [{"refId": "A", "expr": "sum by (cluster_queue, job_namespace) (usher_cost_per_hour{job=\"usher\",kind=\"run\"})", "legendFormat": "{{cluster_queue}} in {{job_namespace}}"}], "fieldConfig": {"defaults": {"unit": "short", "custom": {"fillOpacity": 40, "lineInterpolation": "stepAfter", "stacking": {"mode": "normal"}}}}},
-    {"id": 14, "type": "timeseries", "title": "Cost of falling back an hour, by queue", "description": "What running jobs cost beyond the price of their plan’s first step.", "datasource": {"type": "prometheus", "uid": "${datasource}"}, "gridPos": {"x": 0, "y": 36, "w": 12, "h": 8}, "targets": [{"refId": "A", "expr": "sum by (cluster_queue) (usher_cost_per_hour{job=\"usher\",kind=\"fallback\"})", "legendFormat": "{{cluster_queue}}"}], "fieldConfig": {"defaults": {"unit": "short", "custom": {"fillOpacity": 40, "lineInterpolation": "stepAfter", "stacking": {"mode": "normal"}}}}},
-    {"id": 15, "type": "timeseries", "title": "Cost of idle machines an hour, by queue", "description": "Machines that are held for a job that has not started.", "datasource": {"type": "prometheus", "uid": "${datasource}"}, "gridPos": {"x": 12, "y": 36, "w": 12, "h": 8}, "targets": [{"refId": "A", "expr": "sum by (cluster_queue) (usher_cost_per_hour{job=\"usher\",kind=\"idle\"})", "legendFormat": "{{cluster_queue}}"}], "fieldConfig": {"defaults": {"unit": "short", "custom": {"fillOpacity": 40, "lineInterpolation": "stepAfter", "stacking": {"mode": "normal"}}}}}
+        {
+          "id": 12,
+          "type": "timeseries",
+          "title": "Accelerators running, by step",
+          "description": "The area under a line is the accelerator-hours that jobs ran there.",
+          "datasource": { "type": "prometheus", "uid": "${datasource}" },
+          "gridPos": { "x": 0, "y": 28, "w": 12, "h": 8 },
+          "targets": [
+            {
+              "refId": "A",
+              "expr": "sum by (plan, step) (usher_running_accelerators{job=\"usher\"})",
+              "legendFormat": "{{plan}}/{{step}}"
+            }
+          ],
+          "fieldConfig": {
+            "defaults": {
+              "unit": "short",
+              "custom": { "fillOpacity": 40, "lineInterpolation": "stepAfter", "stacking": { "mode": "normal" } }
+            }
+          }
+        },
+        {
+          "id": 13,
+          "type": "timeseries",
+          "title": "Cost an hour, by queue and namespace",
+          "description": "What running jobs cost at their steps’ prices.",
+          "datasource": { "type": "prometheus", "uid": "${datasource}" },
+          "gridPos": { "x": 12, "y": 28, "w": 12, "h": 8 },
+          "targets": [
+            {
+              "refId": "A",
+              "expr": "sum by (cluster_queue, job_namespace) (usher_cost_per_hour{job=\"usher\",kind=\"run\"})",
+              "legendFormat": "{{cluster_queue}} in {{job_namespace}}"
+            }
+          ],
+          "fieldConfig": {
+            "defaults": {
+              "unit": "short",
+              "custom": { "fillOpacity": 40, "lineInterpolation": "stepAfter", "stacking": { "mode": "normal" } }
+            }
+          }
+        },
+        {
+          "id": 14,
+          "type": "timeseries",
+          "title": "Cost of falling back an hour, by queue",
+          "description": "What running jobs cost beyond the price of their plan’s first step.",
+          "datasource": { "type": "prometheus", "uid": "${datasource}" },
+          "gridPos": { "x": 0, "y": 36, "w": 12, "h": 8 },
+          "targets": [
+            {
+              "refId": "A",
+              "expr": "sum by (cluster_queue) (usher_cost_per_hour{job=\"usher\",kind=\"fallback\"})",
+              "legendFormat": "{{cluster_queue}}"
+            }
+          ],
+          "fieldConfig": {
+            "defaults": {
+              "unit": "short",
+              "custom": { "fillOpacity": 40, "lineInterpolation": "stepAfter", "stacking": { "mode": "normal" } }
+            }
+          }
+        },
+        {
+          "id": 15,
+          "type": "timeseries",
+          "title": "Cost of idle machines an hour, by queue",
+          "description": "Machines that are held for a job that has not started.",
+          "datasource": { "type": "prometheus", "uid": "${datasource}" },
+          "gridPos": { "x": 12, "y": 36, "w": 12, "h": 8 },
+          "targets": [
+            {
+              "refId": "A",
+              "expr": "sum by (cluster_queue) (usher_cost_per_hour{job=\"usher\",kind=\"idle\"})",
+              "legendFormat": "{{cluster_queue}}"
+            }
+          ],
+          "fieldConfig": {
+            "defaults": {
+              "unit": "short",
+              "custom": { "fillOpacity": 40, "lineInterpolation": "stepAfter", "stacking": { "mode": "normal" } }
+            }
+          }
+        }
       ]
     }
 ---
