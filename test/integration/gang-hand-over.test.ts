@@ -84,13 +84,16 @@ describe.concurrent('the hand-over', () => {
 
   test('gives a small pod its own node, and not that of a newer and larger placeholder', async ({ expect }) => {
     const q = await queue('beside', { pools: { small: sized(1), large: sized(8) }, held: true });
-    const small = await q.job(1);
+    const small = await q.podSets([build.podSet('main', 1, gpus(1))]);
     expect(await proved(small, 1)).toEqual(['beside-small-1']);
     await nextSecond();
     const large = await q.job(1, sized(8), 'b');
     await proved(large, 1);
 
+    // usher cannot delay a job that another check lets go, so this pod waits for it: see docs/placeholders.md.
     await letGo(small);
+    await expect.poll(() => budgetsOf(small)).toEqual([]);
+    await small.start();
     expect(nodesOf(await small.runs())).toEqual(['beside-small-1']);
     expect([large.everPlaceholders.length, large.states]).toEqual([1, ['Pending', 'Ready']]);
     await letGo(large);
