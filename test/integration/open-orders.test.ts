@@ -188,11 +188,14 @@ describe.concurrent('what the server makes of an order', () => {
     const s = await world.scene();
     await s.start();
     const isSlowed = () => /replaced \d+ times/.test(s.status()?.message ?? '');
-    for (let made = 1; !isSlowed(); made++) {
-      expect(made).toBeLessThan(20);
+    let deleted = 0;
+    while (!isSlowed()) {
+      expect(++deleted).toBeLessThan(20);
       await s.client.delete(REQUESTS, { namespace: s.namespace, name: s.requestName() });
-      await s.until('another request, or a pause', () => s.created.length > made || isSlowed());
+      await s.until('another request, or a pause', () => s.created.length > deleted || isSlowed());
     }
+    // The watch of requests may lag, and still show the one that was deleted.
+    await s.until('the pause to end', () => s.created.length > deleted);
     await s.answer('Provisioned');
     expect((await s.checkIs('Ready')).retryCount ?? 0).toBe(0);
   });

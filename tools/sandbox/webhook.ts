@@ -107,6 +107,8 @@ export async function startWebhook<T extends object>(cluster: Cluster, options: 
     };
     respond().catch(() => outgoing.destroy());
   });
+  // Node closes an idle connection after 5 s. If the API server reuses it just then, the write fails.
+  server.keepAliveTimeout = 0;
   await once(server.listen(0, LOOPBACK).unref(), 'listening');
 
   const isInForce = (): Promise<boolean> =>
