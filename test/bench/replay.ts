@@ -67,10 +67,10 @@ export async function startReplay(defer: Defer, specimen: Specimen, lists: Lists
     const { pathname: path, searchParams: query } = new URL(request.url!, 'http://replay');
     const body = Buffer.concat(await request.toArray()).toString();
     response.setHeader('content-type', 'application/json');
-    const isEmptyKind =
-      request.method === 'GET' && /\/(clusterqueues|\w+classes|limitranges|nodes|pods|events)$/.test(path);
-    const [pages, identity] = [lists.get(path) ?? (isEmptyKind ? [] : undefined), provisioned.get(path)];
-    if (pages && query.has('watch')) return watch(path, query, response);
+    // A worker starts only once it has listed every kind that it watches.
+    const isEmptyKind = !lists.has(path) && (query.has('limit') || query.has('watch'));
+    const [pages, identity] = [lists.get(path), provisioned.get(path)];
+    if (query.has('watch')) return watch(path, query, response);
     if (isEmptyKind || query.get('limit') === '1')
       return response.end(
         JSON.stringify({ metadata: { resourceVersion: `${LISTED_VERSION + changes.length}` }, items: [] }),
