@@ -529,7 +529,9 @@ test.for(['PodTemplate', 'Pod'])('a deadline runs from the refusal of a %s that 
     postpone(all.filter((change) => change.kind !== 'Workload' && inStep(1)(change)));
   };
   expect(checkPlanted('gang-fallback', endsEarly).violations).toContainEqual(violation(5, /step 2 began/));
-  expect(checkPlanted('gang-fallback', endsEarly, [refusing(kind)]).violations).toEqual([]);
+  // If this gang gave way to another, its own history lacks the cause. So the plant must add nothing to that.
+  const messages = (plant, faults?) => checkPlanted('gang-fallback', plant, faults).violations.map((v) => v.message);
+  expect(messages(endsEarly, [refusing(kind)])).toEqual(messages(() => undefined));
 });
 
 test('the write that reserves quota may bring back the backoff that has ended, and no other', () => {
