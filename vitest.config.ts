@@ -30,8 +30,8 @@ const withServers = { ...limits, isolate: false };
 export default defineConfig({
   test: {
     globalSetup: ['test/support/programs.ts', 'test/support/bundle.ts', 'test/support/cluster-pool.ts'],
-    // One more fills the time that files spend waiting. Beyond that, the load makes servers miss their timeouts.
-    maxWorkers: availableParallelism() + 1,
+    // Any more, and the load makes servers and workers miss their timeouts.
+    maxWorkers: availableParallelism(),
     sequence: process.argv.includes('--sequence.shuffle') ? {} : { sequencer: SlowFirst },
     projects: [
       { test: { ...limits, name: 'machines', include: [MACHINE_TESTS] } },

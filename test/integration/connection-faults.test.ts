@@ -180,7 +180,9 @@ describe.concurrent('NATS', () => {
     const nats = ['--nats', `tls://127.0.0.1:${(relay.address() as AddressInfo).port}`];
     const { worker } = await setUp(onTestFinished, { args: [...nats, '--nats-ca', cert] });
     await expect.poll(() => stateOf(worker)).toBe('joined');
-    expect((await usher(['shards', ...nats])).stderr).toMatch(/TLS to NATS .* failed \(self.signed/);
+    await expect
+      .poll(async () => (await usher(['shards', ...nats])).stderr)
+      .toMatch(/TLS to NATS .* failed \(self.signed/);
   });
 
   test.for(['publish', 'subscribe'])(

@@ -91,7 +91,8 @@ describe('a webhook that hangs', () => {
   );
 });
 
-describe.concurrent('three workers without NATS', () => {
+// These run in turn, since a worker that gets no CPU is rightly covered for, which costs calls.
+describe('three workers without NATS', () => {
   /** A read of the Workload, a template, a request and an event. */
   const CALLS_EACH = 4;
   const IDS = ['a', 'b', 'c'];
