@@ -97,8 +97,10 @@ function setStatus(client: KubeClient, pod: Pod, change: StatusChange): Promise<
 }
 
 /** As when its node runs short of memory. The pod stays, as failed. */
-export function evictPod(client: KubeClient, pod: Pod): Promise<Pod> {
-  return setStatus(client, pod, { ...ENDINGS.evicted, message: 'The node was low on resource: memory.' });
+export async function evictPod(client: KubeClient, pod: Pod): Promise<Pod> {
+  // The caller's watch may lag behind the pod's start.
+  const latest = await client.get<Pod>(PODS, pod.metadata);
+  return setStatus(client, latest ?? pod, { ...ENDINGS.evicted, message: 'The node was low on resource: memory.' });
 }
 
 /** Like a real kubelet, it sets `startTime` on a pod that it rejects, and on one whose image it cannot pull. */
