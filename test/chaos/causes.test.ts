@@ -130,6 +130,7 @@ test(cause('outranked nomination', 'a later pod of a higher priority gets the ro
   await addPod('nominated', 'outranked');
   await expect.poll(webhook.calls).toBeGreaterThan(0);
   await addPod('higher', 'outranked', { priorityClassName: 'high' });
+  await expect.poll(async () => (await podNamed('higher'))?.status?.conditions).toBeDefined();
   await webhook.stop();
   await expect.poll(async () => (await podNamed('higher'))?.spec.nodeName).toBe('cleared');
   expect((await podNamed('nominated'))?.spec.nodeName).toBeUndefined();
