@@ -99,13 +99,22 @@ describe('what was stored', () => {
   let serving: Awaited<ReturnType<typeof startServing>>;
   let atTakeover: Awaited<ReturnType<typeof takeOver>>;
 
+  /** A wait is open in the report only once the new worker has recorded it, which it does at a later tick. */
+  function recordedWaits() {
+    const stored = RELEASES.flatMap((release) => Object.entries(fixture(release, 'surface.json').waits ?? {}));
+    return sandbox.waitFor('the waits to be recorded', async () => {
+      const waits = await serving.waits();
+      return stored.every(([name, { stillWaiting }]) => waits[name]?.stillWaiting >= stillWaiting) && waits;
+    });
+  }
+
   async function takeOver() {
     const before = auditedCalls(world.cluster).length;
     serving = await startServing(world, nats, sandbox.USHER_BIN);
     world.worker = serving.worker;
     const states = await serving.states();
     await sceneOf(keys[0]!).settle();
-    const [fields, columns, waits] = await Promise.all([serving.fields(keys), serving.columns(), serving.waits()]);
+    const [fields, columns, waits] = await Promise.all([serving.fields(keys), serving.columns(), recordedWaits()]);
     const history = (await Promise.all(keys.map((key) => serving.api(`/api/history?workload=${key}`)))).flat();
     // The first release wrote no status of a plan, and the bystander that settled is no part of the fixtures.
     const writes = auditedCalls(world.cluster)
