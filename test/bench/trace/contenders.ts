@@ -1,4 +1,4 @@
-/** usher with a plan, and the ways to set Kueue up alone. No set-up knows which market it is in, except that jobs need a zone. */
+/** usher with a plan, and the ways to set Kueue up alone. Experiments aside, none knows more of its market than that jobs need a zone. */
 import { BUILT_IN_CONTROLLER_NAME } from '../../../src/kueue/objects.ts';
 import { ZONE, build, type KueueOptions } from '../../../tools/sandbox/index.ts';
 import { ACCELERATOR, BACKOFF, CAPACITIES, DEADLINE_S, RECOVER_S, SIZES, ZONES, type Market } from './jobs.ts';
@@ -6,8 +6,23 @@ import { ACCELERATOR, BACKOFF, CAPACITIES, DEADLINE_S, RECOVER_S, SIZES, ZONES, 
 export const AUTOSCALERS = ['cluster-autoscaler', 'karpenter'] as const;
 export type Autoscaler = (typeof AUTOSCALERS)[number];
 export const USHER = 'usher';
-/** An experiment that runs only when it is named: how much of a wait is the plan's own patience? */
-export const IMPATIENT = 'usher, impatient';
+
+/** How an experiment's plan differs from usher's. */
+interface Variation {
+  /** The share of the usual time that it gives spot. */
+  readonly patience?: number;
+  /** It knows the market, and orders only where there is room. */
+  readonly isForewarned?: boolean;
+  /** It has no cool-down and does not act on a refusal, so it waits for spot nodes to come free, as Kueue alone does. */
+  readonly queuesForSpot?: boolean;
+}
+
+/** Each isolates one cause of a missed target, and runs only when it is named. */
+export const EXPERIMENTS: Readonly<Record<string, Variation>> = {
+  'usher, impatient': { patience: 0.5 },
+  'usher, forewarned': { isForewarned: true },
+  'usher, queueing': { queuesForSpot: true },
+};
 
 export interface Contender {
   readonly name: string;
@@ -40,21 +55,23 @@ function queues(flavors: { name: string; nodes: number; nodeLabels?: Record<stri
 const waitForPodsReady = { timeout: `${DEADLINE_S}s`, blockAdmission: false, requeuingStrategy: BACKOFF };
 const retryStrategy = { ...BACKOFF, backoffLimitCount: 100 };
 
-/** `patience` is the share of the usual time that it gives spot. */
-function usher(name: string, isZoned: boolean, patience: number): Contender {
+function usher(name: string, market: Market, { patience = 1, isForewarned, queuesForSpot }: Variation = {}): Contender {
+  const isZoned = market === 'zone';
+  const zones = isForewarned ? ZONES.slice(-1) : ZONES;
   // The zones share a step's time, so each gets the whole deadline.
-  const seconds = DEADLINE_S * (isZoned ? ZONES.length : 1);
+  const seconds = DEADLINE_S * (isZoned ? zones.length : 1);
   const stepOn = (pool: string) => ({
     name: pool,
     provider: 'Placeholders' as const,
     nodeSelector: { pool },
-    coolDown: `${2 * DEADLINE_S}s`,
-    ...(isZoned && { sameDomain: { key: ZONE, values: ZONES } }),
+    ...(!queuesForSpot && { coolDown: `${2 * DEADLINE_S}s` }),
+    ...(isZoned && { sameDomain: { key: ZONE, values: zones } }),
   });
   const steps = [
     { ...stepOn('spot'), timeout: `${patience * seconds}s`, recoverWithin: `${patience * RECOVER_S}s` },
     { ...stepOn('on-demand'), timeout: `${4 * seconds}s` },
-  ];
+  ].slice(isForewarned && !isZoned ? 1 : 0);
+  const onFailure = queuesForSpot ? [] : [{ reason: 'NoCapacity', action: 'NextStep' as const }];
   return {
     name,
     // The default of 15 s, scaled like the autoscalers' rounds, and rounded up.
@@ -62,7 +79,7 @@ function usher(name: string, isZoned: boolean, patience: number): Contender {
     kueue: { waitForPodsReady },
     objects: [
       ...build.placeholderSetup(),
-      build.plan('machines', { retryStrategy, onFailure: [{ reason: 'NoCapacity', action: 'NextStep' }], steps }),
+      build.plan('machines', { retryStrategy, onFailure, steps }),
       build.check('machines', { plan: 'machines' }),
       ...queues([{ name: 'any', nodes: SIZES.spot + SIZES['on-demand'] }], ['machines']),
     ],
@@ -83,8 +100,8 @@ export function contendersIn(market: Market, autoscaler: Autoscaler): Contender[
   const flavors = isZoned ? BY_ZONE : BY_POOL;
   const kueue = { waitForPodsReady: { ...waitForPodsReady, recoveryTimeout: `${RECOVER_S}s` } };
   const contenders = [
-    usher(USHER, isZoned, 1),
-    usher(IMPATIENT, isZoned, 0.5),
+    usher(USHER, market),
+    ...Object.entries(EXPERIMENTS).map(([name, variation]) => usher(name, market, variation)),
     { name: 'Kueue, no check', kueue, objects: queues(flavors, []) },
   ];
   if (isZoned)

@@ -1,8 +1,9 @@
 /** The measures. On each, and for each seed, usher stands against whichever set-up of Kueue did best. */
 import { atMost, median, quantile, spread, sum, type Line } from '../report.ts';
-import { IMPATIENT, USHER, type Autoscaler } from './contenders.ts';
+import type { Phases } from './breakdown.ts';
+import { EXPERIMENTS, USHER, type Autoscaler } from './contenders.ts';
 import { MARKETS, PRICES, type Market } from './jobs.ts';
-import type { Observed } from './observer.ts';
+import type { NodeLife, Observed } from './observer.ts';
 
 export interface Run extends Observed {
   readonly autoscaler: Autoscaler;
@@ -25,6 +26,8 @@ export const meanWait = (run: Run) => mean(waitsOf(run));
 export const costOfAJob = (run: Run) =>
   sum(run.nodes.map(({ pool, from, until }) => PRICES[pool] * (until - from))) / count(run, ({ started }) => started);
 
+const usedSeconds = ({ jobs }: Run) => sum(jobs.map(({ nodes, worked }) => nodes * worked));
+
 interface Measure {
   readonly name: string;
   readonly of: (run: Run) => number;
@@ -40,8 +43,7 @@ const MEASURES: Measure[] = [
   { name: '95th percentile wait', of: (run) => quantile(waitsOf(run), 0.95), unit: ' s', targets: WAIT_TARGETS },
   {
     name: 'Idle node-seconds for each one used',
-    of: ({ nodes, jobs }) =>
-      sum(nodes.map(({ from, until }) => until - from)) / sum(jobs.map(({ nodes, worked }) => nodes * worked)) - 1,
+    of: (run) => sum(run.nodes.map(({ from, until }) => until - from)) / usedSeconds(run) - 1,
     digits: 2,
     targets: { plenty: 1.05, short: 1, dead: 1, taken: 1, zone: 1 },
   },
@@ -68,17 +70,39 @@ function summaryOf(runs: readonly Run[]) {
   return `median ${middle}, mean ${average}, 95th ${long}; idle ${idle}; cost ${cost}${recovery}; ${counts}`;
 }
 
+function phasesText(phases: readonly Phases[]) {
+  const of = (phase: keyof Phases) => mean(phases.map((each) => each[phase])).toFixed(1);
+  return `${of('beforeOrder')} s before the order, ${of('failedOrders')} in failed orders, ${of('lastOrder')} in the last, ${of('afterPlacing')} after placing`;
+}
+
+/** Means over all of one contender's runs. Only usher's waits have phases. */
+function breakdownOf(runs: readonly Run[]) {
+  const [jobs, nodes] = [runs.flatMap((run) => run.jobs), runs.flatMap((run) => run.nodes)];
+  const share = (of: (node: NodeLife) => number) => sum(nodes.map(of)) / sum(runs.map(usedSeconds));
+  const held = share(({ occupied }) => occupied) - 1;
+  const between = share(({ from, until, occupied, emptyAtEnd }) => until - from - occupied - emptyAtEnd);
+  const atEnd = share(({ emptyAtEnd }) => emptyAtEnd);
+  const bought = (nodes.length / runs.length).toFixed(0);
+  const idle = `${bought} nodes, idle ${held.toFixed(2)} held, ${between.toFixed(2)} between jobs, ${atEnd.toFixed(2)} until removed`;
+  if (!runs[0]!.contender.startsWith(USHER)) return idle;
+  const recoveries = jobs.flatMap(({ recoveryPhases }) => recoveryPhases);
+  const recovery = recoveries.length > 0 ? `; a recovery is ${phasesText(recoveries)}` : '';
+  return `${idle}; a wait is ${phasesText(jobs.flatMap(({ phases }) => phases ?? []))}${recovery}`;
+}
+
 /** `runs` are those of one autoscaler in one market. */
 function linesOf(runs: readonly Run[]): Line[] {
   const { autoscaler, market } = runs[0]!;
   const where = `${autoscaler}, ${MARKETS[market]}`;
   const ours = runs.filter(({ contender }) => contender === USHER);
-  const rivals = runs.filter(({ contender }) => contender !== USHER && contender !== IMPATIENT);
-  const summaries = [...new Set(runs.map(({ contender }) => contender))].map((name) => ({
-    measure: `  ${name} (${where})`,
-    usher: '',
-    result: summaryOf(runs.filter(({ contender }) => contender === name)),
-  }));
+  const rivals = runs.filter(({ contender }) => contender !== USHER && !(contender in EXPERIMENTS));
+  const summaries = [...new Set(runs.map(({ contender }) => contender))].flatMap((name) => {
+    const own = runs.filter(({ contender }) => contender === name);
+    return [
+      { measure: `  ${name} (${where})`, usher: '', result: summaryOf(own) },
+      { measure: '  … of which', usher: '', result: breakdownOf(own) },
+    ];
+  });
   if (ours.length === 0 || rivals.length === 0) return summaries;
 
   const compare = ({ name, of, unit, digits }: Omit<Measure, 'targets'>) => {

@@ -1,8 +1,10 @@
 /** Times a trace from the watches of pods and nodes. It also plays the training, which goes on only while all of a job's pods run. */
 import type { KubeClient } from '../../../src/kube/client.ts';
+import { ORDER_LABEL } from '../../../src/providers/placeholders/labels.ts';
 import { NODES, PODS, build, hasEnded, isTrue, startMirror } from '../../../tools/sandbox/index.ts';
 import type { Defer, Node, Pod } from '../../../tools/sandbox/index.ts';
 import { Spells } from '../spells.ts';
+import { Orders, Tenancy, type Phases } from './breakdown.ts';
 import type { Capacity, TraceJob } from './jobs.ts';
 
 /** Times are in seconds. */
@@ -10,6 +12,7 @@ export interface JobResult extends TraceJob {
   /** From submission until all its pods ran; for one that never started, until the end of the run. */
   readonly wait: number;
   readonly started: boolean;
+  readonly phases?: Phases;
   /** Of its first start. */
   readonly pool?: string;
   /** The longest time before that for which some of its pods were bound, and not all. */
@@ -20,6 +23,8 @@ export interface JobResult extends TraceJob {
   readonly worked: number;
   /** For each node that was taken from it, the time until all its pods ran again, or until the end of the run. */
   readonly recoveries: readonly number[];
+  /** Of those that ended. */
+  readonly recoveryPhases: readonly Phases[];
 }
 
 /** The time for which a node was Ready. */
@@ -27,6 +32,10 @@ export interface NodeLife {
   readonly pool: Capacity;
   readonly from: number;
   readonly until: number;
+  /** For how long a pod or a placeholder was on it. */
+  readonly occupied: number;
+  /** From when the last of those left until the node did. */
+  readonly emptyAtEnd: number;
 }
 
 export interface Observed {
@@ -39,6 +48,9 @@ class Training {
   readonly whole = new Spells();
   readonly partial = new Spells();
   readonly recoveries: number[] = [];
+  readonly orders = new Orders();
+  readonly recoveryPhases: Phases[] = [];
+  phases?: Phases;
   placeholderBoundAt?: number;
   boundAt?: number;
   startedAt?: number;
@@ -64,7 +76,8 @@ export async function startObserver(defer: Defer, client: KubeClient, trace: rea
   for (const { stop } of [pods, nodes]) defer(stop);
   const trainings = new Map(trace.map((job) => [job.name, new Training(job)]));
   defer(() => trainings.forEach(({ timer }) => clearTimeout(timer)));
-  const lives = new Map<string, { pool: Capacity; from: number; until?: number }>();
+  const lives = new Map<string, { pool: Capacity; from: number; until?: number; tenancy: Tenancy }>();
+  const nodeOf = new Map<string, string>();
   const seen = new Set<string>();
   const isNew = (mark: string) => !seen.has(mark) && seen.add(mark);
 
@@ -72,7 +85,7 @@ export async function startObserver(defer: Defer, client: KubeClient, trace: rea
     const [node, life] = [nodes.objects.get(name), lives.get(name)];
     const pool = node?.metadata.labels?.pool as Capacity | undefined;
     if (life && !node) life.until ??= now();
-    if (!life && pool && isTrue(node!, 'Ready')) lives.set(name, { pool, from: now() });
+    if (!life && pool && isTrue(node!, 'Ready')) lives.set(name, { pool, from: now(), tenancy: new Tenancy() });
   });
 
   const succeed = ({ metadata }: Pod) =>
@@ -99,27 +112,44 @@ export async function startObserver(defer: Defer, client: KubeClient, trace: rea
       return;
     }
     state.startedAt ??= now();
+    state.phases ??= state.orders.phasesSince(job.at, now());
     state.pool ??= running[0]!.spec.nodeSelector?.pool;
-    if (state.loss) state.recoveries.push(now() - state.loss.at);
+    if (state.loss) {
+      state.recoveries.push(now() - state.loss.at);
+      state.recoveryPhases.push(state.orders.phasesSince(state.loss.at, now()));
+    }
     state.loss = undefined;
     state.timer ??= setTimeout(() => ((state.isDone = true), follow(state)), (job.seconds - state.whole.total) * 1000);
   };
 
+  const noteTenancy = (key: string, pod?: Pod) => {
+    if (pod?.spec.nodeName) nodeOf.set(key, pod.spec.nodeName);
+    const life = lives.get(nodeOf.get(key) ?? '');
+    if (life && !life.until) life.tenancy.note(key, pod?.spec.nodeName !== undefined && isLive(pod), now());
+  };
+
   pods.onChange((key) => {
+    const pod = pods.objects.get(key);
+    noteTenancy(key, pod);
     const own = trainings.get(/^default\/(job-\d+)-/.exec(key)?.[1] ?? '');
     if (own) return follow(own);
-    const pod = pods.objects.get(key);
     const state = pod?.metadata.namespace === build.PLACEHOLDER_NAMESPACE && trainings.get(jobOfPlaceholder(pod) ?? '');
-    if (state && state.startedAt === undefined && pod.spec.nodeName && isNew(`bound ${pod.metadata.uid}`))
-      state.placeholderBoundAt = now();
+    const order = pod?.metadata.labels?.[ORDER_LABEL];
+    if (!state || !order) return;
+    state.orders.noteMade(order, now());
+    if (!pod.spec.nodeName || !isNew(`bound ${pod.metadata.uid}`)) return;
+    state.orders.noteBound(order, now());
+    if (state.startedAt === undefined) state.placeholderBoundAt = now();
   });
 
   const resultOf = (state: Training): JobResult => {
-    const { job, startedAt, pool, boundAt, placeholderBoundAt, loss } = state;
+    const { job, startedAt, pool, phases, recoveryPhases, boundAt, placeholderBoundAt, loss } = state;
     for (const spells of [state.whole, state.partial]) spells.note(false, now());
     return {
       ...job,
       pool,
+      phases,
+      recoveryPhases,
       wait: (startedAt ?? now()) - job.at,
       started: startedAt !== undefined,
       partlyPlaced: state.partial.longest,
@@ -149,7 +179,12 @@ export async function startObserver(defer: Defer, client: KubeClient, trace: rea
     result: (): Observed => ({
       seconds: now(),
       jobs: [...trainings.values()].map(resultOf),
-      nodes: [...lives.values()].map(({ until = now(), ...life }) => ({ ...life, until })),
+      nodes: [...lives.values()].map(({ pool, from, until = now(), tenancy }) => ({
+        pool,
+        from,
+        until,
+        ...tenancy.over(from, until),
+      })),
     }),
   };
 }

@@ -8,7 +8,7 @@ import { wholeNumber } from '../../../src/cli/options.ts';
 import { scoped } from '../../../tools/sandbox/index.ts';
 import { progress, sum, type Report } from '../report.ts';
 import { prepare, type Cell } from './cell.ts';
-import { AUTOSCALERS, IMPATIENT, contendersIn, type Autoscaler } from './contenders.ts';
+import { AUTOSCALERS, EXPERIMENTS, contendersIn, type Autoscaler } from './contenders.ts';
 import { BOOT_S, MARKETS, traceOf, type Market, type TraceJob } from './jobs.ts';
 import { measure, type Run } from './measures.ts';
 import { plot } from './plot.ts';
@@ -94,7 +94,7 @@ function cellsOf({ traces, autoscalers, markets, contenders: names }: TraceSetti
     installed.flatMap((autoscaler) =>
       markets.flatMap((market) =>
         contendersIn(market, autoscaler)
-          .filter(({ name }) => names?.includes(name) ?? name !== IMPATIENT)
+          .filter(({ name }) => names?.includes(name) ?? !(name in EXPERIMENTS))
           .map((contender) => ({ autoscaler, market, contender, seed })),
       ),
     ),
