@@ -66,6 +66,14 @@ export function coolDownOf({ view, now }: Scope, step: Step, domain?: string): C
   return failuresLike(view, step, domain).find(({ until }) => until > now);
 }
 
+/** Whether the domain cools down for some number of such pods. Fewer may fit there, but have a better chance elsewhere. */
+export function isShortOfNodes({ view, now }: Scope, step: Step, domain: string): boolean {
+  const failures = step.coolDown?.failures.filter((failure) => failure.domain === domain && failure.until > now);
+  if (!failures?.length) return false;
+  const demand = demandOf(view, step).map((each) => ({ ...each, count: Infinity }));
+  return failures.some((failure) => faresNoBetter(demand, failure.demand));
+}
+
 export function coolingMessage({ until, triedBy, reason }: CoolDown): string {
   return `it is cooling down until ${timestamp(until)}, ${triedBy ? 'while another job tries it again' : `after ${reason}`}`;
 }

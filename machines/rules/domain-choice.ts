@@ -1,6 +1,6 @@
 /** The choice of a step's domains: first where free nodes have room, then each of the others. */
 import { listedValues } from './colocations.ts';
-import { coolDownOf } from './cool-downs.ts';
+import { coolDownOf, isShortOfNodes } from './cool-downs.ts';
 import { byValue, isWhole, roomsFor, search, takeRoom, type Choice } from './rooms.ts';
 import { hasStepAfter } from './skips.ts';
 import { domainName } from './text.ts';
@@ -28,7 +28,8 @@ function untried(choice: Choice, colocation: Colocation, rooms: readonly Room[])
   const isCooling = (value: string): boolean => coolDownOf(scope, step, domainName(key, value)) !== undefined;
   const listed = listedValues(scope.view, step, colocation);
   if (listed) {
-    const warm = listed.filter((value) => !isCooling(value));
+    const isShort = (value: string): boolean => isShortOfNodes(scope, step, domainName(key, value));
+    const warm = listed.filter((value) => !isCooling(value)).sort((a, b) => +isShort(a) - +isShort(b));
     const isLastResort = !hasStepAfter(scope, number) || warm.length < colocation.values.length;
     const line = [...warm, ...(isLastResort ? listed.filter(isCooling) : [])].filter(isNew);
     return line.sort((a, b) => +isLeaving(a) - +isLeaving(b) || +wouldFit(b) - +wouldFit(a));

@@ -214,6 +214,21 @@ describe('a cool-down', () => {
     expect((await job.next('y', [node('a', 2)]).start()).order).toBe('spot a');
   });
 
+  test('sends a smaller job to the other domains first, and one with other pods nowhere else', async () => {
+    const job = await started(plan(COOLING, LAST));
+    await job.refused();
+    const nextWith = (change: object) => {
+      const next = job.next('x');
+      next.model.edit({ podSets: [{ ...next.model.workload.podSets[0]!, ...change }] });
+      return next.start();
+    };
+    const small = await nextWith({ count: 1 });
+    expect([small.order, await small.refused(), await small.refused()]).toEqual(['spot b', 'spot c', 'spot a']);
+    expect((await nextWith({ needs: { constraints: 'other', requests: {} } })).order).toBe('spot a');
+    job.model.now += 601_000;
+    expect((await nextWith({ count: 1 })).order).toBe('spot a');
+  });
+
   test('of every domain skips the step, also when the next step has domains', async () => {
     const job = await started(plan(COOLING, zoned('dear')));
     for (let share = 0; share < 3; share++) await job.wait(100_000);
