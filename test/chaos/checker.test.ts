@@ -1,5 +1,6 @@
 /** The history of a real, calm run passes. Each test then plants one fault in it. */
-import { readFileSync, readdirSync } from 'node:fs';
+import { readFileSync, readdirSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { printResult } from '../../tools/chaos/chaos.ts';
@@ -67,7 +68,9 @@ function say(changes, message: string) {
 
 const refusing = (kind: string, to?: number): FaultSpan => ({ name: 'webhook-refuse', from: 0, to, refuses: [kind] });
 
-test('a calm run plays every script, and breaks no rule', () => {
+test('a calm run plays every script, and breaks no rule', ({ onTestFailed }) => {
+  // A violation quotes one Workload, and its cause may be another.
+  onTestFailed(() => writeFileSync(join(tmpdir(), 'usher-calm-run.json'), JSON.stringify(calm)));
   expect(new Set(calm.submitted.map(scriptName))).toEqual(new Set([...Object.keys(SCRIPTS), 'train']));
   expect([calm.violations, calm.crashes]).toEqual([[], []]);
 });
