@@ -54,7 +54,11 @@ function withOrders(view: View): BareView {
   const checks = view.workload.checks.map((check) =>
     isRefusal(check.message) ? { ...check, showsRefusal: true } : check,
   );
-  return { ...view, workload: { ...view.workload, checks }, orders: view.requests.map((each) => requestAsOrder(each)) };
+  return {
+    ...view,
+    workload: { ...view.workload, checks },
+    orders: view.requests.map((each) => ({ ...each, ...requestAsOrder(each) })),
+  };
 }
 
 export function withStage(verdict: BareVerdict): Verdict {

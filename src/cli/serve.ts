@@ -1,5 +1,4 @@
 /** The process of `usher run`: a worker, what it serves, and its end. */
-import { setFlagsFromString } from 'node:v8';
 import { pino, type LevelWithSilent } from 'pino';
 import { DryRun, type DryRunOptions } from '../commands/dry-run/dry-run.ts';
 import { startConsole, type ConsoleOptions } from '../console/console.ts';
@@ -9,6 +8,7 @@ import type { Retention } from '../telemetry/history/stream.ts';
 import { metricsRoute } from '../telemetry/metrics/metrics.ts';
 import { probeRoutes, serveRoutes } from '../telemetry/probes.ts';
 import { listen, type Address } from '../util/http.ts';
+import { tuneCollector } from './collector.ts';
 
 export interface RunOptions extends WorkerOptions, DryRunOptions, ConsoleOptions, Retention {
   readonly dryRun?: boolean;
@@ -17,8 +17,6 @@ export interface RunOptions extends WorkerOptions, DryRunOptions, ConsoleOptions
 }
 
 export async function serve(options: RunOptions): Promise<void> {
-  // By default V8 lets a heap grow to four times what is alive, and this one is mostly views that stay.
-  setFlagsFromString('--heap-growing-percent=15');
   const log = pino({
     level: options.logLevel,
     base: { worker: options.workerId },
@@ -26,6 +24,7 @@ export async function serve(options: RunOptions): Promise<void> {
   });
   const signalled = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
   const running = options.dryRun ? new DryRun(options, log) : new Worker(options, log);
+  tuneCollector(running.watches.synced);
   const worker = running instanceof Worker ? running : undefined;
   const history = worker && publishHistory(worker, options);
   const ended = Promise.race([signalled, running.failure]);

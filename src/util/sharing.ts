@@ -23,8 +23,11 @@ export function shared<Input, Result>(make: (input: Input) => Result): (input: I
   const results = new QuickLRU<string, Result>({ maxSize: MOST_SHAPES });
   return (input) => {
     const text = JSON.stringify(input);
-    if (!results.has(text)) results.set(text, make(input));
-    return results.get(text) as Result;
+    const known = results.get(text);
+    if (known !== undefined) return known;
+    const result = make(input);
+    results.set(text, result);
+    return result;
   };
 }
 

@@ -34,8 +34,8 @@ export class DryRun {
   readonly client: KubeClient;
   /** Never resolves. It rejects for a missing CRD or a refused permission. */
   readonly failure: Promise<never>;
+  readonly watches: Watches;
   readonly #store: Store;
-  readonly #watches: Watches;
   readonly #differences: DifferenceLog;
   /** Workloads to look at on the next tick. */
   readonly #due = new Set<string>();
@@ -61,18 +61,18 @@ export class DryRun {
     this.#store.on('catalog', (changed) => {
       if (changed) for (const key of this.#store.workloads.keys()) this.#due.add(key);
     });
-    this.#watches = new Watches(this.client, this.#store, log);
-    this.failure = new Promise((_, reject) => void this.#watches.synced.then(() => this.#begin(), reject));
+    this.watches = new Watches(this.client, this.#store, log);
+    this.failure = new Promise((_, reject) => void this.watches.synced.then(() => this.#begin(), reject));
     if (options.nats.length > 0) log.info('a dry run joins no fleet, so --nats is not used');
   }
 
   get ready(): boolean {
-    return this.#timer !== undefined && this.#watches.healthy;
+    return this.#timer !== undefined && this.watches.healthy;
   }
 
   async stop(): Promise<void> {
     clearInterval(this.#timer);
-    this.#watches.stop();
+    this.watches.stop();
     const { reported: differences, standing } = this.#differences;
     if (this.#timer)
       this.log.info({ workloads: this.#seen, comparisons: this.#compared, differences, standing }, 'dry run summary');
@@ -93,7 +93,7 @@ export class DryRun {
 
   #tick(): void {
     // What looks undone through a broken watch may have been done.
-    if (!this.#watches.healthy) return;
+    if (!this.watches.healthy) return;
     const now = this.client.now();
     const { catalog, objects } = this.#store;
     for (const name of new Set([...this.#checks, ...catalog.checks.keys()])) {

@@ -1,6 +1,6 @@
 /** A ProvisioningRequest as an order. It does no I/O, since machines/compat.ts reads earlier releases' views with it. */
 import { NO_CAPACITY } from '../../../machines/rules/text.ts';
-import type { Answer, Condition, ObjectView, OrderView, Strings } from '../../../machines/rules/view.ts';
+import type { Answer, Condition, Ending, ObjectView, OrderView, Strings } from '../../../machines/rules/view.ts';
 
 export const PROVISIONING_REQUEST = 'ProvisioningRequest';
 export const CONSUME_ANNOTATION = 'autoscaling.x-k8s.io/consume-provisioning-request';
@@ -30,7 +30,14 @@ function lastWordOf(conditions: RequestView['conditions']): Answer['condition'] 
   for (const type of REQUEST_CONDITIONS) {
     const condition = conditions[type];
     // Provisioned=False says why there is no capacity yet, and Accepted=False why there will be none.
-    if (condition && (condition.status || type === 'Provisioned' || type === 'Accepted')) return { type, ...condition };
+    if (!condition || !(condition.status || type === 'Provisioned' || type === 'Accepted')) continue;
+    return {
+      type,
+      status: condition.status,
+      reason: condition.reason,
+      message: condition.message,
+      since: condition.since,
+    };
   }
   return undefined;
 }
@@ -43,8 +50,8 @@ function answerOf(conditions: RequestView['conditions']): Answer {
   const shortage = [Failed, Provisioned].find((each) => each && SHORTAGES.includes(each.reason));
   // `concat` leaves no spare capacity, which counts when 100,000 orders each hold a list.
   const causes = [Provisioned, Accepted]
-    .filter((each): each is Condition => each?.status === false)
-    .concat(shortage ? [{ ...shortage, reason: NO_CAPACITY }] : []);
+    .flatMap((each): Ending | [] => (each?.status === false ? each : []))
+    .concat(shortage ? [{ reason: NO_CAPACITY, message: shortage.message }] : []);
   if (Failed?.status) return { kind: 'failed', reason: Failed.reason, message, since, causes, condition };
   if (CapacityRevoked?.status) return { kind: 'revoked', reason: 'CapacityRevoked', message, since, condition };
   const expired = BookingExpired?.status ? { reason: 'BookingExpired', message, since } : undefined;
@@ -54,7 +61,7 @@ function answerOf(conditions: RequestView['conditions']): Answer {
   return { kind: 'waiting', reason: '', message: progress ?? '', causes, expired, condition };
 }
 
-export function requestAsOrder(request: RequestView, counts?: readonly number[]): RequestView & OrderView {
+export function requestAsOrder(request: RequestView, counts?: readonly number[]): OrderView {
   const { name, stamp, className, parameters, conditions } = request;
   const arrivedAt = conditions.Provisioned?.status ? conditions.Provisioned.since : undefined;
   // A literal: an object that is spread or extended takes twice the memory.
@@ -65,11 +72,8 @@ export function requestAsOrder(request: RequestView, counts?: readonly number[])
     stamp,
     resourceVersion: request.resourceVersion,
     createdAt: request.createdAt,
-    className,
-    parameters,
     templates: request.templates,
     counts,
-    conditions,
     details: request.details,
     provider: PROVISIONING_REQUEST,
     kind: PROVISIONING_REQUEST,

@@ -5,6 +5,7 @@ import { cut, domainsText, selectorText } from '../../../machines/rules/text.ts'
 import type { Verdict } from '../../../machines/rules/verdict.ts';
 import type { OrderView, View } from '../../../machines/rules/view.ts';
 import type { StoredView } from '../../store/store.ts';
+import { sharedShape } from '../../util/sharing.ts';
 import { extendedResources, placedShare } from '../accelerators.ts';
 import { domainOfOrder, nextDomainOf } from '../domains.ts';
 import type { Change, Fields, Log } from './follower.ts';
@@ -31,6 +32,7 @@ function arrivalOf({ awaited, check }: Verdict, now: number): number {
 /** A move that was due, and did not happen since the machines came first, is taken back. */
 function leftDomains(known: readonly LeftDomain[] = [], verdict: Verdict, now: number): LeftDomain[] | undefined {
   const { order, failure } = verdict;
+  if (known.length === 0 && !failure) return undefined;
   const [domain = '', orderedAt] = [domainsText(order?.terms.domains), iso(order?.createdAt ?? now)];
   const own = known.find((each) => each.domain === domain && each.orderedAt === orderedAt);
   const left = known.filter((each) => each !== own);
@@ -51,7 +53,7 @@ export class WaitLog implements Log {
   constructor(view: StoredView, now: number) {
     const { evictions, queue, clusterQueue, conditions } = view.workload;
     this.#reservedAt = conditions.QuotaReserved?.since ?? now;
-    this.#workload = { evictions, queue, clusterQueue, resources: extendedResources(view) };
+    this.#workload = sharedShape({ evictions, queue, clusterQueue, resources: extendedResources(view) });
   }
 
   get ended(): boolean {
@@ -95,7 +97,7 @@ export class WaitLog implements Log {
 
   #follow(facts: Facts): Change {
     const { verdicts, now, admitted } = facts;
-    const before = JSON.stringify([this.#orders, this.#arrivedAt]);
+    const [orders, arrivedAt] = [this.#orders, this.#arrivedAt];
     for (const verdict of verdicts) this.#noteOrder(verdict, facts);
     const arrived = verdicts.every(({ state }) => state === 'Ready');
     const arrival = Math.max(this.#reservedAt, ...verdicts.map((verdict) => arrivalOf(verdict, now)));
@@ -103,7 +105,7 @@ export class WaitLog implements Log {
     if (arrived) this.#arrivedAt ??= arrival;
     else if (!admitted) this.#arrivedAt = undefined;
     const sampled = this.#placed.add(this.#arrivedAt ?? now, this.#arrivedAt === undefined ? placedShare(facts) : 1);
-    if (this.#noteDelay(facts) || JSON.stringify([this.#orders, this.#arrivedAt]) !== before) return 'major';
+    if (this.#noteDelay(facts) || this.#orders !== orders || this.#arrivedAt !== arrivedAt) return 'major';
     return sampled ? 'minor' : undefined;
   }
 
@@ -150,6 +152,8 @@ export class WaitLog implements Log {
         reason: cut(ending.reason, 128),
       }),
     };
-    this.#orders = known ? this.#orders.map((each) => (each === known ? entry : each)) : [...this.#orders, entry];
+    if (!known) this.#orders = this.#orders.concat(entry);
+    else if (JSON.stringify(entry) !== JSON.stringify(known))
+      this.#orders = this.#orders.map((each) => (each === known ? entry : each));
   }
 }
