@@ -21,11 +21,11 @@ beforeAll(async () => {
 });
 
 const scriptName = (workload: string) => workload.replace(/-\d+$/, '');
+const following = (script: string) => calm.submitted.find((each) => scriptName(each) === script)!;
 
 /** A copy of the changes of the one Workload that follows `script`. */
 function changesOf(script: string) {
-  const name = calm.submitted.find((each) => scriptName(each) === script)!;
-  return structuredClone(calm.history.filter((change) => workloadOf(change) === name));
+  return structuredClone(calm.history.filter((change) => workloadOf(change) === following(script)));
 }
 
 function checkPlanted(script: string, plant: (changes) => unknown, faults: readonly FaultSpan[] = []) {
@@ -58,9 +58,9 @@ const postpone = (changes) =>
 const violation = (rule: number, message: RegExp) =>
   expect.objectContaining({ rule, message: expect.stringMatching(message) });
 
-/** Adds a version of the Workload, just after its reservation, whose check has this message. */
-function say(changes, message: string) {
-  const reserved = changes.find(({ object }) => isLive(object) && object.status.admissionChecks);
+/** Adds a version of the Workload with these `own` changes, just after its reservation, whose check has this message. */
+function say(changes, message: string, own = changes) {
+  const reserved = own.find(({ object }) => isLive(object) && object.status.admissionChecks);
   const said = structuredClone(reserved);
   firstCheck(said.object).message = message;
   insertAfter(changes, (change) => change === reserved, said);
@@ -527,14 +527,13 @@ describe('turns', () => {
 });
 
 test.for(['PodTemplate', 'Pod'])('a deadline runs from the refusal of a %s that came before the order', (kind) => {
-  const endsEarly = (all) => {
-    say(all, `Error creating ${kind} "first": refused`);
-    postpone(all.filter((change) => change.kind !== 'Workload' && inStep(1)(change)));
-  };
-  expect(checkPlanted('gang-fallback', endsEarly).violations).toContainEqual(violation(5, /step 2 began/));
-  // If this gang gave way to another, its own history lacks the cause. So the plant must add nothing to that.
-  const messages = (plant, faults?) => checkPlanted('gang-fallback', plant, faults).violations.map((v) => v.message);
-  expect(messages(endsEarly, [refusing(kind)])).toEqual(messages(() => undefined));
+  // The other Workloads stay in the history, since this gang may have given way to one of them.
+  const history = structuredClone(calm.history);
+  const own = history.filter((change) => workloadOf(change) === following('gang-fallback'));
+  say(history, `Error creating ${kind} "first": refused`, own);
+  postpone(own.filter((change) => change.kind !== 'Workload' && inStep(1)(change)));
+  expect(check({ ...calm, history }).violations).toContainEqual(violation(5, /step 2 began/));
+  expect(check({ ...calm, history, faults: [refusing(kind)] }).violations).toEqual([]);
 });
 
 test('the write that reserves quota may bring back the backoff that has ended, and no other', () => {
