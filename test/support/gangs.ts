@@ -30,7 +30,7 @@ export async function startNodeWorld(defer: sandbox.Defer, options: sandbox.Clus
     await worker.ready();
     return worker;
   };
-  defer((await sandbox.startControlPlane(cluster, options)).stop);
+  defer((await sandbox.startControlPlane(cluster, { asyncPreemption: false, ...options })).stop);
   defer((await sandbox.startKubelet(client)).stop);
   await sandbox.createAll(client, ...build.placeholderSetup());
   return {

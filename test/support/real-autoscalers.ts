@@ -41,7 +41,8 @@ export function useAutoscaler(
   const stops: (() => unknown)[] = [];
   const world = {} as NodeWorld;
   beforeAll(async () => {
-    Object.assign(world, await startNodeWorld((stop) => stops.unshift(stop), { crds: CRDS, requestCrd: hasRequests }));
+    const cluster = { crds: CRDS, requestCrd: hasRequests, asyncPreemption: true };
+    Object.assign(world, await startNodeWorld((stop) => stops.unshift(stop), cluster));
     if (jobSets) stops.unshift((await sandbox.startJobSet(world.cluster)).kill);
     stops.unshift((await sandbox.startKueue(world.cluster, { jobSets, pods })).kill);
     stops.unshift((await start(world.cluster, options)).kill);

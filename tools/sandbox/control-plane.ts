@@ -10,6 +10,8 @@ export type ControllerName = 'job' | 'garbagecollector' | 'resourcequota' | 'nam
 export interface ControlPlaneOptions {
   /** False leaves pods unbound. */
   readonly scheduler?: boolean;
+  /** On by default, as in Kubernetes. It now and then leaves a pod waiting for five minutes (kubernetes#141694). */
+  readonly asyncPreemption?: boolean;
   /** Further profiles of the scheduler, as in a KubeSchedulerConfiguration. */
   readonly profiles?: readonly object[];
   /** By default `job` alone. With none, no controller manager runs. */
@@ -37,14 +39,15 @@ function schedulerConfig({ directory }: Cluster, kubeconfig: string, profiles: r
 
 /** Returns before they have listed anything; what is created meanwhile is handled a few seconds later. */
 export async function startControlPlane(cluster: Cluster, options: ControlPlaneOptions = {}): Promise<ControlPlane> {
-  const { scheduler = true, profiles = [], controllers = ['job'] } = options;
+  const { scheduler = true, asyncPreemption = true, profiles = [], controllers = ['job'] } = options;
   const kubeconfig = cluster.kubeconfigFor('control-plane');
   const common = ['--secure-port=0', '--leader-elect=false'];
   const servers: Server[] = [];
   const stop = async (): Promise<void> => void (await Promise.all(servers.map((server) => server.kill())));
   try {
     if (scheduler) {
-      const args = [...common, `--config=${schedulerConfig(cluster, kubeconfig, profiles)}`];
+      const gates = `--feature-gates=SchedulerAsyncPreemption=${asyncPreemption}`;
+      const args = [...common, gates, `--config=${schedulerConfig(cluster, kubeconfig, profiles)}`];
       servers.push(await startServer('kube-scheduler', args, cluster.directory));
     }
     if (controllers.length > 0) {
