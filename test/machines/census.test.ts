@@ -60,10 +60,14 @@ class Cluster {
     });
   }
 
-  workload({ name, count, priority }: Job, state = 'Pending') {
-    const conditions = [
-      { type: 'QuotaReserved', status: 'True', reason: '', message: '', lastTransitionTime: LONG_AGO },
-    ];
+  workload({ name, count, priority }: Job, state = 'Pending', types = ['QuotaReserved']) {
+    const conditions = types.map((type) => ({
+      type,
+      status: 'True',
+      reason: '',
+      message: '',
+      lastTransitionTime: LONG_AGO,
+    }));
     const admissionChecks = [{ name: 'check', state, lastTransitionTime: LONG_AGO }];
     const spec = { priority, podSets: [build.podSet('main', count)] };
     this.set('workloads', `default/${name}`, {
@@ -115,6 +119,25 @@ class Cluster {
     feed!.set(key, object as never);
   }
 }
+
+describe('a worker whose watch of Workloads is behind its watch of pods', () => {
+  it.for([
+    { was: 'evicted and still admitted', state: 'Pending', types: ['QuotaReserved', 'Admitted', 'Evicted'] },
+    { was: 'without quota', state: 'Pending', types: [] },
+    { was: 'Ready', state: 'Ready', types: ['QuotaReserved'] },
+  ])('shows a job that waits no order from when it was $was', ({ state, types }) => {
+    const cluster = new Cluster();
+    const behind = cluster.worker();
+    const job = { name: 'job', pool: 'a', count: 2, gpus: 8, priority: 0 };
+    cluster.workload(job, state, types);
+    cluster.placeholder(job, 0);
+    behind('job');
+    vi.advanceTimersByTime(100);
+
+    cluster.workload(job);
+    expect(behind('job')).toMatchObject({ answer: { kind: 'waiting', placedShare: 0 }, upkeep: { grows: true } });
+  });
+});
 
 describe('a fresh worker', () => {
   const pools = fc.constantFrom('a', 'b');

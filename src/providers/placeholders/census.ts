@@ -8,6 +8,7 @@ import { gangFactsOf, type GangFacts } from './facts.ts';
 import type { Gang } from './gang.ts';
 import { Gangs } from './gangs.ts';
 import { JobPods } from './job-pods.ts';
+import { statusOf } from './job-progress.ts';
 import { Nodes } from './nodes.ts';
 import { recordedNodes } from './occupancy.ts';
 import { Orders } from './orders.ts';
@@ -66,6 +67,17 @@ export class Census {
     if (!gang || this.gangs.byId.get(gang.id) !== gang) return;
     this.#changedGangs.add(gang);
     this.#schedule();
+  }
+
+  /** A job that waits acts on its order at once, so it must not see one that was worked out while it did not wait. */
+  noticeWorkload(key: string): void {
+    const workload = this.around.workloads.get(key);
+    this.jobPods.noticeWorkload(key, workload);
+    for (const gang of this.gangs.of(key)) {
+      const wasWaiting = this.#facts.get(gang)?.facts.job.status === 'waiting';
+      if (!wasWaiting && statusOf(gang, workload) === 'waiting') this.orders.shown.delete(gang);
+      this.notice(gang);
+    }
   }
 
   /** For a gang that has no placeholder yet: whether room is being cleared in its pool, which it might take. */

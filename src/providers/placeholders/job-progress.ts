@@ -56,6 +56,16 @@ function expectation(
   return recent.length > 0 ? { since: Math.min(...recent), until: Math.max(...recent) + graceMsOf(gang) } : undefined;
 }
 
+export function statusOf(gang: Gang, workload: StoredWorkload | undefined): JobProgress['status'] {
+  const check = workload?.checks.find(({ name }) => name === gang.stamp.check);
+  if (!workload || !check || !isSinceLastEviction(gang, workload)) return 'over';
+  if (!isTrue(workload, 'QuotaReserved') || isTrue(workload, 'Finished')) return 'over';
+  if (check.state !== 'Ready' && check.state !== 'Pending') return 'over';
+  if (isTrue(workload, 'Admitted')) return 'admitted';
+  if (check.state === 'Pending') return 'waiting';
+  return workload.checks.every(({ state }) => state === 'Ready') ? 'starting' : 'ready';
+}
+
 export function progressOf(
   gang: Gang,
   workload: StoredWorkload | undefined,
@@ -63,14 +73,12 @@ export function progressOf(
   alarm: Alarm,
 ): JobProgress {
   const check = workload?.checks.find(({ name }) => name === gang.stamp.check);
-  if (!workload || !check || !isSinceLastEviction(gang, workload)) return OVER;
-  const isReady = check.state === 'Ready';
-  if (!isTrue(workload, 'QuotaReserved') || isTrue(workload, 'Finished') || (!isReady && check.state !== 'Pending'))
-    return OVER;
+  const status = statusOf(gang, workload);
+  if (!workload || !check || status === 'over') return OVER;
 
+  const isReady = check.state === 'Ready';
   const isHeld = workload.checks.some((other) => other !== check && other.state !== 'Ready');
-  const isAdmitted = isTrue(workload, 'Admitted');
-  const status = isAdmitted ? 'admitted' : !isReady ? 'waiting' : isHeld ? 'ready' : 'starting';
+  const isAdmitted = status === 'admitted';
   const isFollowed = jobPods.areVisible && (!isReady || check.followed === true);
   const lastReadyAt = Math.max(...workload.checks.map(({ since }) => since));
   const startedAt = (isAdmitted ? workload.conditions.Admitted?.since : undefined) ?? lastReadyAt;

@@ -26,7 +26,7 @@ export interface Published {
 export class Orders {
   /** False while the worker may not keep disruption budgets. */
   hasBudgets = true;
-  /** The gangs whose orders have been asked for. Until then, what was published may be from half-read feeds. */
+  /** The gangs whose orders have been asked for. Until then, what was published may be from half-read or lagging feeds. */
   readonly shown = new WeakSet<Gang>();
   readonly #published = new WeakMap<Gang, Published>();
 

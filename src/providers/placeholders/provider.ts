@@ -121,8 +121,7 @@ export class Placeholders implements Provider {
   }
 
   noticeWorkload(key: string): void {
-    this.#census.jobPods.noticeWorkload(key, this.around.workloads.get(key));
-    for (const gang of this.#census.gangs.of(key)) this.#census.notice(gang);
+    this.#census.noticeWorkload(key);
   }
 
   rooms(workload: StoredWorkload, { check }: Stamp, podSets: readonly OrderedPodSet[]): readonly Room[] {
