@@ -284,7 +284,11 @@ describe.for(since('5151c54'))('a waiting, a Ready and a just-admitted gang keep
   const [old, today] = [pathsOf(release), { bin: sandbox.USHER_BIN, deploy: DEPLOY }];
 
   beforeAll(async () => {
-    const parties = [await sandbox.startControlPlane(world.cluster), await sandbox.startKubelet(world.client)];
+    // That release nudges no scheduler, and with its role no worker can see that a pod needs it.
+    const parties = [
+      await sandbox.startControlPlane(world.cluster, { asyncPreemption: false }),
+      await sandbox.startKubelet(world.client),
+    ];
     return () => Promise.all(parties.map(({ stop }) => stop()));
   });
 

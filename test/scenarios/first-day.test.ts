@@ -41,7 +41,7 @@ describe('beside the stand-ins, with no ProvisioningRequest API', () => {
   const stops: (() => unknown)[] = [];
   let world: NodeWorld;
   beforeAll(async () => {
-    world = await startNodeWorld((stop) => stops.unshift(stop), { requestCrd: false, asyncPreemption: true });
+    world = await startNodeWorld((stop) => stops.unshift(stop), { requestCrd: false });
     for (const start of [sandbox.startScheduler, sandbox.startJobReconciler])
       stops.unshift((await start(world.client)).stop);
     stops.unshift((await sandbox.startNodeAutoscaler(world.client, { pools: [{ name: 'gpus' }] })).stop);
