@@ -10,7 +10,7 @@ export type ControllerName = 'job' | 'garbagecollector' | 'resourcequota' | 'nam
 export interface ControlPlaneOptions {
   /** False leaves pods unbound. */
   readonly scheduler?: boolean;
-  /** On by default, as in Kubernetes. It now and then leaves a pod waiting for five minutes (kubernetes#141694). */
+  /** On by default, as in Kubernetes. It now and then overlooks a pod until it is nudged (kubernetes#141694). */
   readonly asyncPreemption?: boolean;
   /** Further profiles of the scheduler, as in a KubeSchedulerConfiguration. */
   readonly profiles?: readonly object[];

@@ -110,6 +110,13 @@ export class JobPods {
     return (this.#byReservation.get(reservation) ?? NO_PODS).values();
   }
 
+  /** Those that the scheduler has made room for, and has not bound. Each is the same object until it changes. */
+  nominated(): JobPod[] {
+    return [...this.#byKey.values()].filter(
+      ({ state, reservation }) => state === 'nominated' && this.#jobs.has(reservation),
+    );
+  }
+
   /** Whether the scheduler had no machine for one of the pods of a reservation that has just ended. */
   lackedNodes({ namespace, uid, evictions }: StoredWorkload): boolean {
     const reservation = `${namespace}/${followedId({ uid, evictions: evictions - 1 })}`;

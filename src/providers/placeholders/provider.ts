@@ -19,6 +19,7 @@ import { GangWriter } from './gang-writer.ts';
 import { orderIdOf } from './gang.ts';
 import { ORDER_LABEL } from './labels.ts';
 import { Lease } from './lease.ts';
+import { Nudger } from './nudge.ts';
 import { occupancyOf } from './occupancy.ts';
 import type { Pod } from './placeholder.ts';
 import { roomsFor } from './rooms.ts';
@@ -32,6 +33,7 @@ export class Placeholders implements Provider {
   readonly #installation: Installation;
   readonly #census: Census;
   readonly #lease: Lease;
+  readonly #nudger: Nudger;
   readonly #writer: GangWriter;
   readonly #forbidden = new Set<Resource>();
 
@@ -45,6 +47,7 @@ export class Placeholders implements Provider {
     this.#installation = { settings, controllerName, priorityClasses: shapes.priorityClasses };
     const census = (this.#census = new Census(around, settings));
     const lease = (this.#lease = new Lease(settings));
+    this.#nudger = new Nudger(settings);
     this.#writer = new GangWriter(around, this.#installation, census, lease);
 
     const { gangs, nodes, events, jobPods, orders } = census;
@@ -188,7 +191,11 @@ export class Placeholders implements Provider {
   }
 
   async tend(client: KubeClient): Promise<void> {
-    if (this.#census.gangs.byId.size > 0) await this.#lease.keep(client);
+    const { gangs, jobPods } = this.#census;
+    await Promise.all([
+      gangs.byId.size > 0 && this.#lease.keep(client),
+      this.#nudger.lookAt(client, jobPods.nominated()),
+    ]);
   }
 
   async examine({ client, steps }: Examination): Promise<Diagnosis | undefined> {
